@@ -1,0 +1,1 @@
+"""Actors, their clock and their links, on three runtimes. Nothing here knows Kubernetes."""

@@ -1,0 +1,1 @@
+"""Made from proto/wire.proto by `make proto`."""

@@ -1,0 +1,239 @@
+"""Requests and streams between actors, and what the network does to them.
+
+A link behaves like TCP. What it carries arrives in order, and nothing goes missing silently:
+a request that gets no reply times out, and a stream that loses an item ends.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from actors.clock import Alarm
+from actors.messages import CANCEL, END, ITEM, OPEN, REPLY, REQUEST, TELL, AnyPacket, Message, Packet
+
+if TYPE_CHECKING:
+    from actors.context import Context
+    from actors.host import Host
+
+REQUEST_TIMEOUT_S = 60.0
+#: How many items a stream's reader may fall behind before the stream ends.
+STREAM_BACKLOG = 200_000
+
+
+class Link(Struct, frozen=True):
+    """The network as one client finds it."""
+
+    round_trip_s: float = 0.0
+    #: Streams run this much later still, give or take the jitter.
+    lag_s: float = 0.0
+    jitter_s: float = 0.0
+
+
+class Call:
+    """A server's end of a request, a stream or a one-way message."""
+
+    __slots__ = ("_links", "_packet", "message", "on_cancel", "sender")
+
+    def __init__(self, links: Links, packet: AnyPacket) -> None:
+        self._links = links
+        self._packet = packet
+        self.message: Any = packet.body
+        self.sender = packet.sender
+        self.on_cancel: Callable[[], None] | None = None
+
+    @property
+    def round_trip_s(self) -> float:
+        return 2 * self._packet.delay_s
+
+    def reply(self, message: Message | None) -> None:
+        """Answer a request, or end a stream."""
+        asked = self._packet
+        if asked.kind == REQUEST:
+            self._links.send(asked.origin, Packet(REPLY, asked.call, message, asked.background))
+        elif self._links.serving.pop((asked.origin, asked.call), None):
+            self._links.send(asked.origin, Packet(END, asked.call, message, asked.background))
+
+    def send(self, item: Message) -> None:
+        asked = self._packet
+        self._links.send(asked.origin, Packet(ITEM, asked.call, item, asked.background))
+
+    def is_to(self, server: str) -> bool:
+        return self._packet.receiver == server
+
+
+class Stream(Struct, eq=False):
+    """A client's end of a stream. `on_end` gets the server's last word, or None if the stream broke."""
+
+    call: int
+    client: Context
+    server: str
+    on_item: Callable[[Any], None]
+    on_end: Callable[[Any], None]
+    last_due: float = 0.0
+    backlog: int = 0
+
+
+class _Request(Struct):
+    client: Context
+    reply: asyncio.Future[Any]
+    deadline: float
+    background: bool
+
+
+class Links:
+    """All the links that end at one host. A packet waits out its delay at the end where it arrives."""
+
+    def __init__(self, host: Host, send: Callable[[str, AnyPacket], None]) -> None:
+        self.send = send
+        self.serving: dict[tuple[str, int], Call] = {}
+        self._host = host
+        self._clock = host.clock
+        self._calls = itertools.count(1)
+        self._requests: dict[int, _Request] = {}
+        self._streams: dict[int, Stream] = {}
+        self._last_due: dict[str, float] = {}
+        self._sweep: Alarm | None = None
+
+    # A client's side.
+
+    def tell(self, client: Context, server: str, message: Message, background: bool) -> None:
+        self._ask(TELL, 0, client, server, message, background)
+
+    def request(self, client: Context, server: str, message: Message, background: bool) -> asyncio.Future[Any]:
+        call, clock = next(self._calls), self._clock
+        reply = self._host.loop.create_future()
+        deadline = clock.now() + REQUEST_TIMEOUT_S
+        self._requests[call] = _Request(client, reply, deadline, background)
+        clock.work += not background
+        if self._sweep is None:
+            self._sweep = clock.call_at(deadline, self._time_out, None, True)
+        self._ask(REQUEST, call, client, server, message, background)
+        return reply
+
+    def open(
+        self,
+        client: Context,
+        server: str,
+        message: Message,
+        on_item: Callable[[Any], None],
+        on_end: Callable[[Any], None],
+        background: bool,
+    ) -> Stream:
+        stream = Stream(next(self._calls), client, server, on_item, on_end)
+        self._streams[stream.call] = client.streams[stream.call] = stream
+        self._ask(OPEN, stream.call, client, server, message, background)
+        return stream
+
+    def close(self, stream: Stream) -> None:
+        if self._forget(stream):
+            self._ask(CANCEL, stream.call, stream.client, stream.server, None, True)
+
+    def break_streams(self, host: str) -> None:
+        """Packets from `host` were lost, so no stream from it can be trusted to be whole."""
+        for stream in [stream for stream in self._streams.values() if stream.server == host]:
+            self._break(stream)
+
+    def _ask(self, kind: int, call: int, client: Context, server: str, body: Message | None, background: bool) -> None:
+        if not client.stopped:
+            delay = client.link.round_trip_s / 2 if self._clock.started else 0.0
+            # A server is named after its host.
+            self.send(server, Packet(kind, call, body, background, client.name, server, self._host.name, delay))
+
+    def _forget(self, stream: Stream) -> bool:
+        stream.client.streams.pop(stream.call, None)
+        return self._streams.pop(stream.call, None) is not None
+
+    def _break(self, stream: Stream) -> None:
+        self.close(stream)
+        stream.client.deliver(stream.on_end, None)
+
+    def _time_out(self, _: None) -> None:
+        """One timer serves all requests, since their deadlines come in order."""
+        now, self._sweep = self._clock.now(), None
+        for call, request in list(self._requests.items()):
+            if request.deadline > now:
+                self._sweep = self._clock.call_at(request.deadline, self._time_out, None, True)
+                return
+            del self._requests[call]
+            self._clock.work -= not request.background
+            if not request.reply.done() and not request.client.stopped:
+                request.reply.set_exception(TimeoutError(f"no reply within {REQUEST_TIMEOUT_S:g} s"))
+
+    # Arrival.
+
+    def arrive(self, packet: AnyPacket) -> None:
+        kind, clock = packet.kind, self._clock
+        if kind >= ITEM:
+            self._hold_item(packet)
+            return
+        if kind == REPLY:
+            request = self._requests.get(packet.call)
+            if request is None:
+                return
+            client, deliver = request.client.name, self._deliver_reply
+            due = clock.now() + request.client.link.round_trip_s / 2 if clock.started else 0.0
+        else:
+            client, deliver = packet.sender, self._deliver_call
+            due = clock.now() + packet.delay_s
+        self._last_due[client] = due = max(due, self._last_due.get(client, 0.0))
+        clock.call_at(due, deliver, packet, packet.background)
+
+    def _hold_item(self, packet: AnyPacket) -> None:
+        stream = self._streams.get(packet.call)
+        if stream is None:
+            return
+        if stream.backlog >= STREAM_BACKLOG:
+            self._break(stream)
+            return
+        if self._clock.started:
+            link = stream.client.link
+            due = self._clock.now() + link.round_trip_s / 2 + link.lag_s
+            if link.jitter_s:
+                due += stream.client.link_random.uniform(-link.jitter_s, link.jitter_s)
+            if due > stream.last_due:
+                stream.last_due = due
+        stream.backlog += 1
+        self._clock.call_at(stream.last_due, self._deliver_item, packet, packet.background)
+
+    def _deliver_item(self, packet: AnyPacket) -> None:
+        stream = self._streams.get(packet.call)
+        if stream is None:
+            return
+        stream.backlog -= 1
+        if packet.kind == ITEM:
+            stream.client.deliver(stream.on_item, packet.body)
+        else:
+            self._forget(stream)
+            stream.client.deliver(stream.on_end, packet.body)
+
+    def _deliver_reply(self, packet: AnyPacket) -> None:
+        request = self._requests.pop(packet.call, None)
+        if request is not None:
+            self._clock.work -= not request.background
+            if not request.reply.done():
+                request.client.deliver(request.reply.set_result, packet.body)
+
+    def _deliver_call(self, packet: AnyPacket) -> None:
+        server = self._host.actors.get(packet.receiver)
+        if packet.kind == CANCEL:
+            cancelled = self.serving.pop((packet.origin, packet.call), None)
+            if server and cancelled and cancelled.on_cancel:
+                cancelled.on_cancel()
+            return
+        call = Call(self, packet)
+        if packet.kind == OPEN:
+            self.serving[packet.origin, packet.call] = call
+        if server:
+            server.ctx.deliver(server.handle, call)
+        elif packet.kind == OPEN:
+            call.reply(None)
+
+    def hang_up(self, server: str) -> None:
+        """End the streams that a stopped actor was serving."""
+        for call in [call for call in self.serving.values() if call.is_to(server)]:
+            call.reply(None)

@@ -1,0 +1,116 @@
+"""What a driver may ask of any runtime."""
+
+import asyncio
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from actors.host import ActorSpec, Host, HostSettings
+from actors.messages import AnyRecord
+
+T = TypeVar("T")
+
+DRIVER = "driver"
+
+
+class RuntimeFailed(Exception):
+    """An actor raised, or a host was lost."""
+
+
+class Interrupted(Exception):
+    """`Runtime.interrupt` was called."""
+
+
+@dataclass(frozen=True)
+class RuntimeOptions:
+    host: HostSettings
+    #: Receives every trace record, on the driver.
+    trace: Callable[[AnyRecord], None]
+    #: Where journals go.
+    folder: Path
+    ray_address: str = "local"
+    ray_nodes: int = 1
+
+
+class Runtime(ABC):
+    #: Whether waiting is free.
+    virtual_time: ClassVar[bool] = False
+    #: The host in the driver's own process.
+    driver: Host
+
+    def __init__(self, options: RuntimeOptions) -> None:
+        self.options = options
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._main: asyncio.Task[Any] | None = None
+        self._stopped_by: Exception | None = None
+
+    @abstractmethod
+    def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Run `main` on the driver. However that ends, every host is gone afterwards and the trace is whole."""
+
+    @abstractmethod
+    async def add_hosts(self, names: Sequence[str], *, beside_driver: Sequence[str] = ()) -> None:
+        """Start empty hosts. Those that will keep a journal must be `beside_driver`, on its machine."""
+
+    @abstractmethod
+    async def start(self, host: str, spec: ActorSpec, *, durable: bool = False) -> None:
+        """Start an actor and wait until it is ready. A `durable` one's disk can be read after the run."""
+
+    @abstractmethod
+    async def stop(self, host: str, actor: str) -> None:
+        """Discard an actor's memory, timers and streams. Its disk stays."""
+
+    @abstractmethod
+    async def start_clock(self) -> None:
+        """Make this moment time 0."""
+
+    @abstractmethod
+    async def quiet(self) -> None:
+        """Wait until nothing but background work is left."""
+
+    @abstractmethod
+    def read_disk(self, host: str, actor: str) -> dict[str, Any]:
+        """A durable actor's disk, once `run` is over."""
+
+    def interrupt(self) -> None:
+        """Make `run` raise Interrupted. Safe in a signal handler and from another thread."""
+        if self._loop is None:
+            self._stopped_by = self._stopped_by or Interrupted()
+        else:
+            self._loop.call_soon_threadsafe(self.abort, Interrupted())
+
+    def fail(self, report: str) -> None:
+        self.abort(RuntimeFailed(report))
+
+    def abort(self, reason: Exception) -> None:
+        """Make `run` raise this, unless it is ending already."""
+        if self._stopped_by is None and self._main and self._main.cancel():
+            self._stopped_by = reason
+
+    async def _supervise(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        self._loop = asyncio.get_running_loop()
+        try:
+            if self._stopped_by is None:
+                self._main = task = self._loop.create_task(main())
+                await asyncio.wait([task])
+            if self._stopped_by:
+                raise self._stopped_by
+            return task.result()
+        finally:
+            self._loop = None
+
+
+_RUNTIMES = {
+    "sim": "actors.runtimes.sim:SimRuntime",
+    "grpc": "actors.runtimes.grpc:GrpcRuntime",
+    "ray": "actors.runtimes.ray:RayRuntime",
+}
+
+
+def make_runtime(name: str, options: RuntimeOptions) -> Runtime:
+    """By import string, so that a sim run never pays for importing gRPC or Ray."""
+    runtime: Runtime = pkgutil.resolve_name(_RUNTIMES[name])(options)
+    return runtime

@@ -1,0 +1,170 @@
+"""Each host is an async Ray actor.
+
+Left to its defaults Ray listens on the machine's network address, reports on its use, and asks cloud
+metadata addresses where it is. `PRIVATE_SETTINGS` and `_private_home` prevent all three. They lean on Ray's
+internals: try any change to them, or to Ray's version, inside a network namespace that has only loopback.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import secrets
+import signal
+import site
+import tempfile
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+PRIVATE_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off",  # or it reports that reports are off
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+}
+os.environ.update(PRIVATE_SETTINGS)  # Ray reads them on import
+
+import msgspec
+import ray
+from ray.cluster_utils import Cluster
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from actors.generated.wire_pb2 import Batch
+from actors.host import HostSettings, collect_garbage_rarely
+from actors.runtime import DRIVER, RuntimeFailed, RuntimeOptions
+from actors.runtimes.distributed import DistributedRuntime
+from actors.runtimes.station import Station
+from actors.runtimes.wire import Carry, Unreachable
+
+T = TypeVar("T")
+
+OBJECT_STORE_BYTES = 300 * 2**20
+
+
+def _connect(endpoint: str) -> Carry:
+    """An endpoint is a Ray actor's name, in the run's namespace."""
+    peer: Any = None
+
+    async def carry(batch: Batch) -> None:
+        nonlocal peer
+        try:
+            peer = peer or await asyncio.to_thread(ray.get_actor, endpoint)
+            await peer.deliver.remote(batch.SerializeToString())
+        except (RayError, ValueError) as error:
+            raise Unreachable(f"{endpoint}: {error}") from error
+
+    return carry
+
+
+class RayHost:
+    """Nobody can call a Ray driver, so it collects what is meant for it."""
+
+    async def boot(self, name: str, settings: bytes) -> None:
+        collect_garbage_rarely()
+        self._for_driver: asyncio.Queue[Batch] = asyncio.Queue(1)
+        self._station = Station(name, msgspec.msgpack.decode(settings, type=HostSettings), self._connect)
+        self._station.endpoints[DRIVER] = DRIVER
+
+    async def deliver(self, batch: bytes) -> None:
+        self._station.receive(Batch.FromString(batch))
+
+    async def collect(self) -> bytes:
+        return (await self._for_driver.get()).SerializeToString()
+
+    def _connect(self, endpoint: str) -> Carry:
+        return self._for_driver.put if endpoint == DRIVER else _connect(endpoint)
+
+
+class RayRuntime(DistributedRuntime):
+    def __init__(self, options: RuntimeOptions) -> None:
+        super().__init__(options)
+        self._actors: list[Any] = []
+
+    def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        with contextlib.ExitStack() as cleanup:
+            on_sigterm = signal.getsignal(signal.SIGTERM)
+            try:
+                self._join_cluster(cleanup)
+            except Exception as error:
+                raise RuntimeFailed(f"Ray did not start (ray.address: {self.options.ray_address}): {error}") from error
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler would exit on the spot
+            return super().run(main)
+
+    async def listen(self) -> str:
+        return DRIVER
+
+    def connect(self, endpoint: str) -> Carry:
+        return _connect(endpoint)
+
+    async def launch(self, name: str, beside_driver: bool) -> str:
+        here = ray.get_runtime_context().get_node_id()
+        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        node = here if beside_driver else nodes[len(self._actors) % len(nodes)]
+        host_class: Any = ray.remote(RayHost)
+        actor = host_class.options(
+            name=name,
+            num_cpus=0,  # or a two-core machine would run only two hosts
+            enable_task_events=False,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=not beside_driver),
+        ).remote()
+        self._actors.append(actor)
+        try:
+            await actor.boot.remote(name, msgspec.msgpack.encode(self.options.host))
+        except RayError as error:
+            raise RuntimeFailed(f"host {name} did not start; is schedlab on every Ray node?\n{error}") from error
+        self.station.spawn(self._collect(name, actor))
+        return name
+
+    async def end_processes(self) -> None:
+        for actor in self._actors:
+            ray.kill(actor)
+
+    async def _collect(self, name: str, actor: Any) -> None:
+        try:
+            while True:
+                self.station.receive(Batch.FromString(await actor.collect.remote()))
+        except RayError as error:
+            self.lost(name, f"was lost: {error}")
+
+    def _join_cluster(self, cleanup: contextlib.ExitStack) -> None:
+        options = self.options
+        common: dict[str, Any] = {"namespace": f"schedlab-{secrets.token_hex(8)}", "logging_level": logging.ERROR}
+        if options.ray_address != "local":
+            cleanup.callback(ray.shutdown)
+            ray.init(address=options.ray_address, **common)
+            return
+        # Ray's socket paths must stay short, which rules out the run folder and a long TMPDIR.
+        short = "/tmp" if os.access("/tmp", os.W_OK) else None
+        scratch = cleanup.enter_context(tempfile.TemporaryDirectory("", "ray-", short, ignore_cleanup_errors=True))
+        cleanup.enter_context(_private_home(Path(scratch)))
+        local: dict[str, Any] = {"include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
+        if options.ray_nodes == 1:
+            cleanup.callback(ray.shutdown, wait_for_processes=True)
+            ray.init(address="local", _temp_dir=scratch, **local, **common)
+            return
+        cluster: Any = Cluster(shutdown_at_exit=False)
+        cleanup.callback(cluster.shutdown)
+        cleanup.callback(ray.shutdown)
+        for _ in range(options.ray_nodes):
+            cluster.add_node(num_cpus=1, temp_dir=scratch, **local)
+        ray.init(address=cluster.address, **common)
+
+
+@contextlib.contextmanager
+def _private_home(home: Path) -> Iterator[None]:
+    """Ray skips its probe of cloud metadata if it finds this file in the home folder."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    changes = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **PRIVATE_SETTINGS}
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

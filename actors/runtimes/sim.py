@@ -1,0 +1,59 @@
+"""All hosts in one process, on virtual time: one seed gives one history."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
+
+from actors.clock import VirtualClock
+from actors.host import ActorSpec, Host
+from actors.messages import AnyPacket, AnyRecord
+from actors.runtime import DRIVER, Runtime, RuntimeOptions
+from actors.runtimes.virtual_loop import VirtualLoop
+
+T = TypeVar("T")
+
+
+class SimRuntime(Runtime):
+    virtual_time = True
+
+    def __init__(self, options: RuntimeOptions) -> None:
+        super().__init__(options)
+        self._clock = VirtualClock()
+        self._virtual_loop = VirtualLoop(self._clock)  # type: ignore[abstract]
+        self._hosts: dict[str, Host] = {}
+
+    def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        async def hosted() -> T:
+            await self.add_hosts([DRIVER])
+            self.driver = self._hosts[DRIVER]
+            try:
+                return await self._supervise(main)
+            finally:
+                for host in self._hosts.values():
+                    host.halt()
+
+        return self._virtual_loop.run(hosted())
+
+    async def add_hosts(self, names: Sequence[str], *, beside_driver: Sequence[str] = ()) -> None:
+        for name in names:
+            self._hosts[name] = Host(name, self.options.host, self._clock, self)
+
+    async def start(self, host: str, spec: ActorSpec, *, durable: bool = False) -> None:
+        await self._hosts[host].start(spec)
+
+    async def stop(self, host: str, actor: str) -> None:
+        self._hosts[host].stop_actor(actor)
+
+    async def start_clock(self) -> None:
+        self._clock.started = True
+
+    async def quiet(self) -> None:
+        await self._virtual_loop.quiet()
+
+    def read_disk(self, host: str, actor: str) -> dict[str, Any]:
+        return self._hosts[host].disk(actor).entries if host in self._hosts else {}
+
+    def send(self, host: str, packet: AnyPacket) -> None:
+        self._hosts[host].links.arrive(packet)
+
+    def trace(self, record: AnyRecord) -> None:
+        self.options.trace(record)

@@ -1,0 +1,139 @@
+"""A host in a process of its own: its outboxes, and the control channel that the driver steers it by."""
+
+import asyncio
+import itertools
+import traceback
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from actors.clock import WallClock
+from actors.generated.wire_pb2 import Batch
+from actors.host import ActorSpec, Host, HostSettings
+from actors.messages import ANSWER, COMMAND, AnyPacket, AnyRecord, Message, Packet
+from actors.runtime import DRIVER
+from actors.runtimes.wire import Carry, Inbox, Outbox
+
+
+class Introduce(Message):
+    endpoints: dict[str, str]
+
+
+class StartActor(Message):
+    spec: ActorSpec
+
+
+class StopActor(Message):
+    name: str
+
+
+class StartClock(Message):
+    origin_unix: float
+
+
+class Poll(Message):
+    pass
+
+
+class Polled(Message):
+    work: int
+    activity: int
+
+
+class Halt(Message):
+    pass
+
+
+class Failure(Message):
+    report: str
+
+
+class Station:
+    def __init__(self, name: str, settings: HostSettings, connect: Callable[[str], Carry]) -> None:
+        self.name = name
+        self.endpoints: dict[str, str] = {}
+        self.clock = WallClock(settings.speed)
+        self.host = Host(name, settings, self.clock, self)
+        self._connect = connect
+        self._inbox = Inbox(self.host.links.break_streams)
+        self._outboxes: dict[str, Outbox] = {}
+        self._commands = itertools.count(1)
+        self._answers: dict[int, asyncio.Future[Any]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def send(self, host: str, packet: AnyPacket) -> None:
+        if host == self.name:
+            self._arrive(packet)
+        else:
+            self._outbox(host).put(packet)
+
+    def trace(self, record: AnyRecord) -> None:
+        self._outbox(DRIVER).trace(record)
+
+    def fail(self, report: str) -> None:
+        self.send(DRIVER, Packet(COMMAND, 0, Failure(report), background=True, origin=self.name))
+
+    def receive(self, batch: Batch) -> None:
+        try:
+            packets, records = self._inbox.open(batch)
+            for record in records:
+                self.trace(record)
+            for packet in packets:
+                self._arrive(packet)
+        except Exception as error:
+            self.host.fail(f"host {self.name}", error)
+
+    def command(self, host: str, command: Message) -> asyncio.Future[Any]:
+        call = next(self._commands)
+        self._answers[call] = answer = asyncio.get_running_loop().create_future()
+        self.send(host, Packet(COMMAND, call, command, background=True, origin=self.name))
+        return answer
+
+    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(coroutine))
+        task.add_done_callback(self._task_done)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _arrive(self, packet: AnyPacket) -> None:
+        if packet.kind == COMMAND:
+            self.spawn(self._answer(packet))
+        elif packet.kind != ANSWER:
+            self.host.links.arrive(packet)
+        elif (answer := self._answers.pop(packet.call, None)) and not answer.done():
+            answer.set_result(packet.body)
+
+    async def _answer(self, packet: AnyPacket) -> None:
+        self.send(packet.origin, Packet(ANSWER, packet.call, await self._obey(packet.body), background=True))
+
+    async def _obey(self, command: Message | None) -> Message | None:
+        match command:
+            case Introduce(endpoints):
+                self.endpoints.update(endpoints)
+            case StartActor(spec):
+                await self.host.start(spec)
+            case StopActor(name):
+                self.host.stop_actor(name)
+            case StartClock(origin_unix):
+                self.clock.start(origin_unix)
+            case Poll():
+                return Polled(self.clock.work, self.clock.activity)
+            case Halt():
+                self.host.halt()
+            case Failure(report):
+                self.fail(report)
+        return None
+
+    def _outbox(self, host: str) -> Outbox:
+        if host not in self._outboxes:
+            carry = self._connect(self.endpoints[host])
+            self._outboxes[host] = outbox = Outbox(self.name, self.clock, carry, self.host.sync_disks)
+            self.spawn(outbox.pump())
+        return self._outboxes[host]
+
+    def _task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.fail(f"host {self.name} failed:\n{''.join(traceback.format_exception(error))}")

@@ -1,0 +1,77 @@
+"""An asyncio loop with no I/O, whose clock jumps to the next timer whenever no task can run."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextvars import Context
+from typing import Any, TypeVar
+
+from actors.clock import VirtualClock
+
+T = TypeVar("T")
+
+
+class VirtualLoop(asyncio.AbstractEventLoop):
+    """Implements what tasks, futures and asyncio's locks need. Timers belong to the clock."""
+
+    def __init__(self, clock: VirtualClock) -> None:
+        self._clock = clock
+        self._ready: deque[tuple[Callable[..., object], tuple[Any, ...], Context | None]] = deque()
+        self._quiet: list[asyncio.Future[None]] = []
+
+    def run(self, main: Coroutine[Any, Any, T]) -> T:
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(self)
+        try:
+            task = self.create_task(main)
+            self._run_until(task)
+            return task.result()
+        finally:
+            asyncio._set_running_loop(outer)
+
+    def quiet(self) -> asyncio.Future[None]:
+        self._quiet.append(waiter := self.create_future())
+        return waiter
+
+    def _run_until(self, task: asyncio.Task[Any]) -> None:
+        ready, clock = self._ready, self._clock
+        while True:
+            while ready:
+                callback, arguments, context = ready.popleft()
+                if context is None:
+                    callback(*arguments)
+                else:
+                    context.run(callback, *arguments)
+            if task.done():
+                return
+            if self._quiet and not clock.work:
+                if not (waiter := self._quiet.pop(0)).done():
+                    waiter.set_result(None)
+            elif not clock.fire_next():
+                raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
+
+    def call_soon(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        self._ready.append((callback, args, context))
+
+    call_soon_threadsafe = call_soon  # type: ignore[assignment]
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro: Coroutine[Any, Any, T], **options: Any) -> asyncio.Task[T]:  # type: ignore[override]
+        return asyncio.Task(coro, loop=self, **options)
+
+    def time(self) -> float:
+        return self._clock.now()
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return True
+
+    def is_closed(self) -> bool:
+        return False
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """Only hears of results that a stopped actor left unread: every task's own error goes to its context."""
