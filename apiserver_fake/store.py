@@ -1,0 +1,55 @@
+"""The only truth: every object, with one counter of resourceVersions over all kinds."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from actors.disk import Disk
+from kube_model.objects import Obj
+
+_VERSION = "resourceVersion"
+
+
+class Change(Struct):
+    version: int
+    kind: str
+    key: str
+    old: Obj | None
+    new: Obj | None
+    by: str
+
+
+class Store:
+    """A write is on the disk before any listener hears of it."""
+
+    def __init__(self, disk: Disk) -> None:
+        self.version: int = disk.entries.get(_VERSION, 0)
+        self.objects: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
+        self.listeners: list[Callable[[Change], None]] = []
+        self._disk = disk
+        for entry, value in disk.entries.items():
+            if entry != _VERSION:
+                kind, _, key = entry.partition(" ")
+                self.objects[kind][key] = value
+                self.version = max(self.version, int(value["metadata"][_VERSION]))
+
+    def put(self, kind: str, key: str, obj: Obj, by: str) -> Obj:
+        self.version += 1
+        obj = {**obj, "metadata": {**obj["metadata"], _VERSION: str(self.version)}}
+        objects = self.objects[kind]
+        change = Change(self.version, kind, key, objects.get(key), obj, by)
+        objects[key] = obj
+        self._disk.put(f"{kind} {key}", obj)
+        self._announce(change)
+        return obj
+
+    def remove(self, kind: str, key: str, by: str) -> None:
+        self.version += 1
+        self._disk.put(_VERSION, self.version)  # no object is left to carry it
+        self._disk.delete(f"{kind} {key}")
+        self._announce(Change(self.version, kind, key, self.objects[kind].pop(key), None, by))
+
+    def _announce(self, change: Change) -> None:
+        for listener in self.listeners:
+            listener(change)

@@ -1,0 +1,120 @@
+"""The values that the API server fills in."""
+
+from collections.abc import Callable
+
+from kube_model.kinds import is_namespaced, kind_of
+from kube_model.objects import EMPTY, Obj, dig, labels_of, with_metadata, with_spec, without
+from kube_model.pod import DEFAULT_SCHEDULER
+from kube_model.quantity import spell
+from kube_model.resources import container_total
+from kube_model.taints import NO_EXECUTE, NOT_READY, UNREACHABLE
+
+DEFAULT_TOLERATION_SECONDS = 300
+
+
+def with_defaults(obj: Obj) -> Obj:
+    """`obj` must be valid."""
+    kind = kind_of(obj)
+    if is_namespaced(kind):
+        obj = with_metadata(obj, namespace=obj["metadata"].get("namespace") or "default")
+    else:
+        obj = {**obj, "metadata": without(obj["metadata"], "namespace")}
+    return _BY_KIND[kind](obj) if kind in _BY_KIND else obj
+
+
+def _fill(given: Obj, **defaults: object) -> Obj:
+    return given | {field: value for field, value in defaults.items() if given.get(field) in (None, "")}
+
+
+def _container(container: Obj) -> Obj:
+    name = container.get("image", "").rpartition("/")[2]
+    latest = name.endswith(":latest") or ":" not in name
+    if "ports" in container:
+        container = container | {"ports": [_fill(port, protocol="TCP") for port in container["ports"]]}
+    return _fill(
+        container,
+        resources={},
+        terminationMessagePath="/dev/termination-log",
+        terminationMessagePolicy="File",
+        imagePullPolicy="Always" if latest else "IfNotPresent",
+    )
+
+
+def _each_container(spec: Obj, change: Callable[[Obj], Obj]) -> Obj:
+    return spec | {field: list(map(change, spec[field])) for field in ("containers", "initContainers") if field in spec}
+
+
+def _template_spec(spec: Obj) -> Obj:
+    return _fill(
+        _each_container(spec if spec.get("nodeName") else without(spec, "nodeName"), _container),
+        restartPolicy="Always",
+        terminationGracePeriodSeconds=30,
+        dnsPolicy="ClusterFirst",
+        securityContext={},
+        schedulerName=DEFAULT_SCHEDULER,
+    )
+
+
+def _requests_from_limits(container: Obj) -> Obj:
+    resources = container["resources"]
+    if not resources.get("limits"):
+        return container
+    return container | {"resources": resources | {"requests": resources["limits"] | resources.get("requests", EMPTY)}}
+
+
+def _ports_on_host(container: Obj) -> Obj:
+    ports = [port | {"hostPort": port.get("hostPort") or port["containerPort"]} for port in container.get("ports", ())]
+    return container | {"ports": ports} if ports else container
+
+
+def _pod(pod: Obj) -> Obj:
+    """Templates get none of these."""
+    spec = _each_container(_fill(_template_spec(pod["spec"]), enableServiceLinks=True), _requests_from_limits)
+    if spec.get("hostNetwork"):
+        spec = _each_container(spec, _ports_on_host)
+    if limits := dig(spec, "resources", "limits"):
+        summed = {
+            name: spell(name, value) for name, value in container_total(spec).items() if name in ("cpu", "memory")
+        }
+        spec["resources"] = spec["resources"] | {"requests": limits | summed | spec["resources"].get("requests", EMPTY)}
+    given = spec.get("tolerations", [])
+    spec["tolerations"] = given + [
+        {"key": key, "operator": "Exists", "effect": NO_EXECUTE, "tolerationSeconds": DEFAULT_TOLERATION_SECONDS}
+        for key in (NOT_READY, UNREACHABLE)
+        if not any(had.get("key", "") in ("", key) and had.get("effect", "") in ("", NO_EXECUTE) for had in given)
+    ]
+    return pod | {"spec": spec}
+
+
+def _workload(obj: Obj, **defaults: object) -> Obj:
+    template = obj["spec"]["template"]
+    template = {"metadata": template.get("metadata", {}), "spec": _template_spec(template["spec"])}
+    return obj | {"spec": _fill(obj["spec"] | {"template": template}, **defaults)}
+
+
+def _deployment(deployment: Obj) -> Obj:
+    strategy = _fill(deployment["spec"].get("strategy", EMPTY), type="RollingUpdate")
+    if strategy["type"] == "RollingUpdate":
+        strategy["rollingUpdate"] = _fill(strategy.get("rollingUpdate", EMPTY), maxSurge="25%", maxUnavailable="25%")
+    deployment = with_spec(deployment, strategy=strategy)
+    return _workload(deployment, replicas=1, revisionHistoryLimit=10, progressDeadlineSeconds=600)
+
+
+def _node(node: Obj) -> Obj:
+    status = node.get("status", EMPTY)
+    return {**node, "spec": node.get("spec", {}), "status": _fill(status, allocatable=status.get("capacity", {}))}
+
+
+def _namespace(namespace: Obj) -> Obj:
+    name = namespace["metadata"].get("name", "")
+    return with_metadata(namespace, labels=labels_of(namespace) | {"kubernetes.io/metadata.name": name})
+
+
+_BY_KIND: dict[str, Callable[[Obj], Obj]] = {
+    "Pod": _pod,
+    "Node": _node,
+    "Namespace": _namespace,
+    "Deployment": _deployment,
+    "ReplicaSet": lambda obj: _workload(obj, replicas=1),
+    "PriorityClass": lambda obj: _fill(obj, preemptionPolicy="PreemptLowerPriority"),
+}

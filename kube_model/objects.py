@@ -1,0 +1,108 @@
+"""Objects in Kubernetes's JSON shape.
+
+An object is never changed in place and never deep-copied: a new version shares what did not change.
+"""
+
+import time
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+Obj = dict[str, Any]
+
+#: Stands in for any absent map.
+EMPTY: Obj = {}
+
+#: The letters of generated names: no vowels, so that no words arise.
+NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
+
+
+def key_of(obj: Obj) -> str:
+    """`namespace/name`, or the bare name of a cluster-wide object."""
+    metadata = obj["metadata"]
+    namespace = metadata.get("namespace")
+    return f"{namespace}/{metadata['name']}" if namespace else str(metadata["name"])
+
+
+def dig(obj: Obj, *path: str, default: Any = None) -> Any:
+    value: Any = obj
+    for field in path:
+        if not isinstance(value, dict) or (value := value.get(field)) is None:
+            return default
+    return value
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("labels") or EMPTY
+
+
+def annotations_of(obj: Obj) -> dict[str, str]:
+    return obj["metadata"].get("annotations") or EMPTY
+
+
+def is_terminating(obj: Obj) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def with_metadata(obj: Obj, **fields: Any) -> Obj:
+    return {**obj, "metadata": {**obj["metadata"], **fields}}
+
+
+def with_spec(obj: Obj, **fields: Any) -> Obj:
+    return {**obj, "spec": {**obj.get("spec", EMPTY), **fields}}
+
+
+def without(mapping: Obj, *fields: str) -> Obj:
+    return {name: value for name, value in mapping.items() if name not in fields}
+
+
+def controller_of(obj: Obj) -> Obj | None:
+    references: list[Obj] = obj["metadata"].get("ownerReferences", ())
+    for reference in references:
+        if reference.get("controller"):
+            return reference
+    return None
+
+
+def controller_reference(owner: Obj) -> Obj:
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def condition_of(obj: Obj, kind: str) -> Obj:
+    conditions: list[Obj] = obj.get("status", EMPTY).get("conditions", ())
+    for condition in conditions:
+        if condition["type"] == kind:
+            return condition
+    return EMPTY
+
+
+def int_or_percent(value: int | str, total: int, *, round_up: bool) -> int:
+    if isinstance(value, int):
+        return value
+    hundredths = int(value.removesuffix("%")) * total
+    return -(-hundredths // 100) if round_up else hundredths // 100
+
+
+def timestamp(unix_time: float) -> str:
+    """Whole seconds, as in every Kubernetes object."""
+    return _format_second(int(unix_time))
+
+
+@lru_cache(maxsize=256)
+def _format_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+@lru_cache(maxsize=4096)
+def parse_timestamp(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
+        raise ValueError(f"{text} has no time zone")
+    return moment.timestamp()

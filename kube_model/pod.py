@@ -1,0 +1,141 @@
+"""A typed view of a pod. Pods of one template share one parsed spec."""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp
+from kube_model.quantity import Resources
+from kube_model.resources import ASSUMED_REQUESTS, is_sidecar, pod_total, qos_class
+from kube_model.selectors import NodeSelector, NodeTerm
+from kube_model.taints import Toleration
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
+FINISHED = ("Succeeded", "Failed")
+
+
+class HostPort(NamedTuple):
+    port: int
+    protocol: str
+    ip: str
+
+    def conflicts(self, other: "HostPort") -> bool:
+        same_port = self.port == other.port and self.protocol == other.protocol
+        return same_port and (self.ip == other.ip or "0.0.0.0" in (self.ip, other.ip))
+
+    def __str__(self) -> str:
+        return f"{'' if self.ip == '0.0.0.0' else f'{self.ip}:'}{self.port}/{self.protocol}"
+
+
+class PodSpec:
+    """Everything in a pod's spec but its node."""
+
+    def __init__(self, fingerprint: bytes) -> None:
+        self.fingerprint = fingerprint
+        self.raw: Obj = msgspec.msgpack.decode(fingerprint)
+
+    @staticmethod
+    def parse(spec: Obj) -> "PodSpec":
+        return _interned(msgspec.msgpack.encode({**spec, "nodeName": None}))
+
+    @cached_property
+    def requests(self) -> Resources:
+        """Whatever it asks for more than none of, including its one place among `pods`."""
+        return {"pods": 1} | {resource: value for resource, value in pod_total(self.raw).items() if value}
+
+    @cached_property
+    def non_zero_requests(self) -> Resources:
+        return pod_total(self.raw, missing=ASSUMED_REQUESTS)
+
+    @cached_property
+    def qos_class(self) -> str:
+        return qos_class(self.raw)
+
+    @cached_property
+    def tolerations(self) -> tuple[Toleration, ...]:
+        return tuple(map(Toleration.parse, self.raw.get("tolerations", ())))
+
+    @cached_property
+    def required_nodes(self) -> NodeSelector:
+        return NodeSelector.parse(
+            dig(self.raw, "affinity", "nodeAffinity", REQUIRED), self.raw.get("nodeSelector", EMPTY)
+        )
+
+    @cached_property
+    def preferred_nodes(self) -> tuple[tuple[int, NodeTerm], ...]:
+        terms = dig(self.raw, "affinity", "nodeAffinity", PREFERRED, default=())
+        return tuple((term["weight"], NodeTerm.parse(term.get("preference", EMPTY))) for term in terms)
+
+    @cached_property
+    def host_ports(self) -> tuple[HostPort, ...]:
+        containers = [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
+        return tuple(
+            HostPort(port["hostPort"], port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")
+            for container in containers
+            for port in container.get("ports", ())
+            if port.get("hostPort")
+        )
+
+
+_interned = lru_cache(maxsize=4096)(PodSpec)
+
+
+class Pod:
+    """One version of a pod. `raw` is the whole object; like everything here, it is for reading only."""
+
+    __slots__ = ("_spec", "key", "labels", "name", "namespace", "node_name", "phase", "raw", "terminating", "uid")
+
+    def __init__(self, raw: Obj) -> None:
+        metadata = raw["metadata"]
+        self.raw = raw
+        self.uid: str = metadata["uid"]
+        self.name: str = metadata["name"]
+        self.namespace: str = metadata["namespace"]
+        self.key = f"{self.namespace}/{self.name}"
+        self.labels: dict[str, str] = metadata.get("labels", EMPTY)
+        self.terminating = "deletionTimestamp" in metadata
+        self.node_name: str = raw["spec"].get("nodeName", "")
+        self.phase: str = raw["status"]["phase"]
+        self._spec: PodSpec | None = None
+
+    @property
+    def spec(self) -> PodSpec:
+        if self._spec is None:
+            self._spec = PodSpec.parse(self.raw["spec"])
+        return self._spec
+
+    @property
+    def requests(self) -> Resources:
+        """CPU in millicores, memory in bytes."""
+        return self.spec.requests
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.raw["metadata"].get("annotations") or EMPTY
+
+    @property
+    def priority(self) -> int:
+        priority: int = self.raw["spec"].get("priority", 0)
+        return priority
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in FINISHED
+
+    @property
+    def ready(self) -> bool:
+        return self.phase == "Running" and condition_of(self.raw, "Ready").get("status") == "True"
+
+    @property
+    def controller(self) -> Obj | None:
+        return controller_of(self.raw)
+
+    @property
+    def created(self) -> float:
+        return parse_timestamp(self.raw["metadata"]["creationTimestamp"])
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.key}>"

@@ -1,0 +1,155 @@
+"""Names, labels, quantities and selectors."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from kube_model import quantity as quantities
+from kube_model.kinds import API_VERSIONS
+from kube_model.objects import Obj, parse_timestamp
+from kube_model.shapes import Fields, Map, Partial, Problem, Rule, Shape, integer, matching, nearest, one_of, text
+from kube_model.taints import EFFECTS
+
+_DNS = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_ENDS = "beginning and ending with a letter or digit"
+
+dns_name = matching(
+    rf"(?=.{{1,253}}$){_DNS}(\.{_DNS})*", "a valid name", f"Use up to 253 lower-case letters, digits, - and ., {_ENDS}."
+)
+dns_label = matching(
+    rf"(?=.{{1,63}}$){_DNS}", "a valid name", f"Use up to 63 lower-case letters, digits and -, {_ENDS}."
+)
+any_name = matching(r"[^/%]{1,253}", "a valid name", "Use up to 253 characters, none of them / or %.")
+label_key = matching(
+    rf"({_DNS}(\.{_DNS})*/)?{_WORD}",
+    "a valid key",
+    f"Use up to 63 letters, digits, -, _ and ., {_ENDS}, perhaps after a prefix such as example.com/.",
+)
+label_value = matching(rf"({_WORD})?", "a valid label value", f"Use up to 63 letters, digits, -, _ and ., {_ENDS}.")
+count = integer(0)
+
+_STANDARD_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
+
+
+def quantity(value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise ValueError("expected a quantity. Write one such as 2, 500m or 128Mi.")
+    if quantities.parse(value) < 0:
+        raise ValueError(f"{value} is negative. Use 0 or more.")
+    return quantities.canonical(value)
+
+
+def resource_name(value: Any) -> str:
+    name = label_key(value)
+    if "/" in name or name in _STANDARD_RESOURCES or name.startswith("hugepages-"):
+        return name
+    meant = nearest(name, _STANDARD_RESOURCES, 0.6)
+    advice = f'Did you mean "{meant}"?' if meant else f"An extended resource needs a prefix, as in example.com/{name}."
+    raise ValueError(f'"{name}" is not a resource. {advice}')
+
+
+def moment(value: Any) -> str:
+    try:
+        parse_timestamp(text(value))
+    except ValueError:
+        raise ValueError(f'"{value}" is not a time. Write it like 2026-01-31T12:00:00Z.') from None
+    return str(value)
+
+
+def count_or_percent(value: Any) -> int | str:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}%", value):
+        return value
+    if type(value) is not int or value < 0:
+        raise ValueError(f'"{value}" is neither a count nor a percentage. Write it like 2 or 25%.')
+    return value
+
+
+def _values_suit_operator(requirement: Obj) -> Iterator[Problem]:
+    operator, values = requirement["operator"], requirement.get("values", [])
+    if operator in ("In", "NotIn") and not values:
+        yield Problem((), f"{operator} needs values. Add at least one.")
+    elif operator in ("Exists", "DoesNotExist") and values:
+        yield Problem(("values",), f"{operator} takes no values. Remove them, or use In.")
+    elif operator in ("Gt", "Lt") and not (len(values) == 1 and re.fullmatch(r"[+-]?[0-9]{1,18}", values[0])):
+        yield Problem(("values",), f'{operator} takes exactly one whole number. Write it like ["4"].')
+
+
+def _requirement(key: Shape, *operators: str) -> Fields:
+    operator = one_of("In", "NotIn", *operators)
+    return Fields(must="key operator", rule=_values_suit_operator, key=key, operator=operator, values=[str])
+
+
+LABELS = Map(label_value, label_key)
+SELECTOR = Fields(matchLabels=LABELS, matchExpressions=[_requirement(label_key, "Exists", "DoesNotExist")])
+NODE_REQUIREMENT = _requirement(label_key, "Exists", "DoesNotExist", "Gt", "Lt")
+NODE_TERM = Fields(matchExpressions=[NODE_REQUIREMENT], matchFields=[_requirement(one_of("metadata.name"))])
+NODE_SELECTOR = Fields(must="nodeSelectorTerms", nodeSelectorTerms=[NODE_TERM])
+TAINT = Fields("timeAdded", must="key effect", key=label_key, value=label_value, effect=one_of(*EFFECTS))
+CONDITIONS = [
+    Fields(
+        "lastProbeTime lastHeartbeatTime lastUpdateTime observedGeneration",
+        must="type status",
+        closed=False,
+        type=str,
+        status=str,
+        reason=str,
+        message=str,
+        lastTransitionTime=moment,
+    )
+]
+_OWNER = Fields(
+    must="apiVersion kind name uid",
+    apiVersion=str,
+    kind=str,
+    name=str,
+    uid=str,
+    controller=bool,
+    blockOwnerDeletion=bool,
+)
+
+
+def _is_named(fields: Obj) -> Iterator[Problem]:
+    if not fields.get("name") and not fields.get("generateName"):
+        yield Problem((), '"name" is missing. Add it.')
+
+
+def metadata(name: Shape | None = dns_name, annotations: Rule | None = None) -> Fields:
+    """A template's metadata has no `name` shape, as it needs no name."""
+    return Fields(
+        "managedFields selfLink",
+        closed=False,
+        rule=_is_named if name else None,
+        name=name,
+        generateName=str,
+        namespace=lambda value: value and dns_label(value),
+        labels=LABELS,
+        annotations=Map(str, rule=annotations),
+        uid=str,
+        resourceVersion=str,
+        generation=int,
+        creationTimestamp=moment,
+        deletionTimestamp=moment,
+        deletionGracePeriodSeconds=int,
+        finalizers=[str],
+        ownerReferences=[_OWNER],
+    )
+
+
+def kind(must: str = "spec", rule: Rule | None = None, **fields: Shape) -> Fields:
+    """A whole object."""
+    fields = {"metadata": metadata(), "status": Partial({"conditions": CONDITIONS}), **fields}
+    return Fields("apiVersion kind", must=f"metadata {must}", closed=False, rule=rule, **fields)
+
+
+def _kind_is_spelt_right(obj: Obj) -> Iterator[Problem]:
+    rivals = [name for name, version in API_VERSIONS.items() if version == obj["apiVersion"]]
+    if obj["kind"] not in API_VERSIONS and (meant := nearest(obj["kind"], rivals, 0.85)):
+        yield Problem(("kind",), f'{obj["apiVersion"]} has no kind "{obj["kind"]}". Did you mean "{meant}"?')
+    version = API_VERSIONS.get(obj["kind"], obj["apiVersion"])
+    if version != obj["apiVersion"] and "." not in obj["apiVersion"]:
+        yield Problem(("apiVersion",), f"Kubernetes 1.34 has no {obj['kind']} in {obj['apiVersion']}. Use {version}.")
+
+
+TYPED = Fields(must="apiVersion kind", rule=_kind_is_spelt_right, apiVersion=str, kind=str)
+OTHER_KIND = Partial({"metadata": metadata(any_name)}, must="metadata")

@@ -1,0 +1,225 @@
+"""A pod: strict about whatever bears on scheduling, and content to know the names of the rest."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from kube_model import quantity as quantities
+from kube_model.behaviour import RUN_FOR, check_annotations
+from kube_model.objects import Obj, dig
+from kube_model.pod import PREFERRED, REQUIRED
+from kube_model.resources import is_extended
+from kube_model.schemas.common import (
+    CONDITIONS,
+    LABELS,
+    NODE_SELECTOR,
+    NODE_TERM,
+    SELECTOR,
+    count,
+    dns_label,
+    kind,
+    label_key,
+    metadata,
+    moment,
+    quantity,
+    resource_name,
+)
+from kube_model.shapes import Fields, Map, Partial, Problem, integer, one_of
+from kube_model.taints import EFFECTS, NO_EXECUTE
+
+
+def _amounts_are_likely(amounts: Obj) -> Iterator[Problem]:
+    for resource, value in amounts.items():
+        size = quantities.parse(value)
+        if resource == "pods":
+            yield Problem((resource,), "a pod cannot ask for pods. Remove it.")
+        elif is_extended(resource) and size.denominator != 1:
+            yield Problem((resource,), f"{value} is a fraction, and this resource comes whole. Use a whole number.")
+        elif resource in ("memory", "ephemeral-storage") and 0 < size < 2**17:
+            meant = f"{value.removesuffix('m')}Mi" if value[-1] == "m" or value.isdigit() else "a larger unit"
+            yield Problem((resource,), f"{value} is only {float(size):g} bytes. Did you mean {meant}?", is_warning=True)
+        elif resource == "cpu" and value.endswith(("i", "M", "G")):
+            yield Problem((resource,), f"{value} is {float(size):g} cores. Millicores are written m.", is_warning=True)
+
+
+def _requests_within_limits(resources: Obj) -> Iterator[Problem]:
+    for resource, request in resources.get("requests", {}).items():
+        limit = dig(resources, "limits", resource)
+        if limit is not None and quantities.parse(request) > quantities.parse(limit):
+            yield Problem(
+                ("requests", resource), f"{request} is above the limit of {limit}. Lower it, or raise the limit."
+            )
+
+
+def _toleration_is_sound(toleration: Obj) -> Iterator[Problem]:
+    exists = toleration.get("operator") == "Exists"
+    if exists and toleration.get("value"):
+        yield Problem(("value",), "Exists takes no value. Remove it, or use Equal.")
+    if not exists and not toleration.get("key"):
+        yield Problem((), 'a toleration without a key matches every taint, and must say "operator: Exists".')
+    if "tolerationSeconds" in toleration and toleration.get("effect") != NO_EXECUTE:
+        yield Problem(("tolerationSeconds",), 'this works only on NoExecute. Add "effect: NoExecute".')
+
+
+def _spread_is_sound(constraint: Obj) -> Iterator[Problem]:
+    if "minDomains" in constraint and constraint["whenUnsatisfiable"] != "DoNotSchedule":
+        yield Problem(("minDomains",), "this works only with DoNotSchedule. Remove it.")
+
+
+def _spec_is_sound(spec: Obj) -> Iterator[Problem]:
+    names = Counter(container["name"] for container in [*spec["containers"], *spec.get("initContainers", ())])
+    for name, uses in names.items():
+        if uses > 1:
+            yield Problem(("containers",), f'{uses} containers are named "{name}". Give each its own name.')
+    if spec.get("nodeName") and spec.get("schedulingGates"):
+        yield Problem(("nodeName",), "a pod with scheduling gates cannot have a node yet. Remove one or the other.")
+    if spec.get("resourceClaims"):
+        message = "dynamic resource allocation is not modelled: the pod is scheduled as if it had no claims."
+        yield Problem(("resourceClaims",), message, is_warning=True)
+
+
+def _can_finish(pod: Obj) -> Iterator[Problem]:
+    if dig(pod, "metadata", "annotations", RUN_FOR) and pod["spec"].get("restartPolicy", "Always") == "Always":
+        message = (
+            'the container will be restarted each time it exits. For the pod to finish, set "restartPolicy: Never".'
+        )
+        yield Problem(("metadata", "annotations", RUN_FOR), message, is_warning=True)
+
+
+_AMOUNTS = Map(quantity, resource_name, _amounts_are_likely)
+_RESOURCES = Fields(
+    "claims",
+    rule=_requests_within_limits,
+    elsewhere=dict.fromkeys(["cpu", "memory"], "resources.requests or resources.limits"),
+    requests=_AMOUNTS,
+    limits=_AMOUNTS,
+)
+_PORT = Fields(
+    "name",
+    must="containerPort",
+    closed=False,
+    containerPort=integer(1, 65535),
+    hostPort=integer(0, 65535),
+    hostIP=str,
+    protocol=one_of("TCP", "UDP", "SCTP", ""),
+)
+_PLACEMENT = (
+    "nodeSelector nodeName affinity tolerations topologySpreadConstraints priorityClassName schedulerName "
+    "schedulingGates".split()
+)
+_CONTAINER = Fields(
+    "command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts volumeDevices livenessProbe "
+    "readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy "
+    "securityContext stdin stdinOnce tty",
+    must="name",
+    closed=False,
+    elsewhere=dict.fromkeys(_PLACEMENT, "the pod's spec, beside containers")
+    | dict.fromkeys(["requests", "limits"], "the container's resources"),
+    name=dns_label,
+    image=str,
+    ports=[_PORT],
+    resources=_RESOURCES,
+    restartPolicy=one_of("Always", "Never", "OnFailure"),
+)
+TOLERATION = Fields(
+    rule=_toleration_is_sound,
+    key=str,
+    operator=one_of("Equal", "Exists", ""),
+    value=str,
+    effect=one_of(*EFFECTS, ""),
+    tolerationSeconds=integer(-(2**63), 2**63 - 1),
+)
+_POD_TERM = Fields(
+    must="topologyKey",
+    topologyKey=label_key,
+    labelSelector=SELECTOR,
+    namespaces=[str],
+    namespaceSelector=SELECTOR,
+    matchLabelKeys=[label_key],
+    mismatchLabelKeys=[label_key],
+)
+_POD_AFFINITY = Fields()
+_POD_AFFINITY.fields = {
+    REQUIRED: [_POD_TERM],
+    PREFERRED: [Fields(must="weight podAffinityTerm", weight=integer(1, 100), podAffinityTerm=_POD_TERM)],
+}
+NODE_AFFINITY = Fields()
+NODE_AFFINITY.fields = {
+    REQUIRED: NODE_SELECTOR,
+    PREFERRED: [Fields(must="weight preference", weight=integer(1, 100), preference=NODE_TERM)],
+}
+SPREAD_CONSTRAINT = Fields(
+    must="maxSkew topologyKey whenUnsatisfiable",
+    rule=_spread_is_sound,
+    maxSkew=integer(1),
+    topologyKey=label_key,
+    whenUnsatisfiable=one_of("DoNotSchedule", "ScheduleAnyway"),
+    labelSelector=SELECTOR,
+    minDomains=integer(1),
+    nodeAffinityPolicy=one_of("Honor", "Ignore"),
+    nodeTaintsPolicy=one_of("Honor", "Ignore"),
+    matchLabelKeys=[label_key],
+)
+_VOLUME = Partial(
+    {
+        "name": str,
+        "persistentVolumeClaim": Fields(must="claimName", claimName=str, readOnly=bool),
+        "ephemeral": Partial({"volumeClaimTemplate": Partial({"spec": dict}, "spec")}, "volumeClaimTemplate"),
+        "gcePersistentDisk": Partial({"pdName": str}, "pdName"),
+        "awsElasticBlockStore": Partial({"volumeID": str}, "volumeID"),
+        "azureDisk": Partial({"diskName": str}, "diskName"),
+        "iscsi": Partial({"iqn": str}, "iqn"),
+        "rbd": Partial({"monitors": [str], "image": str, "pool": str}, "monitors image"),
+    },
+    must="name",
+)
+SPEC = Fields(
+    "ephemeralContainers dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC "
+    "shareProcessNamespace securityContext imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates "
+    "runtimeClassName enableServiceLinks setHostnameAsFQDN os hostUsers resourceClaims hostnameOverride",
+    must="containers",
+    closed=False,
+    rule=_spec_is_sound,
+    elsewhere=dict.fromkeys(["nodeAffinity", "podAffinity", "podAntiAffinity"], "affinity")
+    | dict.fromkeys(["requests", "limits"], "a container's resources"),
+    containers=[_CONTAINER],
+    initContainers=[_CONTAINER],
+    volumes=[_VOLUME],
+    restartPolicy=one_of("Always", "OnFailure", "Never"),
+    terminationGracePeriodSeconds=count,
+    activeDeadlineSeconds=integer(1),
+    hostNetwork=bool,
+    nodeName=str,
+    nodeSelector=LABELS,
+    affinity=Fields(nodeAffinity=NODE_AFFINITY, podAffinity=_POD_AFFINITY, podAntiAffinity=_POD_AFFINITY),
+    tolerations=[TOLERATION],
+    topologySpreadConstraints=[SPREAD_CONSTRAINT],
+    schedulerName=str,
+    schedulingGates=[Fields(must="name", name=label_key)],
+    priorityClassName=str,
+    priority=integer(-(2**31)),
+    preemptionPolicy=one_of("PreemptLowerPriority", "Never"),
+    overhead=_AMOUNTS,
+    resources=_RESOURCES,
+)
+#: What people put one level too high, in a workload's spec.
+BELONGS_IN_TEMPLATE = dict.fromkeys([*_PLACEMENT, "containers", "resources"], "spec.template.spec")
+TEMPLATE = Fields(
+    must="spec",
+    closed=False,
+    rule=_can_finish,
+    elsewhere=BELONGS_IN_TEMPLATE,
+    metadata=metadata(None, check_annotations),
+    spec=SPEC,
+)
+_STATUS = Partial(
+    {
+        "phase": one_of("Pending", "Running", "Succeeded", "Failed", "Unknown"),
+        "conditions": CONDITIONS,
+        "startTime": moment,
+        "nominatedNodeName": str,
+        "reason": str,
+        "containerStatuses": [Partial({"restartCount": count})],
+    }
+)
+POD = kind(rule=_can_finish, metadata=metadata(annotations=check_annotations), spec=SPEC, status=_STATUS)
+POD.elsewhere = dict.fromkeys([*_PLACEMENT, "containers"], "spec")

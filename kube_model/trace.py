@@ -1,0 +1,187 @@
+"""Everything that a run records. Stored traces hold these by name and position: only ever add to them.
+
+`rv` is the resourceVersion of a write, `by` the actor that asked for it, and `uid` a pod's.
+"""
+
+from actors.messages import TraceEvent
+
+# The API server: what is true.
+
+
+class PodCreated(TraceEvent):
+    rv: int
+    uid: str
+    pod: str
+    by: str
+    owner: str
+    requests: dict[str, int]
+    priority: int
+    node: str
+    phase: str
+
+
+class PodBound(TraceEvent):
+    rv: int
+    uid: str
+    node: str
+    by: str
+
+
+class PodChanged(TraceEvent):
+    rv: int
+    uid: str
+    by: str
+    phase: str
+    reason: str
+    ready: bool
+    terminating: bool
+
+
+class PodDeleted(TraceEvent):
+    rv: int
+    uid: str
+    by: str
+
+
+class NodeWritten(TraceEvent):
+    rv: int
+    node: str
+    by: str
+    allocatable: dict[str, int]
+    zone: str
+    taints: list[str]
+    ready: bool
+
+
+class ObjectWritten(TraceEvent):
+    """Any other write, a node's deletion included. Events and heartbeats are left out."""
+
+    rv: int
+    verb: str  # ADDED, MODIFIED or DELETED
+    kind: str
+    key: str
+    by: str
+
+
+class BindRefused(TraceEvent):
+    uid: str
+    node: str
+    by: str
+    code: int
+    message: str
+
+
+class CreateRefused(TraceEvent):
+    """Admission turned an object away."""
+
+    kind: str
+    by: str
+    message: str
+
+
+# Any client.
+
+
+class Throttled(TraceEvent):
+    """The server answered 429, and the client will try again."""
+
+    request: str
+
+
+class Relisted(TraceEvent):
+    """A watch could not resume from `rv`."""
+
+    kind: str
+    rv: int
+
+
+# A scheduler shard: what it believed and did.
+
+
+class Queued(TraceEvent):
+    uid: str
+    queue: str  # active, backoff, unschedulable or gated
+    cause: str
+
+
+class Attempted(TraceEvent):
+    """`node` is empty if the attempt failed. The versions are those that the shard had seen when it began."""
+
+    uid: str
+    attempt: int
+    node: str
+    message: str
+    pods_rv: int
+    nodes_rv: int
+
+
+class Assumed(TraceEvent):
+    uid: str
+    node: str
+
+
+class BindSent(TraceEvent):
+    uid: str
+    node: str
+
+
+class BindAnswered(TraceEvent):
+    uid: str
+    code: int
+    rv: int
+
+
+class Confirmed(TraceEvent):
+    uid: str
+
+
+class Forgotten(TraceEvent):
+    uid: str
+    cause: str
+
+
+class Expired(TraceEvent):
+    uid: str
+
+
+# A kubelet.
+
+
+class Admitted(TraceEvent):
+    uid: str
+
+
+class Rejected(TraceEvent):
+    uid: str
+    reason: str
+    message: str
+
+
+class Released(TraceEvent):
+    """The pod no longer holds the node's resources."""
+
+    uid: str
+    cause: str
+
+
+# Whoever evicts.
+
+
+class Evicted(TraceEvent):
+    uid: str
+    node: str
+    cause: str  # taint, preemption, pressure or api
+    detail: str
+
+
+# The driver.
+
+
+class StepBegan(TraceEvent):
+    index: int
+    description: str
+
+
+class StepRefused(TraceEvent):
+    index: int
+    message: str
