@@ -1,0 +1,88 @@
+"""Deletes objects whose owners are all gone."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from controllers_fake.base import Controller, Shared
+from kube_model.api import NOT_FOUND, ApiError, Patch
+from kube_model.kinds import is_namespaced, kind_of
+from kube_model.objects import Obj, is_terminating, key_of
+
+REMEMBERED_ABSENCES = 500
+
+Name = tuple[str, str]
+
+
+class GarbageCollector(Controller):
+    name = "garbage-collector"
+    workers = 20
+
+    def __init__(self, shared: Shared, kinds: Sequence[str]) -> None:
+        super().__init__(shared)
+        self._alive: set[str] = set()
+        self._absent: OrderedDict[str, None] = OrderedDict()
+        self._dependents: defaultdict[str, dict[Name, None]] = defaultdict(dict)
+        for kind in kinds:
+            shared.subscribe(kind, partial(self._on_change, kind))
+
+    async def sync(self, key: Name) -> None:
+        obj = self.shared.find(*key)
+        if obj is None or is_terminating(obj):
+            return
+        references = _references(obj)
+        living = [reference for reference in references if await self._exists(reference, obj)]
+        if references and not living:
+            await self.client.delete(obj)
+        elif len(living) < len(references):
+            await self.client.call(
+                Patch(*key, {"metadata": {"uid": obj["metadata"]["uid"], "ownerReferences": living}})
+            )
+
+    async def _exists(self, reference: Obj, dependent: Obj) -> bool:
+        """Each kind has its own watch, so an owner that has not been seen may only be late: ask."""
+        uid, kind = reference["uid"], kind_of(reference)
+        if uid in self._alive or uid in self._absent:
+            return uid in self._alive
+        namespace = dependent["metadata"].get("namespace") if is_namespaced(kind) else None
+        try:
+            owner = await self.client.get(kind, f"{namespace}/{reference['name']}" if namespace else reference["name"])
+        except ApiError as error:
+            if error.code != NOT_FOUND:
+                raise
+            return False
+        return bool(owner["metadata"]["uid"] == uid)
+
+    def _on_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
+        before, after = _references(old), _references(new)
+        if old and new and before == after:
+            return
+        obj = new or old
+        assert obj
+        name, uid = (kind, key_of(obj)), obj["metadata"]["uid"]
+        for reference in before:
+            self._dependents[reference["uid"]].pop(name, None)
+            if not self._dependents[reference["uid"]]:
+                del self._dependents[reference["uid"]]
+        for reference in after:
+            self._dependents[reference["uid"]][name] = None
+            if reference["uid"] not in self._alive:
+                self.queue.add(name)
+        if new:
+            self._alive.add(uid)
+        else:
+            self._bury(uid)
+
+    def _bury(self, uid: str) -> None:
+        self._alive.discard(uid)
+        if uid in self._dependents:
+            self._absent[uid] = None
+            if len(self._absent) > REMEMBERED_ABSENCES:
+                self._absent.popitem(last=False)
+            for dependent in self._dependents[uid]:
+                self.queue.add(dependent)
+
+
+def _references(obj: Obj | None) -> Sequence[Obj]:
+    references: Sequence[Obj] = obj["metadata"].get("ownerReferences", ()) if obj else ()
+    return references

@@ -1,0 +1,12 @@
+"""Names for the versions of a pod template."""
+
+import zlib
+
+import msgspec
+
+from kube_model.objects import NAME_ALPHABET, Obj
+
+
+def template_hash(template: Obj, collisions: int = 0) -> str:
+    digits = str(zlib.crc32(msgspec.json.encode(template, order="sorted"), collisions))
+    return "".join(NAME_ALPHABET[ord(digit) % len(NAME_ALPHABET)] for digit in digits)

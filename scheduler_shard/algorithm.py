@@ -1,0 +1,116 @@
+"""Choosing a node: filter, score, pick. A running shard and `schedlab explain` both come through here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kube_model.pod import Pod
+from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.views import Nodes
+from scheduler_shard.framework.diagnosis import Diagnosis, Filtered, Verdict
+from scheduler_shard.framework.framework import Framework
+from scheduler_shard.framework.handle import Handle
+from scheduler_shard.framework.interface import Rejection
+
+NO_NODES = "no nodes available to schedule pods"
+FEWEST_TO_FIND = 100
+
+
+class Decision(NamedTuple):
+    """`node` is empty if none fits. A lone feasible node is not scored."""
+
+    node: str
+    feasible: Nodes
+    scores: dict[str, Ints | int]
+    diagnosis: Diagnosis
+
+
+def nodes_to_find(count: int, percentage: int) -> int:
+    """In a large cluster the search stops once it has found this many nodes that fit."""
+    if count < FEWEST_TO_FIND:
+        return count
+    return max(FEWEST_TO_FIND, count * (percentage or max(5, 50 - count // 125)) // 100)
+
+
+class Algorithm:
+    def __init__(self, handle: Handle, *, thorough: bool = False) -> None:
+        """If `thorough`, it tries every node and says why each was turned down, even when another fits."""
+        self._handle, self._cache, self._thorough = handle, handle.cache, thorough
+        #: Each search begins where the last one stopped, so that all nodes get their turn.
+        self._start = 0
+
+    async def decide(self, framework: Framework, pod: Pod) -> Decision:
+        diagnosis = Diagnosis(self._cache.nodes.count)
+        feasible = self._find_feasible(framework, pod, diagnosis)
+        if len(feasible) <= 1:
+            return Decision("".join(feasible.names()), feasible, {}, diagnosis)
+        scores = framework.score(pod, feasible)
+        return Decision(self._pick(feasible, scores), feasible, scores, diagnosis)
+
+    def _find_feasible(self, framework: Framework, pod: Pod, diagnosis: Diagnosis) -> Nodes:
+        cache, table = self._cache, self._cache.nodes
+        rows = table.order
+        plugins, allowed = framework.pre_filter(pod)
+        if isinstance(allowed, Rejection):
+            diagnosis.blanket = Verdict(plugins[0], allowed, rows)
+            diagnosis.verdicts.append(diagnosis.blanket)
+            return Nodes(cache, rows[:0])
+
+        # A pod that has preempted tries its nominated node first, and takes it if it fits.
+        if (entry := cache.nominated.get(pod.uid)) and table.present[entry.row]:
+            nominated = Nodes(cache, np.array([entry.row]))
+            if framework.filter(pod, nominated, nominated.with_nominated(pod)).passed[0]:
+                return nominated
+
+        if allowed is None:
+            return self._search(framework, pod, rows, diagnosis)
+        named = np.zeros(table.size, bool)
+        named[[table.row_of[name] for name in allowed if name in table.row_of]] = True
+        reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(plugins))}]"
+        others = rows[~named[rows]]
+        for plugin in plugins:
+            diagnosis.verdicts.append(Verdict(plugin, Rejection(reason, preemption_helps=False), others))
+            others = others[:0]
+        return self._search(framework, pod, rows[named[rows]], diagnosis)
+
+    def _search(self, framework: Framework, pod: Pod, rows: Ints, diagnosis: Diagnosis) -> Nodes:
+        """Go round the nodes until enough fit: first as many as would do if all did, then ever larger stretches."""
+        count = len(rows)
+        wanted = count if self._thorough else nodes_to_find(count, framework.profile.percentage_of_nodes_to_score)
+        if not framework.profile.plugins.get("score") and not self._thorough:
+            wanted = 1
+        tried, stretch = 0, wanted
+        results: list[Filtered] = []
+        found = [rows[:0]]
+        while tried < count and wanted:
+            nodes = Nodes(self._cache, _ring_slice(rows, self._start + tried, min(stretch, count - tried)))
+            results.append(filtered := framework.filter(pod, nodes, nodes.with_nominated(pod)))
+            fitting = filtered.passed.nonzero()[0][:wanted]
+            if not tried and len(fitting) == len(nodes):
+                self._start = (self._start + len(nodes)) % self._cache.nodes.count
+                return nodes
+            found.append(nodes.rows[fitting])
+            wanted -= len(fitting)
+            tried += len(nodes) if wanted else int(fitting[-1]) + 1
+            stretch = 2 * wanted * len(nodes) // len(fitting) + FEWEST_TO_FIND if len(fitting) else count
+        self._start = (self._start + tried) % max(1, self._cache.nodes.count)
+        feasible = Nodes(self._cache, np.concatenate(found))
+        if self._thorough or not feasible:
+            diagnosis.verdicts += [verdict for filtered in results for verdict in filtered.verdicts()]
+        return feasible
+
+    def _pick(self, nodes: Nodes, scores: dict[str, Ints | int]) -> str:
+        """The highest total wins, and chance breaks ties."""
+        total = np.zeros(len(nodes), np.int64)
+        for column in scores.values():
+            if not isinstance(column, int):
+                total += column
+        best = (total == total[total.argmax()]).nonzero()[0]
+        name: str = nodes.table.names[nodes.rows[best[self._handle.random.randrange(len(best))]]]
+        return name
+
+
+def _ring_slice(rows: Ints, start: int, length: int) -> Ints:
+    start %= len(rows)
+    over = start + length - len(rows)
+    return rows[start : start + length] if over <= 0 else np.concatenate((rows[start:], rows[:over]))

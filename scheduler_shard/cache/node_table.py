@@ -1,0 +1,165 @@
+"""The nodes, as columns. Nothing here depends on pods."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from kube_model.node import Node
+from kube_model.selectors import NodeSelector, NodeTerm, Requirement
+from scheduler_shard.cache.arrays import Array, Ints, Mask, grown, make_room
+
+T = TypeVar("T")
+V = TypeVar("V", bound=Hashable)
+
+
+class Categories(Generic[V]):
+    """A column of repeating values, held as codes. Code 0 stands for None."""
+
+    def __init__(self, read: Callable[[Node], V | None], size: int) -> None:
+        self.codes: Ints = np.zeros(size, np.int64)
+        self.code_of: dict[V | None, int] = {None: 0}
+        self._read = read
+
+    def write(self, row: int, node: Node | None) -> None:
+        self.codes[row] = self.code_of.setdefault(self._read(node) if node else None, len(self.code_of))
+
+    def map(self, function: Callable[[V | None], int]) -> Ints:
+        """Apply a function once to each distinct value, and return the result for every row."""
+        results: Ints = np.array([function(value) for value in self.code_of], np.int64)
+        return results[self.codes]
+
+
+class NodeTable:
+    """A row stays a node's for as long as the node, or any pod said to be on it, is known."""
+
+    def __init__(self) -> None:
+        self.size = 64
+        self.names: list[str] = []
+        self.nodes: list[Node | None] = []
+        self.row_of: dict[str, int] = {}
+        self.present: Mask = np.zeros(self.size, bool)
+        self.count = 0
+        self._free_rows: list[int] = []
+        self._zones: dict[tuple[str, str], dict[int, None]] = {}
+        self._allocatable: dict[str, Ints] = {}
+        self._categories: dict[Hashable, Categories[Any]] = {}
+        self._derived: dict[Hashable, Any] = {}
+        self._order: Ints | None = None
+
+    def row_for(self, name: str) -> int:
+        if name not in self.row_of:
+            if not self._free_rows:
+                self._append_row()
+            self.row_of[name] = row = self._free_rows.pop()
+            self.names[row] = name
+        return self.row_of[name]
+
+    def free_row(self, row: int) -> None:
+        del self.row_of[self.names[row]]
+        self._free_rows.append(row)
+
+    def write(self, row: int, node: Node | None) -> None:
+        old, self.nodes[row] = self.nodes[row], node
+        self.present[row] = node is not None
+        self.count += (node is not None) - (old is not None)
+        if not old or not node or old.zone != node.zone:
+            self._move_between_zones(row, old, node)
+        for resource, column in self._allocatable.items():
+            column[row] = node.allocatable.get(resource, 0) if node else 0
+        for categories in self._categories.values():
+            categories.write(row, node)
+        self._derived.clear()
+
+    @property
+    def order(self) -> Ints:
+        """The order in which nodes are tried: one from each zone in turn."""
+        if self._order is None:
+            zones = [np.fromiter(rows, np.int64) for rows in self._zones.values()] or [np.zeros(0, np.int64)]
+            turns = np.concatenate([np.arange(len(rows)) for rows in zones])
+            self._order = np.concatenate(zones)[np.argsort(turns, kind="stable")]
+        return self._order
+
+    def allocatable(self, resource: str) -> Ints:
+        if resource not in self._allocatable:
+            values = [node.allocatable.get(resource, 0) if node else 0 for node in self.nodes]
+            self._allocatable[resource] = grown(np.array(values, np.int64), self.size)
+        return self._allocatable[resource]
+
+    def categories(self, key: Hashable, read: Callable[[Node], V | None]) -> Categories[V]:
+        """A column that is made on first use, and kept up to date from then on."""
+        if key not in self._categories:
+            self._categories[key] = categories = Categories(read, self.size)
+            for row, node in enumerate(self.nodes):
+                categories.write(row, node)
+        return self._categories[key]
+
+    def label(self, key: str) -> Categories[str]:
+        return self.categories(key, lambda node: node.labels.get(key))
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Something that follows from the nodes alone, remembered until any of them changes."""
+        try:
+            value: T = self._derived[key]
+        except KeyError:
+            value = compute()
+            make_room(self._derived, self.size)
+            self._derived[key] = value
+        return value
+
+    def sparse(self, key: Hashable, compute: Callable[[], Array]) -> Array | None:
+        """A derived column, or None if it is 0 for every node: the usual case, and then there is nothing to do."""
+        if key in self._derived:
+            kept: Array | None = self._derived[key]
+            return kept
+        column = compute()
+        return self.derived(key, lambda: column if column[self.present].any() else None)
+
+    def matching(self, selector: NodeSelector) -> Mask:
+        def compute() -> Mask:
+            mask = np.zeros(self.size, bool)
+            for term in selector:
+                mask |= self.matching_term(term)
+            return mask
+
+        return self.derived(("matching", selector), compute)
+
+    def matching_term(self, term: NodeTerm) -> Mask:
+        mask = self.present.copy()
+        for requirement in term.labels:
+            mask &= _accepted(self.label(requirement.key), requirement)
+        for requirement in term.names:
+            mask &= _accepted(self.categories(("name",), lambda node: node.name), requirement)
+        return mask
+
+    def _append_row(self) -> None:
+        if len(self.nodes) == self.size:
+            self.size += self.size // 2
+            self.present = grown(self.present, self.size)
+            self._allocatable = {resource: grown(column, self.size) for resource, column in self._allocatable.items()}
+            for categories in self._categories.values():
+                categories.codes = grown(categories.codes, self.size)
+            self._derived.clear()
+        self._free_rows.append(len(self.nodes))
+        self.nodes.append(None)
+        self.names.append("")
+
+    def _move_between_zones(self, row: int, old: Node | None, new: Node | None) -> None:
+        if old:
+            del self._zones[old.zone][row]
+            if not self._zones[old.zone]:
+                del self._zones[old.zone]
+        if new:
+            self._zones.setdefault(new.zone, {})[row] = None
+        self._order = None
+
+
+def _accepted(column: Categories[str], requirement: Requirement) -> Mask:
+    if requirement.operator in ("Gt", "Lt"):
+        return column.map(requirement.accepts) > 0
+    # The other operators treat all unlisted values alike, which matters when each node has its own.
+    verdicts = np.full(len(column.code_of), requirement.operator in ("NotIn", "Exists"))
+    for value in (None, *requirement.values):
+        if value in column.code_of:
+            verdicts[column.code_of[value]] = requirement.accepts(value)
+    return verdicts[column.codes]

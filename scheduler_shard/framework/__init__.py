@@ -1,0 +1,1 @@
+"""The extension points, and the code that runs plugins at them."""

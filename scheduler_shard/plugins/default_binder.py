@@ -1,0 +1,19 @@
+from kube_model.api import ApiError, Bind
+from kube_model.pod import Pod
+from kube_model.trace import BindAnswered, BindSent
+from scheduler_shard.framework.interface import Plugin, SchedulerError
+
+
+class DefaultBinder(Plugin):
+    """Asks the API server to set the pod's node."""
+
+    async def bind(self, pod: Pod, node: str) -> bool:
+        live = self.handle.acting
+        emit = live.ctx.emit
+        try:
+            bound = await live.client.call(Bind(pod.key, pod.uid, node), on_send=lambda: emit(BindSent(pod.uid, node)))
+        except ApiError as error:
+            emit(BindAnswered(pod.uid, error.code, 0))
+            raise SchedulerError(f'running Bind plugin "{self.name}": {error.message}') from None
+        emit(BindAnswered(pod.uid, 201, int(bound.object["metadata"]["resourceVersion"])))
+        return True

@@ -1,0 +1,32 @@
+from kube_model.pod import Pod
+from kube_model.taints import NO_SCHEDULE, UNSCHEDULABLE, Taint, untolerated
+from scheduler_shard.cache.arrays import Mask
+from scheduler_shard.cache.views import Nodes, NodeView
+from scheduler_shard.framework.interface import SELF, ClusterEvent, Plugin, Refusals, Rejection, refuse
+
+CORDON = [Taint(UNSCHEDULABLE, "", NO_SCHEDULE)]
+CORDONED = Rejection("node(s) were unschedulable", preemption_helps=False)
+
+
+class NodeUnschedulable(Plugin):
+    """Keeps pods off cordoned nodes."""
+
+    requeue_on = ("Node", SELF)
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
+        cordoned = nodes.table.sparse(CORDONED, self._cordoned)
+        if cordoned is None or not untolerated(CORDON, pod.spec.tolerations, NO_SCHEDULE):
+            return None
+        return refuse((cordoned[nodes.rows], CORDONED))
+
+    def hint(self, pod: Pod, event: ClusterEvent) -> bool:
+        kind, old, new = event
+        if kind == SELF:
+            return not untolerated(CORDON, pod.spec.tolerations, NO_SCHEDULE)
+        return bool(new and not new.unschedulable and (not old or old.unschedulable))
+
+    def explain(self, pod: Pod, node: NodeView) -> str:
+        return "cordoned"
+
+    def _cordoned(self) -> Mask:
+        return self.handle.cache.nodes.categories(CORDONED, lambda node: node.unschedulable or None).codes > 0
