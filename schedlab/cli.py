@@ -1,0 +1,165 @@
+"""The command line. Each command imports what it needs, so that all of them start quickly."""
+
+import contextlib
+import io
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schedlab import __version__
+from schedlab.inputs.errors import InputError
+from schedlab.terminal import complain, printable
+
+
+class Exit(IntEnum):
+    FINE = 0
+    CHECK_FAILED = 1
+    BAD_INPUT = 2
+    LAB_FAILED = 3
+    INTERRUPTED = 130
+
+
+class RuntimeName(StrEnum):
+    SIM = "sim"
+    GRPC = "grpc"
+    RAY = "ray"
+
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+ExperimentFile = Annotated[
+    Path | None,
+    typer.Argument(metavar="[FILE]", help="The experiment. Default: ./cluster.yaml, or else the packaged one."),
+]
+Runtime = Annotated[RuntimeName | None, typer.Option(help="Where the actors run. Default: the file's, or sim.")]
+Seed = Annotated[int | None, typer.Option(metavar="N", help="On sim, one seed gives one history.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="a.b=VALUE",
+        help="Change a key of the file. VALUE is YAML; lists go by index: nodes.0.count=50.",
+    ),
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: a new one under runs/.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"schedlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A lab for the Kubernetes scheduler. Try `schedlab run`."""
+
+
+@app.command()
+def run(
+    file: ExperimentFile = None, runtime: Runtime = None, seed: Seed = None, settings: Settings = None, out: Out = None
+) -> None:
+    """Run an experiment."""
+    from schedlab.experiment.load import load_experiment
+    from schedlab.run.display import print_outcome, progress
+    from schedlab.run.runner import Run
+    from schedlab.timeline.plan import make_plan
+
+    flags = [f"{key}={value}" for key, value in (("runtime", runtime), ("seed", seed)) if value is not None]
+    source = load_experiment(file, [*(settings or ()), *flags])
+    plan = make_plan(source)
+    _warn(source.warnings)
+    with _signals_held() as forward_to:
+        started = Run(plan, out)
+        forward_to(started.runtime.interrupt)
+        with progress(started):
+            outcome = started.execute()
+        print_outcome(outcome)
+    if outcome.error:
+        raise outcome.error
+    raise typer.Exit(Exit.FINE if outcome.passed else Exit.CHECK_FAILED)
+
+
+@app.command()
+def init() -> None:
+    """Write the commented default cluster.yaml, to make your own experiment from."""
+    from schedlab.experiment.load import DEFAULT_NAME, default_experiment
+
+    try:
+        with open(DEFAULT_NAME, "xb") as file:
+            file.write(default_experiment())
+    except FileExistsError:
+        raise InputError(
+            f"{DEFAULT_NAME} exists already, and is left as it is. Move it away to get a new one."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{DEFAULT_NAME} cannot be written here ({error.strerror}). Change to another folder."
+        ) from None
+    print(f"Wrote {DEFAULT_NAME}. Edit it, and then: schedlab run")
+
+
+def _warn(warnings: list[str], most: int = 10) -> None:
+    for warning in warnings[:most]:
+        complain("warning", warning)
+    if len(warnings) > most:
+        complain("warning", f"and {len(warnings) - most} more")
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Ctrl-C and SIGTERM ask a run to stop, and cannot break off its cleaning up."""
+    caught: list[int] = []
+    listeners: list[Callable[[], None]] = []
+
+    def catch(number: int, frame: object) -> None:
+        caught.append(number)
+        for listener in listeners:
+            listener()
+
+    def forward_to(listener: Callable[[], None]) -> None:
+        listeners.append(listener)
+        if caught:
+            listener()
+
+    before = {number: signal.signal(number, catch) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield forward_to
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, and we use none
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        app(prog_name="schedlab")
+    except InputError as error:
+        complain("error", str(error))
+        sys.exit(Exit.BAD_INPUT)
+    except Exception as error:
+        sys.exit(_explain_failure(error))
+
+
+def _explain_failure(error: Exception) -> Exit:
+    from actors.runtime import Interrupted, RuntimeFailed
+
+    if isinstance(error, Interrupted):
+        return Exit.INTERRUPTED
+    detail = str(error) if isinstance(error, RuntimeFailed | OSError) else "".join(traceback.format_exception(error))
+    print(printable(f"error: the lab itself failed: {detail.rstrip()}"), file=sys.stderr)
+    return Exit.LAB_FAILED

@@ -1,0 +1,140 @@
+"""The types of the experiment file's fields."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
+from pydantic.alias_generators import to_camel
+
+from kube_model import shapes
+from kube_model.duration import parse_duration
+from kube_model.schemas import common
+from kube_model.shapes import Map, Problem, Shape
+from kube_model.taints import Taint
+
+MOST_COUNT = 10_000_000
+
+
+class FieldProblems(ValueError):
+    """Problems at paths below the field being validated."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True, strict=True, use_attribute_docstrings=True)
+    #: Keys of the interface that this version cannot honour.
+    not_built: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            raise ValueError(shapes.wrong_type(given, dict))
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        if unknown := [key for key in given if key not in keys]:
+            raise FieldProblems(
+                Problem((key,), "this version of schedlab does not have this yet. Remove it.")
+                if key in cls.not_built
+                else Problem((key,), f"unknown key. {shapes.suggest(key, keys)}")
+                for key in unknown
+            )
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def checked(shape: Shape, schema: dict[str, Any], write: Callable[[Any], Any] = lambda value: value) -> tuple[Any, ...]:
+    """Annotations for a field that has a shape, a JSON Schema, and a way to be written back."""
+
+    def validate(value: Any) -> Any:
+        problems: list[Problem] = []
+        cleaned = shapes.clean(value, shape, problems)
+        if errors := [problem for problem in problems if not problem.is_warning]:
+            raise FieldProblems(errors)
+        return cleaned
+
+    return PlainValidator(validate), PlainSerializer(write), WithJsonSchema(schema)
+
+
+def write_duration(seconds: float) -> str | float:
+    """Exactly, so that a run folder's experiment gives the same run."""
+    spellings = [f"{seconds * 1000:g}ms"] if 0 < seconds < 1 else [f"{seconds:g}s"]
+    return next((text for text in spellings if "e" not in text and parse_duration(text) == seconds), seconds)
+
+
+def _positive(value: Any) -> float:
+    if type(value) not in (int, float):
+        raise ValueError(shapes.wrong_type(value, float))
+    if not 0 < value < math.inf:
+        raise ValueError(f"{value} is out of range. Use a number above 0.")
+    return value  # type: ignore[no-any-return]
+
+
+def _positive_duration(value: Any) -> float:
+    if not (seconds := parse_duration(value)):
+        raise ValueError("this cannot be 0. Use a longer time.")
+    return seconds
+
+
+def _or_word(
+    word: str, check: Callable[[Any], Any], schema: dict[str, Any], write: Callable[[Any], Any] = lambda value: value
+) -> tuple[Any, ...]:
+    """A value, or a word such as `unlimited` that stands for None."""
+
+    def validate(value: Any) -> Any:
+        if value == word:
+            return None
+        try:
+            return check(value)
+        except ValueError as error:
+            if isinstance(value, str) and shapes.nearest(value, [word]):
+                raise ValueError(f'"{value}" is not allowed here. Did you mean "{word}"?') from None
+            raise ValueError(f'{error} Or write "{word}".') from None
+
+    return checked(
+        validate, {"anyOf": [schema, {"const": word}]}, lambda value: word if value is None else write(value)
+    )
+
+
+def _taint(value: Any, shape: Shape = common.TAINT) -> str:
+    problems: list[Problem] = []
+    shapes.clean(Taint.from_text(shapes.text(value)).as_object(), shape, problems)
+    if problems:
+        raise ValueError(f"{problems[0].message} A taint is written key=value:Effect, as in spot=true:NoSchedule.")
+    return str(value)
+
+
+def _taint_to_remove(value: Any) -> str:
+    return _taint(shapes.text(value).removesuffix("-"), shapes.Partial(common.TAINT.fields, must="key"))
+
+
+_TEXT, _WHOLE = {"type": "string"}, {"type": "integer", "minimum": 0}
+_TIME = {"type": ["string", "number"], "description": "a duration, such as 250ms, 90s or 1h30m"}
+_ABOVE_ZERO = {"type": "number", "exclusiveMinimum": 0}
+_SOME = shapes.integer(1, MOST_COUNT)
+
+Duration = Annotated[float, *checked(parse_duration, _TIME, write_duration)]
+Period = Annotated[float, *checked(_positive_duration, _TIME, write_duration)]
+DurationOrNever = Annotated[float | None, *_or_word("never", _positive_duration, _TIME, write_duration)]
+Count = Annotated[int, *checked(shapes.integer(0, MOST_COUNT), _WHOLE)]
+Some = Annotated[int, *checked(_SOME, _WHOLE | {"minimum": 1})]
+Seed = Annotated[int, *checked(shapes.integer(-(2**63), 2**63 - 1), {"type": "integer"})]
+SomeOrUnlimited = Annotated[int | None, *_or_word("unlimited", _SOME, _WHOLE)]
+HostCount = Annotated[int, *checked(shapes.integer(1, 256), _WHOLE)]
+HostsOrAuto = Annotated[int | None, *_or_word("auto", shapes.integer(1, 256), _WHOLE)]
+Positive = Annotated[float, *checked(_positive, _ABOVE_ZERO)]
+Rate = Annotated[float | None, *_or_word("unlimited", _positive, _ABOVE_ZERO)]
+Flag = Annotated[bool, *checked(bool, {"type": "boolean"})]
+Text = Annotated[str, *checked(str, _TEXT)]
+ShortName = Annotated[str, *checked(common.dns_label, _TEXT)]
+LabelValue = Annotated[str, *checked(common.label_value, _TEXT)]
+Labels = Annotated[dict[str, str], *checked(common.LABELS, {"type": "object", "additionalProperties": _TEXT})]
+Anything = Annotated[dict[str, Any], *checked(dict, {"type": "object"})]
+Amounts = Annotated[dict[str, str], *checked(Map(common.quantity, common.resource_name), {"type": "object"})]
+TaintText = Annotated[str, *checked(_taint, _TEXT)]
+UntaintText = Annotated[str, *checked(_taint_to_remove, _TEXT)]
+
+
+def choice(*words: str) -> tuple[Any, ...]:
+    return checked(shapes.one_of(*words), {"enum": list(words)})

@@ -1,0 +1,267 @@
+"""The experiment file's sections. Their docstrings are its reference."""
+
+import re
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from kube_model import shapes
+from kube_model.duration import parse_duration
+from kube_model.quantity import readable
+from kube_model.schemas import common
+from kube_model.shapes import Fields, Map, Problem
+from kubelet_fake.pool import DEFAULT_CAPACITY, DEFAULT_EVICTION_HARD, SIGNALS, Pool
+from schedlab.experiment.expectations import Expectation
+from schedlab.experiment.fields import (
+    Amounts,
+    Count,
+    Duration,
+    DurationOrNever,
+    FieldProblems,
+    HostCount,
+    HostsOrAuto,
+    Labels,
+    LabelValue,
+    Period,
+    Positive,
+    Rate,
+    Section,
+    Seed,
+    ShortName,
+    Some,
+    SomeOrUnlimited,
+    TaintText,
+    Text,
+    checked,
+    choice,
+    write_duration,
+)
+from schedlab.experiment.steps import Step
+
+RUNTIMES = ("sim", "grpc", "ray")
+MOST_NODES = 1_000_000
+
+
+class Lag(NamedTuple):
+    mean: float = 0.0
+    jitter: float = 0.0
+
+    @classmethod
+    def parse(cls, value: Any) -> "Lag":
+        if not isinstance(value, dict):
+            return cls(parse_duration(value))
+        problems: list[Problem] = []
+        fields = shapes.clean(value, Fields(must="mean", mean=parse_duration, jitter=parse_duration), problems)
+        if problems:
+            raise ValueError(str(problems[0]))
+        if fields.get("jitter", 0) > fields["mean"]:
+            raise ValueError("jitter is more than the mean, so events would come early. Lower it.")
+        return cls(**fields)
+
+    def write(self) -> Any:
+        both = {"mean": write_duration(self.mean), "jitter": write_duration(self.jitter)}
+        return both if self.jitter else both["mean"]
+
+
+def _lags(value: Any) -> Lag | list[Lag]:
+    return [Lag.parse(each) for each in value] if isinstance(value, list) else Lag.parse(value)
+
+
+def _write_lags(lags: Lag | list[Lag]) -> Any:
+    return [lag.write() for lag in lags] if isinstance(lags, list) else lags.write()
+
+
+def _threshold(value: Any) -> str:
+    return str(value) if re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]+)?)%", str(value)) else common.quantity(value)
+
+
+WatchLag = Annotated[Lag, *checked(Lag.parse, {"type": ["string", "number", "object"]}, Lag.write)]
+
+
+class NodePool(Section):
+    """Like nodes, named NAME-0, NAME-1 and so on."""
+
+    not_built = ("autoscale", "virtual")
+
+    name: ShortName = "node"
+    count: Count = 1
+    capacity: Amounts = {}
+    """Merges with cpu 8, memory 32Gi and pods 110. Any resource name works."""
+    kube_reserved: Amounts = {}
+    system_reserved: Amounts = {}
+    eviction_hard: Annotated[dict[str, str], *checked(Map(_threshold, shapes.one_of(*SIGNALS)), {"type": "object"})] = (
+        DEFAULT_EVICTION_HARD
+    )
+    """memory.available and nodefs.available, as quantities or percentages."""
+    zones: list[LabelValue] = []
+    """Given out in turn."""
+    labels: Labels = {}
+    """Beside a kubelet's own, and schedlab/pool=NAME."""
+    taints: list[TaintText] = []
+    pod_startup: Duration = 1.0
+    """From admission to Running and Ready."""
+    pod_shutdown: Duration = 1.0
+    """At most the pod's grace period. The pod holds its resources until then."""
+
+    def as_pool(self) -> Pool:
+        return Pool(
+            self.name,
+            self.count,
+            DEFAULT_CAPACITY | self.capacity,
+            self.kube_reserved,
+            self.system_reserved,
+            self.eviction_hard,
+            self.zones,
+            self.labels,
+            self.taints,
+            self.pod_startup,
+            self.pod_shutdown,
+        )
+
+    @model_validator(mode="after")
+    def _can_exist(self) -> Self:
+        pool, problems = self.as_pool(), []
+        if len(self.name) > 55:
+            problems.append(Problem(("name",), "this leaves no room for a node's number. Use up to 55 characters."))
+        for key, reserved in (
+            ("kubeReserved", self.kube_reserved),
+            ("systemReserved", self.system_reserved),
+            ("evictionHard", pool.thresholds()),
+        ):
+            problems += [
+                Problem((key,), f"the nodes have no {name}. Add it to capacity.")
+                for name in reserved
+                if name not in pool.capacity
+            ]
+        for name, left in pool.allocatable().items():
+            if left < 0:
+                excess = f"reservations and the eviction threshold exceed the nodes' {name} by {readable(name, -left)}"
+                problems.append(Problem(("capacity", name), f"{excess}. Reserve less, or raise the capacity."))
+        if problems:
+            raise FieldProblems(problems)
+        return self
+
+
+class Scheduler(Section):
+    """The scheduler shards."""
+
+    not_built = ("config",)
+
+    shards: HostCount = 1
+    mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
+    """shared: the pods are split among the shards, and each sees all nodes."""
+    conflicts: Annotated[str, *choice("kubelet", "apiserver")] = "kubelet"
+    """Who finds a node overbooked: its kubelet, as in Kubernetes, or the API server, at the bind."""
+    watch_lag: Annotated[
+        Lag | list[Lag], *checked(_lags, {"type": ["string", "number", "object", "array"]}, _write_lags)
+    ] = Lag()
+    """A duration, {mean: 200ms, jitter: 50ms}, or a list with one for each shard. Events keep their order."""
+    cycle_time: Duration = 0.002
+    """What one scheduling attempt takes at least."""
+    bind_concurrency: SomeOrUnlimited = None
+    """Further binds wait, assumed, while scheduling goes on."""
+    assume_ttl: DurationOrNever = Field(default=None, alias="assumeTTL")
+    """How long after its bind an unconfirmed pod is dropped from the cache. Old releases had 30s."""
+    qps: Rate = 50
+    burst: Some = 100
+
+    def lag_of(self, shard: int) -> Lag:
+        return self.watch_lag[shard] if isinstance(self.watch_lag, list) else self.watch_lag
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if isinstance(self.watch_lag, list) and len(self.watch_lag) != self.shards:
+            message = (
+                f"there are {len(self.watch_lag)} lags for {self.shards} shard(s). Give one for each, or one for all."
+            )
+            raise FieldProblems([Problem(("watchLag",), message)])
+        if self.mode != "shared":
+            raise FieldProblems(
+                [Problem(("mode",), f'this version of schedlab does not have {self.mode} yet. Use "shared".')]
+            )
+        return self
+
+
+class ApiServer(Section):
+    """The API server."""
+
+    latency: Duration = 0.002
+    """A round trip. The write lands halfway."""
+    max_inflight: SomeOrUnlimited = None
+    """Further requests get 429, and are tried again after a second."""
+    watch_history: Some = 102_400
+    """The most changes of one kind that a watch can resume across."""
+
+
+class Controllers(Section):
+    """The controller manager."""
+
+    not_built = ("nodeMonitorGracePeriod",)
+
+    qps: Rate = 20
+    """For each controller."""
+    burst: Some = 30
+    watch_lag: WatchLag = Lag()
+
+
+class Kubelets(Section):
+    """All kubelets."""
+
+    watch_lag: WatchLag = Lag()
+    heartbeat: Period = 10.0
+    hosts: HostsOrAuto = None
+    """How many processes carry them. auto is one on sim, and otherwise one for every 2,500 nodes or Ray node."""
+
+
+class Ray(Section):
+    """For the ray runtime."""
+
+    address: Text = "local"
+    """local starts a private cluster and stops it afterwards. Anything else is a running cluster's address."""
+    nodes: HostCount = 1
+    """How many Ray nodes a local cluster has."""
+
+    @model_validator(mode="after")
+    def _nodes_are_ours_to_choose(self) -> Self:
+        if self.address != "local" and self.nodes != 1:
+            raise FieldProblems(
+                [Problem(("nodes",), "a running cluster has the nodes that it has. Remove this, or the address.")]
+            )
+        return self
+
+
+class Experiment(Section):
+    """A cluster, what happens to it, and what should be true at the end. Everything is optional."""
+
+    not_built = ("mqtt",)
+
+    api_version: Annotated[str, *choice("schedlab/v1")] = "schedlab/v1"
+    kind: Annotated[str, *choice("Experiment")] = "Experiment"
+    seed: Seed = 0
+    runtime: Annotated[str, *choice(*RUNTIMES)] = "sim"
+    speed: Positive = 1
+    """For runs on the real clock: at 10, every duration takes a tenth."""
+    duration: Duration | None = None
+    """Left out: until the timeline is over and all is quiet, but at most an hour longer."""
+    nodes: list[NodePool] = []
+    scheduler: Scheduler = Scheduler()
+    apiserver: ApiServer = ApiServer()
+    controllers: Controllers = Controllers()
+    kubelet: Kubelets = Kubelets()
+    ray: Ray = Ray()
+    timeline: list[Step] = []
+    """Time 0 is when the nodes are Ready and every cache is filled."""
+    expect: list[Annotated[Expectation, *checked(Expectation.parse, {"type": "string"}, str)]] = []
+    """Each is a summary path, a comparison and a number, as in "pods.pending == 0"."""
+
+    @model_validator(mode="after")
+    def _pools_are_distinct(self) -> Self:
+        names = [pool.name for pool in self.nodes]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise FieldProblems(
+                    [Problem(("nodes", index, "name"), f'there is a pool "{name}" already. Give each its own name.')]
+                )
+        if sum(pool.count for pool in self.nodes) > MOST_NODES:
+            raise FieldProblems([Problem(("nodes",), f"there are more than {MOST_NODES:,} nodes. Use fewer.")])
+        return self

@@ -1,0 +1,177 @@
+"""The steps of a timeline."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from kube_model import shapes
+from kube_model.schemas import common
+from kube_model.shapes import Problem
+from schedlab.experiment.fields import (
+    Amounts,
+    Anything,
+    Count,
+    Duration,
+    FieldProblems,
+    Flag,
+    Labels,
+    Positive,
+    Section,
+    ShortName,
+    Some,
+    TaintText,
+    Text,
+    UntaintText,
+    checked,
+    choice,
+)
+
+
+def _sources(value: Any) -> Any:
+    if not isinstance(value, str | list | dict) or not value:
+        raise ValueError("there is nothing to apply. Give a file, a folder, or a list of objects.")
+    return value
+
+
+def _label_changes(value: Any) -> Any:
+    return value if value is None else common.label_value(value)
+
+
+def _labels_or_nulls(value: Any) -> dict[str, str | None]:
+    if not isinstance(value, dict):
+        raise ValueError(shapes.wrong_type(value, dict))
+    return {common.label_key(key): _label_changes(new) for key, new in value.items()}
+
+
+class Load(Section):
+    """Synthetic Deployments NAME-0, NAME-1 and so on, whose pods are labelled app=NAME-0 and so on."""
+
+    name: ShortName = "load"
+    namespace: ShortName = "default"
+    deployments: Some = 1
+    replicas: Count = 1
+    """Of each Deployment."""
+    requests: Amounts = {}
+    over: Duration = 0.0
+    """The Deployments are created evenly over this time."""
+    labels: Labels = {}
+    """Further labels for the pods."""
+    annotations: Anything = {}
+    """For the pods."""
+    spec: Anything = {}
+    """Merges into the pod spec."""
+    strategy: Anything = {}
+    """The Deployments' strategy."""
+
+
+class Replay(Section):
+    """A recorded cluster's nodes and pods."""
+
+    format: Annotated[str, *choice("openb")] = "openb"
+    nodes: Text | None = None
+    """A CSV file. Left out, the pods run on the experiment's own nodes."""
+    pods: Text
+    """A CSV file."""
+    time_scale: Positive = 1
+    """The recorded times are divided by this."""
+    keep_pods: Flag = False
+    """Never delete a pod, so that the cluster fills."""
+
+
+class Rollout(Section):
+    """Replace every pod, as `kubectl rollout restart` does."""
+
+    deployment: Text
+
+
+class Scale(Rollout):
+    """Set a Deployment's replicas."""
+
+    replicas: Count
+
+
+class Delete(Section):
+    """Delete an object. Whatever it owns follows."""
+
+    kind: Text = "Pod"
+    name: Text
+    force: Flag = False
+    """Remove a pod at once, without waiting for its kubelet."""
+
+
+class Targeted(Section):
+    """Some nodes."""
+
+    target: Text
+    """node/NAME, pool/NAME or zone/NAME."""
+    count: Some | None = None
+    """Only this many of them, picked by the seed."""
+    percent: Positive | None = None
+    """Only this share of them, rounded up."""
+
+    @model_validator(mode="after")
+    def _picks_one_way(self) -> Self:
+        if self.count and self.percent:
+            raise ValueError("count and percent say the same thing in two ways. Keep one.")
+        if self.percent and self.percent > 100:
+            raise FieldProblems([Problem(("percent",), f"{self.percent} is more than all. Use 100 or less.")])
+        return self
+
+
+class AddTaint(Targeted):
+    """Taint nodes."""
+
+    taint: TaintText
+
+
+class RemoveTaint(Targeted):
+    """Remove a taint from nodes."""
+
+    taint: UntaintText
+    """Its key is enough."""
+
+
+class Label(Targeted):
+    """Change nodes' labels."""
+
+    labels: Annotated[dict[str, str | None], *checked(_labels_or_nulls, {"type": "object"})]
+    """null removes one."""
+
+
+class Step(Section):
+    """A time and one action."""
+
+    not_built = ("drain", "fault")
+
+    at: Duration = 0.0
+    """Steps with equal times run in order."""
+    apply: Annotated[Any, *checked(_sources, {"type": ["string", "array", "object"]})] = None
+    """A file, a folder, or a list of those and of inline objects. Creates or updates."""
+    load: Load | None = None
+    replay: Replay | None = None
+    scale: Scale | None = None
+    rollout: Rollout | None = None
+    delete: Delete | None = None
+    taint: AddTaint | None = None
+    untaint: RemoveTaint | None = None
+    label: Label | None = None
+    cordon: Targeted | None = None
+    uncordon: Targeted | None = None
+
+    @property
+    def action(self) -> str:
+        return self._actions()[0]
+
+    def _actions(self) -> list[str]:
+        return [name for name, value in self if name != "at" and value is not None]
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        actions = self._actions()
+        if not actions:
+            raise ValueError(f"this step does nothing. Add one of: {', '.join(list(type(self).model_fields)[1:])}.")
+        if len(actions) > 1:
+            raise ValueError(
+                f"a step does one thing, but this has {' and '.join(actions)}. Make each a step of its own."
+            )
+        return self

@@ -1,0 +1,1 @@
+"""Reading the files that people bring, and saying exactly where one is wrong."""

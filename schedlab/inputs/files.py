@@ -1,0 +1,76 @@
+"""Files as text, whatever saved them."""
+
+import codecs
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from kube_model.shapes import nearest
+from schedlab.inputs.errors import InputError
+
+LARGEST_FILE = 512 * 2**20
+STANDARD_INPUT = "-"
+
+# UTF-32 first, since its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+@dataclass(frozen=True)
+class File:
+    #: As the user would write it.
+    name: str
+    data: bytes
+
+    def text(self) -> str:
+        data = self.data
+        encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
+        if encoding is None and b"\0" in data[:2]:
+            encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+        try:
+            text = data.decode(encoding or "utf-8")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{self.name}:{line}: this is not {(encoding or 'UTF-8').upper()} text. Save it as UTF-8."
+            ) from None
+        # Files that were joined together have a byte order mark at the start of each part.
+        return text.replace("\r\n", "\n").replace("\r", "\n").removeprefix("\ufeff").replace("\n\ufeff", "\n")
+
+
+def read_file(path: Path, wanted_at: str = "") -> File:
+    """`wanted_at` is the place that names the file."""
+    prefix = f"{wanted_at}: " if wanted_at else ""
+    name = "standard input" if str(path) == STANDARD_INPUT else os.path.normpath(path)
+    try:
+        if str(path) == STANDARD_INPUT:
+            data = sys.stdin.buffer.read(LARGEST_FILE + 1)
+        elif path.stat().st_size > LARGEST_FILE:
+            data = None
+        else:
+            with path.open("rb") as stream:
+                data = stream.read(LARGEST_FILE + 1)
+    except FileNotFoundError:
+        raise InputError(f"{prefix}{name}: no such file. {_where_instead(path, bool(wanted_at))}") from None
+    except IsADirectoryError:
+        raise InputError(f"{prefix}{name} is a folder. Name a file in it.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{prefix}{name} cannot be read: {getattr(error, 'strerror', error)}. Check its path and permissions."
+        ) from None
+    if data is None or len(data) > LARGEST_FILE:
+        raise InputError(
+            f"{prefix}{name} is larger than {LARGEST_FILE >> 20} MiB. Split it, or leave out what is not needed."
+        )
+    return File(name, data)
+
+
+def _where_instead(path: Path, from_a_file: bool) -> str:
+    if path.parent.is_dir() and (meant := nearest(path.name, os.listdir(path.parent))):
+        return f"Did you mean {meant}?"
+    return "Paths are relative to the file that names them." if from_a_file else "Check the path."

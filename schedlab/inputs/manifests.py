@@ -1,0 +1,96 @@
+"""Kubernetes objects from files, checked as the API server would check them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path as FilePath
+from typing import Any
+
+from kube_model.defaulting import with_defaults
+from kube_model.kinds import is_namespaced, kind_of
+from kube_model.objects import Obj, dig, key_of, with_metadata, without
+from kube_model.schemas import validate
+from kube_model.shapes import Path
+from schedlab.inputs.errors import InputError, Locate, report, within
+from schedlab.inputs.files import File, read_file
+from schedlab.inputs.yaml_reader import Documents
+
+MOST_OBJECTS = 2_000_000
+_ENDINGS = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A valid object, in its namespace but otherwise as it was written."""
+
+    object: Obj
+    locate: Locate
+
+    @property
+    def kind(self) -> str:
+        return kind_of(self.object)
+
+    @property
+    def key(self) -> str:
+        """Empty if its name is to be generated."""
+        return key_of(self.object) if "name" in self.object["metadata"] else ""
+
+    def defaulted(self) -> Obj:
+        return with_defaults(self.object)
+
+
+def files_at(path: FilePath, wanted_at: str = "") -> list[File]:
+    """A file, or the manifests directly in a folder, by name, as `kubectl apply -f` takes them."""
+    if not path.is_dir():
+        return [read_file(path, wanted_at)]
+    found = [entry for entry in sorted(path.iterdir()) if entry.suffix.lower() in _ENDINGS and entry.is_file()]
+    prefix = f"{wanted_at}: " if wanted_at else ""
+    if any(entry.stem in ("kustomization", "Chart") for entry in found):
+        raise InputError(
+            f"{prefix}{path} has to be rendered. Give the output of `kubectl kustomize` or `helm template`."
+        )
+    if not found:
+        raise InputError(f"{prefix}{path} has no .yaml, .yml or .json file. Name the folder that holds the manifests.")
+    return [read_file(entry, wanted_at) for entry in found if not entry.name.startswith(".")]
+
+
+def read_manifests(file: File, warnings: list[str]) -> list[Manifest]:
+    documents = Documents(file)
+    return check_manifests(documents.values, documents.locate, warnings)
+
+
+def check_manifests(values: list[Any], locate: Locate, warnings: list[str]) -> list[Manifest]:
+    found = list(_flatten(values, ()))
+    if len(found) > MOST_OBJECTS:
+        raise InputError(f"{locate(())}: there are more than {MOST_OBJECTS:,} objects here. Leave some out.")
+    return [check_manifest(value, within(locate, path), warnings) for path, value in found]
+
+
+def check_manifest(value: Any, locate: Locate, warnings: list[str]) -> Manifest:
+    if not isinstance(value, dict):
+        raise InputError(
+            f"{locate(())}: this is not a Kubernetes object. Give it apiVersion, kind and metadata, or remove it."
+        )
+    cleaned, problems = validate(value)
+    name = dig(value, "metadata", "name")
+    report(problems, locate, warnings, f"{value.get('kind')} {name}: " if name and value.get("kind") else "")
+    if is_namespaced(kind_of(cleaned)):
+        return Manifest(with_metadata(cleaned, namespace=cleaned["metadata"].get("namespace") or "default"), locate)
+    return Manifest(cleaned | {"metadata": without(cleaned["metadata"], "namespace")}, locate)
+
+
+def _flatten(values: list[Any], path: Path) -> Iterator[tuple[Path, Any]]:
+    for index, value in enumerate(values):
+        here = (*path, index)
+        if isinstance(value, list):
+            yield from _flatten(value, here)
+        elif isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
+            items = value["items"] if isinstance(value["items"], list) else [value["items"]]
+            # The items of a PodList, unlike a List's, do not say what they are.
+            implied = (
+                {"apiVersion": value.get("apiVersion"), "kind": value["kind"][:-4]} if value["kind"] != "List" else {}
+            )
+            yield from _flatten(
+                [implied | item if isinstance(item, dict) else item for item in items], (*here, "items")
+            )
+        elif value not in (None, {}):
+            yield here, value

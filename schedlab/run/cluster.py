@@ -1,0 +1,109 @@
+"""Wiring: which actors an experiment needs, with what settings, on which hosts."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+
+import msgspec
+
+from actors.host import ActorSpec
+from actors.link import Link
+from actors.runtime import Runtime
+from apiserver_fake.server import ApiServer, ApiServerSettings
+from controllers_fake.manager import ControllerManager, ManagerSettings
+from kube_model.api import APISERVER
+from kube_model.client import RateLimit
+from kubelet_fake.machines import Machines, MachinesSettings
+from schedlab.experiment.model import Experiment, Lag
+from schedlab.timeline.director import DIRECTOR
+from schedlab.timeline.plan import Plan
+from scheduler_shard.setup import default_config
+from scheduler_shard.shard import Shard, ShardSettings
+
+NODES_PER_HOST = 2500
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Each of these has a host of its own name."""
+
+    apiserver: ActorSpec
+    machines: list[ActorSpec]
+    controllers: ActorSpec
+    shards: list[ActorSpec]
+
+    async def boot(self, runtime: Runtime) -> None:
+        """Return once the nodes are Ready and every cache is filled."""
+        watchers = [self.controllers, *self.shards]
+        names = [spec.name for spec in (self.apiserver, *self.machines, *watchers)]
+        await runtime.add_hosts(names, beside_driver=[APISERVER])
+        await runtime.start(APISERVER, self.apiserver, durable=True)
+        for stage in (self.machines, watchers):
+            await asyncio.gather(*(runtime.start(spec.name, spec) for spec in stage))
+
+
+def link(experiment: Experiment, lag: Lag = Lag()) -> Link:
+    return Link(experiment.apiserver.latency, lag.mean, lag.jitter)
+
+
+def wire(plan: Plan) -> Cluster:
+    experiment = plan.source.experiment
+    return Cluster(_apiserver(experiment), _machines(plan), _controllers(plan), _shards(plan))
+
+
+def _spec(name: str, actor: type, settings: msgspec.Struct, over: Link = Link()) -> ActorSpec:
+    return ActorSpec(name, f"{actor.__module__}:{actor.__name__}", msgspec.to_builtins(settings), over)
+
+
+def _apiserver(experiment: Experiment) -> ActorSpec:
+    section = experiment.apiserver
+    strict = experiment.scheduler.conflicts == "apiserver"
+    return _spec(
+        APISERVER, ApiServer, ApiServerSettings(section.max_inflight, (DIRECTOR,), section.watch_history, strict)
+    )
+
+
+def _machines(plan: Plan) -> list[ActorSpec]:
+    experiment = plan.source.experiment
+    section = experiment.kubelet
+    by_size = max(1, math.ceil(plan.node_count / NODES_PER_HOST))
+    hosts = section.hosts or {"sim": 1, "grpc": by_size, "ray": max(by_size, experiment.ray.nodes)}[experiment.runtime]
+    pools = [pool.as_pool() for pool in experiment.nodes]
+    return [
+        _spec(
+            f"kubelets/{host}",
+            Machines,
+            MachinesSettings(pools, host, hosts, section.heartbeat, link(experiment, section.watch_lag)),
+            link(experiment),
+        )
+        for host in range(hosts)
+    ]
+
+
+def _controllers(plan: Plan) -> ActorSpec:
+    experiment = plan.source.experiment
+    section = experiment.controllers
+    settings = ManagerSettings(RateLimit(section.qps, section.burst), plan.kinds)
+    return _spec("controllers", ControllerManager, settings, link(experiment, section.watch_lag))
+
+
+def _shards(plan: Plan) -> list[ActorSpec]:
+    experiment = plan.source.experiment
+    section = experiment.scheduler
+    return [
+        _spec(
+            f"scheduler/{index}",
+            Shard,
+            ShardSettings(
+                default_config(),
+                index,
+                section.shards,
+                section.cycle_time,
+                section.bind_concurrency,
+                section.assume_ttl,
+                RateLimit(section.qps, section.burst),
+            ),
+            link(experiment, section.lag_of(index)),
+        )
+        for index in range(section.shards)
+    ]

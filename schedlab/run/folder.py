@@ -1,0 +1,87 @@
+"""A run's folder."""
+
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from kube_model.objects import Obj
+from schedlab.inputs.errors import InputError
+from schedlab.inputs.files import File
+from schedlab.timeline.plan import Plan
+
+EXPERIMENT, EVENTS, OBJECTS, SUMMARY = "experiment.yaml", "events.msgpack", "objects.json", "summary.json"
+INPUTS = "inputs"
+
+
+def claim_folder(wanted: Path | None) -> Path:
+    """A new or empty folder, which no other run can then claim."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    numbered = (Path("runs", stamp + (f"-{number}" if number > 1 else "")) for number in itertools.count(1))
+    for folder in [wanted] if wanted else numbered:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not any(folder.iterdir()):
+                (folder / EXPERIMENT).touch(exist_ok=False)
+                return folder
+        except OSError as error:
+            if not (folder / EXPERIMENT).exists():
+                raise InputError(
+                    f"{folder}: no run folder can be made here ({error.strerror}). Give --out another place."
+                ) from None
+    raise InputError(f"--out {wanted}: this folder is not empty, and a run never overwrites anything. Name a new one.")
+
+
+def write_experiment(folder: Path, plan: Plan) -> None:
+    """With every default spelt out and every input copied, so that it runs again from there."""
+    tree = plan.source.experiment.model_dump(by_alias=True, mode="json")
+    tree["timeline"] = [{key: value for key, value in step.items() if value is not None} for step in tree["timeline"]]
+    copies: dict[tuple[File, ...], str] = {}
+    for (*parents, last), files in plan.files.items():
+        holder: Any = tree
+        for step in parents:
+            holder = holder[step]
+        if tuple(files) not in copies:
+            copies[tuple(files)] = _copy(folder, files, len(copies) + 1)
+        holder[last] = copies[tuple(files)]
+    text = yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    (folder / EXPERIMENT).write_text(text, encoding="utf-8")
+
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+# Whatever might be read back as a number is quoted, by any reader's rules.
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(0o[0-7]+|[0-9]*\.[0-9]*([eE][-+]?[0-9]+)?)$"), list("-+0123456789.")
+)
+
+
+def _copy(folder: Path, files: list[File], number: int) -> str:
+    names = ["stdin.yaml" if file.name == "standard input" else Path(file.name).name for file in files]
+    place = Path(INPUTS, str(number))
+    (folder / place).mkdir(parents=True)
+    for name, file in zip(names, files, strict=True):
+        (folder / place / name).write_bytes(file.data)
+    return (place / names[0] if len(files) == 1 else place).as_posix()
+
+
+def write_objects(folder: Path, objects: Iterable[Obj]) -> None:
+    """One object to a line, so that grep works and a million need no more memory than one."""
+    with (folder / OBJECTS).open("wb") as file:
+        file.write(b'{"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [')
+        for index, obj in enumerate(objects):
+            file.write((b",\n" if index else b"\n") + msgspec.json.encode(obj))
+        file.write(b"\n]}\n")
+
+
+def write_summary(folder: Path, summary: Obj) -> None:
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,144 @@
+"""One run, from boot to the files in its folder."""
+
+import contextlib
+import gc
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from actors.host import HostSettings, collect_garbage_rarely
+from actors.messages import AnyRecord
+from actors.runtime import Interrupted, RuntimeOptions, make_runtime
+from apiserver_fake.server import stored_objects
+from kube_model import trace
+from kube_model.api import APISERVER
+from kube_model.objects import Obj
+from schedlab.run import folder as files
+from schedlab.run.checkers import Checkers
+from schedlab.run.cluster import link, wire
+from schedlab.run.summary import FORMAT_VERSION, Summary
+from schedlab.run.trace_file import TraceWriter
+from schedlab.timeline.director import DIRECTOR, Director
+from schedlab.timeline.plan import Plan
+from scheduler_shard.queue import FLUSH_AFTER_S, FLUSH_EVERY_S
+
+#: How long after its timeline a run without `duration` may go on.
+OVERTIME_S = 3600.0
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    summary: Obj
+    #: What cut the run short, if anything did. The folder is whole all the same.
+    error: Exception | None
+
+    @property
+    def passed(self) -> bool:
+        return not self.summary["violations"] and all(each["held"] for each in self.summary["expectations"])
+
+
+class Run:
+    def __init__(self, plan: Plan, out: Path | None) -> None:
+        self.plan, self.experiment = plan, plan.source.experiment
+        self.folder = files.claim_folder(out)
+        files.write_experiment(self.folder, plan)
+        self.summary = Summary(self.wall_seconds)
+        self._checkers = Checkers()
+        self._writer = TraceWriter(self.folder / files.EVENTS)
+        self._began = time.perf_counter()
+        self._time_zero: float | None = None
+        self._ended: tuple[float, float] = 0.0, 0.0
+        experiment = self.experiment
+        host = HostSettings(experiment.seed, plan.epoch, experiment.speed)
+        options = RuntimeOptions(
+            host, self._read, self.folder / "journal", experiment.ray.address, experiment.ray.nodes
+        )
+        self.runtime = make_runtime(experiment.runtime, options)
+
+    @property
+    def started(self) -> bool:
+        return self._time_zero is not None
+
+    def clock_seconds(self) -> float:
+        return self.runtime.driver.clock.now() if self.started else 0.0
+
+    def wall_seconds(self) -> float:
+        return 0.0 if self._time_zero is None else time.perf_counter() - self._time_zero
+
+    def execute(self) -> Outcome:
+        error: Exception | None = None
+        with _rare_garbage_collection():
+            try:
+                self.runtime.run(self._main)
+                ended_by = "quiet"
+            except _TimeIsUp:
+                ended_by = "limit" if self.experiment.duration is None else "duration"
+            except Exception as raised:
+                ended_by, error = "interrupt" if isinstance(raised, Interrupted) else "error", raised
+            return Outcome(self.folder, self._write_results(ended_by), error)
+
+    async def _main(self) -> None:
+        runtime, experiment = self.runtime, self.experiment
+        await wire(self.plan).boot(runtime)
+        await runtime.driver.start_actor(
+            DIRECTOR, lambda ctx: Director(ctx, self.plan, runtime.abort), link(experiment)
+        )
+        director = runtime.driver.actors[DIRECTOR]
+        assert isinstance(director, Director)
+        ctx = director.ctx
+        await runtime.start_clock()
+        self._time_zero = time.perf_counter()
+        last_cue = self.plan.cues[-1].at if self.plan.cues else 0.0
+        end = last_cue + OVERTIME_S if experiment.duration is None else experiment.duration
+        ctx.call_at(end, runtime.abort, _TimeIsUp(), background=experiment.duration is None)
+        try:
+            await director.play()
+            await runtime.quiet()
+            if runtime.virtual_time and (self.summary.unscheduled or self.summary.counts[trace.CreateRefused]):
+                # Retries are background work, but here it costs nothing to see whether the next would help.
+                await ctx.sleep(FLUSH_AFTER_S + FLUSH_EVERY_S)
+                await runtime.quiet()
+        finally:
+            self._ended = min(end, ctx.now()), self.wall_seconds()
+
+    def _read(self, record: AnyRecord) -> None:
+        self._writer.write(record)
+        self.summary.read(record)
+        self._checkers.read(record)
+
+    def _write_results(self, ended_by: str) -> Obj:
+        experiment = self.experiment
+        summary = {
+            "formatVersion": FORMAT_VERSION,
+            "runtime": experiment.runtime,
+            "seed": experiment.seed,
+            "clockSeconds": round(self._ended[0], 6),
+            "wallSeconds": round(self._ended[1], 6),
+            "setupSeconds": round((self._time_zero or time.perf_counter()) - self._began, 6),
+            "endedBy": ended_by,
+            "digest": self._writer.close(),
+            **self.summary.figures(),
+            "violations": self._checkers.violations,
+        }
+        summary["expectations"] = [expectation.judge(summary) for expectation in experiment.expect]
+        files.write_summary(self.folder, summary)
+        files.write_objects(self.folder, stored_objects(self.runtime.read_disk(APISERVER, APISERVER)))
+        shutil.rmtree(self.runtime.options.folder, ignore_errors=True)
+        return summary
+
+
+@contextlib.contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    before = gc.get_threshold()
+    collect_garbage_rarely()
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)

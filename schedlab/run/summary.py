@@ -1,0 +1,197 @@
+"""summary.json, worked out from the trace as it goes by. It remembers only the pods that exist."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from actors.messages import AnyRecord
+from kube_model import trace
+from kube_model.api import CONFLICT
+from kube_model.objects import Obj
+from schedlab.run.histogram import Histogram
+
+FORMAT_VERSION = 1
+#: Maps whose keys depend on the run. A key that is absent counts as 0.
+OPEN_COUNTS = ("kubelet.rejectedBy",)
+MOST_LISTED = 20
+
+NOT_TRIED = "no scheduler has tried it"
+
+
+class _Pod(Struct):
+    key: str
+    created: float
+    phase: str
+    bound: bool
+    terminating: bool = False
+
+
+class Summary:
+    def __init__(self, wall_clock: Callable[[], float] = lambda: 0.0) -> None:
+        self.counts: Counter[type] = Counter()
+        self.phases: Counter[str] = Counter()
+        self.unscheduled = 0
+        self.clock_s = 0.0
+        self.step = ""
+        self._wall_clock = wall_clock
+        self._pods: dict[str, _Pod] = {}
+        self._waiting_because: dict[str, str] = {}
+        self._latency = Histogram()
+        self._last_bind: tuple[float, float] | None = None
+        self._in_flight = self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
+        self._rejections: Counter[str] = Counter()
+        self._evictions: Counter[str] = Counter()
+        self._refusals: Counter[str] = Counter()
+        self._readers: dict[type, Callable[[Any, float], None]] = {
+            trace.PodCreated: self._created,
+            trace.PodBound: self._bound,
+            trace.PodChanged: self._changed,
+            trace.PodDeleted: self._deleted,
+            trace.Queued: self._queued,
+            trace.Attempted: self._attempted,
+            trace.BindSent: self._bind_sent,
+            trace.BindAnswered: self._bind_answered,
+            trace.BindRefused: self._bind_refused,
+            trace.Rejected: lambda event, _: self._rejections.update([event.reason]),
+            trace.Evicted: lambda event, _: self._evictions.update([event.cause]),
+            trace.CreateRefused: self._refused,
+            trace.StepRefused: self._step_refused,
+            trace.StepBegan: lambda event, _: setattr(self, "step", event.description),
+        }
+
+    def read(self, record: AnyRecord) -> None:
+        kind = type(record.event)
+        self.counts[kind] += 1
+        self.clock_s = record.at
+        if reader := self._readers.get(kind):
+            reader(record.event, record.at)
+
+    @property
+    def conflicts(self) -> int:
+        return self._conflicts + self.counts[trace.Rejected]
+
+    def figures(self) -> Obj:
+        counts, admitted = self.counts, self.counts[trace.Admitted]
+        last_at, last_at_wall = self._last_bind or (None, None)
+        return {
+            "pods": {
+                "created": counts[trace.PodCreated],
+                "deleted": counts[trace.PodDeleted],
+                **{phase.lower(): self.phases[phase] for phase in ("Pending", "Running", "Succeeded", "Failed")},
+                "unscheduled": self.unscheduled,
+                "terminating": sum(pod.terminating for pod in self._pods.values()),
+            },
+            "attempts": {"total": counts[trace.Attempted], "failed": self._failed_attempts},
+            "binds": {
+                "ok": counts[trace.PodBound],
+                "conflicts": self._conflicts,
+                "errors": self._bind_errors,
+                "peakInFlight": self._peak_in_flight,
+                "lastAtSeconds": _tidy(last_at),
+                "lastAtWallSeconds": _tidy(last_at_wall),
+            },
+            "cache": {
+                kind.__name__.lower(): counts[kind]
+                for kind in (trace.Assumed, trace.Confirmed, trace.Forgotten, trace.Expired)
+            },
+            "kubelet": {"admitted": admitted, "rejected": counts[trace.Rejected], "rejectedBy": dict(self._rejections)},
+            "evictions": {cause: self._evictions[cause] for cause in ("taint", "preemption", "pressure", "api")},
+            "apiserver": {
+                "throttled": counts[trace.Throttled],
+                "relists": counts[trace.Relisted],
+                "forbidden": counts[trace.CreateRefused],
+            },
+            "conflictFraction": self.conflicts / admitted if admitted else None,
+            "latency": {
+                f"{name}Seconds": _tidy(self._latency.percentile(percent))
+                for name, percent in (("p50", 50), ("p99", 99), ("max", 100))
+            },
+            "pendingReasons": self._pending_reasons(),
+            "refusals": [{"message": message, "count": count} for message, count in self._refusals.most_common()],
+        }
+
+    def _pending_reasons(self) -> list[Obj]:
+        """Pods whose last messages differ only in their counts of nodes are listed together."""
+        groups: dict[tuple[str, ...], Obj] = {}
+        for uid, pod in self._pods.items():
+            if not pod.bound and pod.phase == "Pending":
+                message = self._waiting_because.get(uid, NOT_TRIED)
+                gist = tuple(
+                    sorted(
+                        re.sub(r"\d+ ", "", part)
+                        for part in re.split(r"[:,] ", message.split(" preemption: ")[0].rstrip("."))[1:]
+                    )
+                )
+                groups.setdefault(gist or (message,), {"pods": 0, "example": pod.key, "message": message})["pods"] += 1
+        return sorted(groups.values(), key=lambda group: -group["pods"])[:MOST_LISTED]
+
+    def _created(self, event: trace.PodCreated, at: float) -> None:
+        self._pods[event.uid] = pod = _Pod(event.pod, at, event.phase, bool(event.node))
+        self._count(pod, +1)
+
+    def _bound(self, event: trace.PodBound, at: float) -> None:
+        pod = self._pods[event.uid]
+        self.unscheduled -= not pod.bound and pod.phase == "Pending"
+        pod.bound = True
+        self._waiting_because.pop(event.uid, None)
+        self._latency.add(at - pod.created)
+        self._last_bind = at, self._wall_clock()
+
+    def _changed(self, event: trace.PodChanged, at: float) -> None:
+        pod = self._pods[event.uid]
+        self._count(pod, -1)
+        pod.phase, pod.terminating = event.phase, event.terminating
+        self._count(pod, +1)
+
+    def _deleted(self, event: trace.PodDeleted, at: float) -> None:
+        self._count(self._pods.pop(event.uid), -1)
+        self._waiting_because.pop(event.uid, None)
+
+    def _count(self, pod: _Pod, sign: int) -> None:
+        self.phases[pod.phase] += sign
+        if not pod.bound and pod.phase == "Pending":
+            self.unscheduled += sign
+
+    def _queued(self, event: trace.Queued, at: float) -> None:
+        if event.queue == "gated":
+            self._waiting_because[event.uid] = f"gated by {event.cause}"
+
+    def _attempted(self, event: trace.Attempted, at: float) -> None:
+        self._failed_attempts += not event.node
+        if event.message:
+            self._waiting_because[event.uid] = event.message
+        elif (pod := self._pods.get(event.uid)) and not pod.bound:
+            self._waiting_because[event.uid] = "a node is chosen, and the bind is still to come"
+
+    def _bind_sent(self, event: trace.BindSent, at: float) -> None:
+        self._in_flight += 1
+        self._peak_in_flight = max(self._peak_in_flight, self._in_flight)
+
+    def _bind_answered(self, event: trace.BindAnswered, at: float) -> None:
+        self._in_flight -= 1
+        self._bind_errors += event.code >= 400 and event.code != CONFLICT
+
+    def _bind_refused(self, event: trace.BindRefused, at: float) -> None:
+        self._conflicts += event.code == CONFLICT
+
+    def _refused(self, event: trace.CreateRefused | trace.StepRefused, at: float) -> None:
+        # Every pod of a workload has its own name, and all are refused for one reason.
+        message = re.sub(r'^pods "(.+-)[a-z0-9]{5}"', r'pods "\1…"', event.message)
+        if message in self._refusals or len(self._refusals) < MOST_LISTED:
+            self._refusals[message] += 1
+
+    def _step_refused(self, event: trace.StepRefused, at: float) -> None:
+        if " is forbidden: " not in event.message or "may not be deleted" in event.message:
+            self._refused(event, at)
+
+
+def blank_summary() -> Obj:
+    """Every path that an expectation can name."""
+    return {"seed": 0, "clockSeconds": 0, "wallSeconds": 0, "setupSeconds": 0, **Summary().figures(), "violations": []}
+
+
+def _tidy(seconds: float | None) -> float | None:
+    return None if seconds is None else round(seconds, 6)

@@ -1,0 +1,53 @@
+"""events.msgpack: a header, and then one msgpack array for each record."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgpack
+import msgspec
+
+from actors.messages import AnyRecord, Record, TraceEvent
+from kube_model import trace
+
+FORMAT_VERSION = 1
+FLUSH_BYTES = 2**18
+
+EVENTS = {kind.__name__: kind for kind in TraceEvent.__subclasses__() if kind.__module__ == trace.__name__}
+
+
+class TraceWriter:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("xb")
+        self._buffer = bytearray()
+        self._encode_into = msgspec.msgpack.Encoder().encode_into
+        self._hash = hashlib.sha256()
+        fields = {name: kind.__struct_fields__ for name, kind in EVENTS.items()}
+        header = {"formatVersion": FORMAT_VERSION, "record": Record.__struct_fields__, "events": fields}
+        self._file.write(msgspec.msgpack.encode(header))
+
+    def write(self, record: AnyRecord) -> None:
+        self._encode_into(record, self._buffer, -1)
+        if len(self._buffer) > FLUSH_BYTES:
+            self._flush()
+
+    def close(self) -> str:
+        """Returns the digest of the records."""
+        self._flush()
+        self._file.close()
+        return self._hash.hexdigest()
+
+    def _flush(self) -> None:
+        self._hash.update(self._buffer)
+        self._file.write(self._buffer)
+        self._file.flush()
+        self._buffer.clear()
+
+
+def read_trace(path: Path) -> Iterator[AnyRecord]:
+    """A file that was cut short is read as far as it goes."""
+    with path.open("rb") as file:
+        values = msgpack.Unpacker(file)
+        next(values, None)
+        for at, actor, incarnation, sequence, (name, *fields) in values:
+            yield Record(at, actor, incarnation, sequence, EVENTS[name](*fields))

@@ -1,0 +1,235 @@
+"""Reads every input of a timeline, checks it, and lays it out as timed requests. Nothing has started yet."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path as FilePath
+from typing import Any, TypeVar
+
+from kube_model import api, patch
+from kube_model.behaviour import SHARD
+from kube_model.duration import format_duration
+from kube_model.kinds import kind_of
+from kube_model.objects import Obj, dig, key_of, timestamp
+from kube_model.pod import DEFAULT_SCHEDULER
+from kube_model.shapes import Path, Problem
+from kube_model.taints import Taint
+from schedlab.experiment import steps
+from schedlab.experiment.load import Source
+from schedlab.inputs import openb
+from schedlab.inputs.errors import InputError, report, within
+from schedlab.inputs.files import STANDARD_INPUT, File, read_file
+from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
+from schedlab.timeline import synthetic
+from schedlab.timeline.actions import Action, Cue, NodeTarget, PatchNodes, Send
+from schedlab.timeline.inventory import Inventory
+
+T = TypeVar("T")
+
+#: The date inside a run at time 0: 2026-01-01.
+EPOCH = 1_767_225_600.0
+#: Others depend on these, so within a step they are applied first.
+_FIRST = ("Namespace", "PriorityClass", "Node")
+_IDLE_KINDS = ("DaemonSet", "StatefulSet", "Job", "CronJob", "ReplicationController")
+
+
+@dataclass
+class Plan:
+    source: Source
+    cues: list[Cue] = field(default_factory=list)
+    descriptions: dict[int, str] = field(default_factory=dict)
+    #: The files that each path in the experiment stands for, by the place of that path.
+    files: dict[Path, list[File]] = field(default_factory=dict)
+    kinds: list[str] = field(default_factory=list)
+    node_count: int = 0
+    epoch: float = EPOCH
+
+
+def make_plan(source: Source) -> Plan:
+    return _Planner(source).run()
+
+
+class _Planner:
+    def __init__(self, source: Source) -> None:
+        self._source, self._experiment, self._warnings = source, source.experiment, source.warnings
+        self._plan = Plan(source)
+        self._inventory = Inventory([pool.as_pool() for pool in self._experiment.nodes])
+        self._index, self._at = 0, 0.0
+        self._path: Path = ()
+
+    def run(self) -> Plan:
+        plan, duration = self._plan, self._experiment.duration
+        for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
+            self._index, self._at, self._path = index, step.at, ("timeline", index, step.action)
+            what = getattr(self, f"_{step.action}")(getattr(step, step.action))
+            plan.descriptions[self._index] = f"{step.action} {what}"
+            if duration is not None and step.at > duration:
+                self._complain(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
+        plan.cues.sort(key=lambda cue: cue.at)
+        plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
+        plan.node_count = len(self._inventory.targets["node"])
+        if not plan.node_count and plan.cues:
+            self._warnings.append(
+                f"{self._source.name}: there are no nodes, so no pod can run. Add a pool under `nodes`."
+            )
+        return plan
+
+    # One method for each kind of step. Each returns the rest of the step's description.
+
+    def _apply(self, sources: Any) -> str:
+        listed = (
+            [((index,), each) for index, each in enumerate(sources)] if isinstance(sources, list) else [((), sources)]
+        )
+        manifests: list[Manifest] = []
+        for below, each in listed:
+            if isinstance(each, str):
+                files = self._plan.files[*self._path, *below] = files_at(self._resolve(each), self._place(*below))
+                manifests += [manifest for file in files for manifest in read_manifests(file, self._warnings)]
+            else:
+                locate = within(self._source.locate, (*self._path, *below), skip=1)
+                manifests += check_manifests([each], locate, self._warnings)
+        if not manifests:
+            self._complain("there are no objects here. Check that the file is the right one, and complete.")
+        for manifest in sorted(
+            manifests, key=lambda each: _FIRST.index(each.kind) if each.kind in _FIRST else len(_FIRST)
+        ):
+            self._put(manifest, self._at)
+        return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
+
+    def _load(self, load: steps.Load) -> str:
+        here = self._path
+        for index in range(load.deployments):
+            deployment = synthetic.deployment(load, index)
+            manifest = check_manifest(
+                deployment,
+                lambda path: self._source.locate((*here, *synthetic.path_in_step(path))),
+                [] if index else self._warnings,
+            )
+            self._put(manifest, self._at + load.over * index / load.deployments, check=not index)
+        return f"{load.name}: {load.deployments:,} × {load.replicas:,} pods"
+
+    def _replay(self, replay: steps.Replay) -> str:
+        for node in openb.read_nodes(self._file(replay.nodes, "nodes")) if replay.nodes else ():
+            self._cue(Send(api.Apply(node, self._inventory.add("Node", node))))
+        pods = list(openb.read_pods(self._file(replay.pods, "pods")))
+        for pod, created_s, deleted_s in pods:
+            self._inventory.add("Pod", pod)
+            self._cue(Send(api.Create(pod)), self._at + created_s / replay.time_scale)
+            if deleted_s is not None and not replay.keep_pods:
+                self._cue(Send(api.Delete("Pod", key_of(pod))), self._at + deleted_s / replay.time_scale)
+        return f"{len(pods):,} pods"
+
+    def _scale(self, scale: steps.Scale) -> str:
+        self._patch_deployment(scale.deployment, {"replicas": scale.replicas})
+        return f"{scale.deployment} to {scale.replicas:,}"
+
+    def _rollout(self, rollout: steps.Rollout) -> str:
+        # The step's number in the fraction tells two restarts in one second apart.
+        restarted = timestamp(self._plan.epoch + self._at).replace("Z", f".{self._index:06}Z")
+        template = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": restarted}}}
+        self._patch_deployment(rollout.deployment, {"template": template})
+        return rollout.deployment
+
+    def _delete(self, delete: steps.Delete) -> str:
+        kind = self._found("kind", lambda: self._inventory.kind_named(delete.kind))
+        key = self._found("name", lambda: self._inventory.key_named(kind, delete.name))
+        self._cue(Send(api.Delete(kind, key, grace_seconds=0 if delete.force else None)))
+        return f"{kind} {delete.name}"
+
+    def _taint(self, step: steps.AddTaint) -> str:
+        taints = [Taint.from_text(step.taint).as_object()]
+        return f"{self._patch_nodes(step, {'spec': {'taints': taints}})} with {step.taint}"
+
+    def _untaint(self, step: steps.RemoveTaint) -> str:
+        taints = [Taint.from_text(step.taint).as_object() | patch.DELETE]
+        return f"{self._patch_nodes(step, {'spec': {'taints': taints}})}, removing {step.taint}"
+
+    def _label(self, step: steps.Label) -> str:
+        target = self._patch_nodes(step, {"metadata": {"labels": step.labels}})
+        self._inventory.note_labels(step.labels)
+        changes = [f"{key}-" if new is None else f"{key}={new}" for key, new in step.labels.items()]
+        return f"{target} with {', '.join(changes)}"
+
+    def _cordon(self, step: steps.Targeted) -> str:
+        return self._patch_nodes(step, {"spec": {"unschedulable": True}})
+
+    def _uncordon(self, step: steps.Targeted) -> str:
+        return self._patch_nodes(step, {"spec": {"unschedulable": None}})
+
+    # What those have in common.
+
+    def _put(self, manifest: Manifest, at: float, check: bool = True) -> None:
+        obj = manifest.object
+        namespace = obj["metadata"].get("namespace")
+        if namespace and namespace not in self._inventory.objects["Namespace"]:
+            place = manifest.locate(("metadata", "namespace"))
+            self._warnings.append(f'{place}: there is no namespace "{namespace}", so it is created.')
+            made = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+            self._cue(Send(api.Apply(made, self._inventory.add("Namespace", made))))
+        if check:
+            report(
+                self._surprises(obj),
+                manifest.locate,
+                self._warnings,
+                f"{obj['kind']} {obj['metadata'].get('name', '')}: ",
+            )
+        self._cue(Send(api.Apply(obj, self._inventory.add(manifest.kind, obj)), lambda: manifest.locate(())), at)
+
+    def _surprises(self, obj: Obj) -> Iterator[Problem]:
+        """What Kubernetes would accept, but would not work out here as its author meant."""
+        kind = kind_of(obj)
+        if kind in _IDLE_KINDS:
+            yield Problem(
+                ("kind",), "this version has no controller for it: it is stored, and makes no pods.", is_warning=True
+            )
+        if (
+            kind == "Node"
+            and (room := dig(obj, "status", "allocatable") or dig(obj, "status", "capacity"))
+            and "pods" not in room
+        ):
+            yield Problem(("status",), 'it has room for no pods. Add pods: "110" to its allocatable.', is_warning=True)
+        if kind not in ("Pod", "Deployment", "ReplicaSet"):
+            return
+        path, pod = ((), obj) if kind == "Pod" else (("spec", "template"), obj["spec"]["template"])
+        shards, shard = self._experiment.scheduler.shards, int(dig(pod, "metadata", "annotations", SHARD, default=0))
+        if shard >= shards:
+            message = f"the shards count from 0 to {shards - 1}, so the pod goes to shard {shard % shards}."
+            yield Problem((*path, "metadata", "annotations", SHARD), message, is_warning=True)
+        if (scheduler := pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER and not pod[
+            "spec"
+        ].get("nodeName"):
+            message = f'no profile is named "{scheduler}", so the pod will stay Pending.'
+            yield Problem((*path, "spec", "schedulerName"), message, is_warning=True)
+
+    def _patch_deployment(self, name: str, spec: Obj) -> None:
+        key = self._found("deployment", lambda: self._inventory.key_named("Deployment", name))
+        self._cue(Send(api.Patch("Deployment", key, {"spec": spec})))
+
+    def _patch_nodes(self, step: steps.Targeted, change: Obj) -> str:
+        target = NodeTarget(
+            *self._found("target", lambda: self._inventory.node_target(step.target)), step.count, step.percent
+        )
+        self._cue(PatchNodes(target, change))
+        return str(target)
+
+    def _cue(self, action: Action, at: float | None = None) -> None:
+        self._plan.cues.append(Cue(self._at if at is None else at, self._index, action))
+
+    def _file(self, name: str, key: str) -> File:
+        file = read_file(self._resolve(name), self._place(key))
+        self._plan.files[*self._path, key] = [file]
+        return file
+
+    def _resolve(self, name: str) -> FilePath:
+        return FilePath(name) if name == STANDARD_INPUT else self._source.folder / FilePath(name).expanduser()
+
+    def _found(self, key: str, look_up: Callable[[], T]) -> T:
+        try:
+            return look_up()
+        except ValueError as error:
+            raise InputError(f"{self._place(key)}: {Problem((*self._path, key), str(error))}") from None
+
+    def _complain(self, message: str, is_warning: bool = False) -> None:
+        report([Problem(self._path, message, is_warning)], self._source.locate, self._warnings)
+
+    def _place(self, *below: str | int) -> str:
+        return self._source.locate((*self._path, *below))
