@@ -106,4 +106,4 @@ class Host:
 
 def collect_garbage_rarely() -> None:
     """A host holds many long-lived objects and makes few cycles, so the default pace only costs time."""
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(2_000_000, 10, 10)

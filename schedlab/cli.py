@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that all of them start quickly."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -153,6 +154,8 @@ def main() -> None:
         sys.exit(Exit.BAD_INPUT)
     except Exception as error:
         sys.exit(_explain_failure(error))
+    finally:
+        gc.freeze()  # or the interpreter would spend seconds on a large run's objects as it exits
 
 
 def _explain_failure(error: Exception) -> Exit:

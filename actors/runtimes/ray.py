@@ -41,6 +41,8 @@ from actors.runtimes.wire import Carry, Unreachable
 T = TypeVar("T")
 
 OBJECT_STORE_BYTES = 300 * 2**20
+#: Keeps other users of this machine out of a local cluster. Ray reads it once in a process's life.
+_TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 def _connect(endpoint: str) -> Carry:
@@ -143,13 +145,13 @@ class RayRuntime(DistributedRuntime):
         local: dict[str, Any] = {"include_dashboard": False, "object_store_memory": OBJECT_STORE_BYTES}
         if options.ray_nodes == 1:
             cleanup.callback(ray.shutdown, wait_for_processes=True)
-            ray.init(address="local", _temp_dir=scratch, **local, **common)
+            ray.init(address="local", **local, **common)
             return
         cluster: Any = Cluster(shutdown_at_exit=False)
         cleanup.callback(cluster.shutdown)
         cleanup.callback(ray.shutdown)
         for _ in range(options.ray_nodes):
-            cluster.add_node(num_cpus=1, temp_dir=scratch, **local)
+            cluster.add_node(num_cpus=1, **local)
         ray.init(address=cluster.address, **common)
 
 
@@ -157,7 +159,13 @@ class RayRuntime(DistributedRuntime):
 def _private_home(home: Path) -> Iterator[None]:
     """Ray skips its probe of cloud metadata if it finds this file in the home folder."""
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    changes = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase(), **PRIVATE_SETTINGS}
+    changes = {
+        "HOME": str(home),
+        "RAY_TMPDIR": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        **PRIVATE_SETTINGS,
+        **_TOKEN,
+    }
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
     try:

@@ -215,7 +215,7 @@ class _Reader:
         line = min(at.line if at else 0, len(lines) - 1)
         unclosed = opened and any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
         if opened and unclosed:
-            line = opened.line
+            line = min(opened.line, line)
         if "{{" in lines[line]:
             advice = "If this is a template, render it first, as with `helm template`."
         elif "\t" in re.split(r"[^ \t-]", lines[line])[0]:

@@ -1,0 +1,49 @@
+# Needs only Python 3.11 or later. Everything else is installed into .venv on first use.
+PYTHON ?= python3
+BIN := .venv/bin
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iactors/generated=proto proto/wire.proto
+
+.PHONY: run test lint format proto bench constraints
+
+run: .venv/.installed
+	$(BIN)/schedlab run $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+	$(PROTOC) --python_out="$$fresh" --pyi_out="$$fresh" --grpc_python_out="$$fresh" && \
+	{ diff -r -x __init__.py -x __pycache__ "$$fresh/actors/generated" actors/generated || \
+	  { echo "actors/generated is out of date: run make proto"; exit 1; }; }
+
+format: .venv/.installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+proto: .venv/.installed-dev
+	$(PROTOC) --python_out=. --pyi_out=. --grpc_python_out=.
+
+bench: .venv/.installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+constraints: $(BIN)/pip
+	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager -e '.[dev]'
+	{ head -n 1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > constraints.new && mv constraints.new constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	{ echo "schedlab needs Python 3.11 or later. Name one: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,45 @@
+import pytest
+
+from kube_model.trace import Evicted
+from tests.lab import apply, pod, pool
+
+TAINT = {"at": 10, "taint": {"target": "node/n-0", "taint": "repair=true:NoExecute"}}
+
+
+def tolerating(name, **seconds):
+    return pod(name, tolerations=[{"key": "repair", "operator": "Exists", "effect": "NoExecute", **seconds}])
+
+
+PODS = apply(
+    0,
+    pod("none"),
+    tolerating("zero", tolerationSeconds=0),
+    tolerating("thirty", tolerationSeconds=30),
+    tolerating("unset"),
+)
+
+
+def evictions(run):
+    return {run.names[record.event.uid]: round(record.at, 1) for record in run.all(Evicted)}
+
+
+def test_toleration_seconds_0_30_and_unset_evict_at_once_at_30s_and_never(lab):
+    run = lab(duration="1h", nodes=[pool()], timeline=[PODS, TAINT])
+    assert evictions(run) == {"none": 10, "zero": 10, "thirty": 40}
+    assert run["evictions.taint"] == 3
+    assert list(run.placement()) == ["unset"]
+
+
+@pytest.mark.parametrize("taint", ["repair", "repair=true:NoExecute", "repair:NoExecute-"])
+def test_untaint_cancels(lab, taint):
+    run = lab(
+        duration=100,
+        nodes=[pool()],
+        timeline=[PODS, TAINT, {"at": 39, "untaint": {"target": "pool/n", "taint": taint}}],
+    )
+    assert evictions(run) == {"none": 10, "zero": 10}
+
+
+def test_a_running_timer_is_kept_when_another_taint_comes(lab):
+    other = {"at": 25, "taint": {"target": "node/n-0", "taint": "other:NoSchedule"}}
+    assert evictions(lab(nodes=[pool()], timeline=[PODS, TAINT, other]))["thirty"] == 40

@@ -1,0 +1,140 @@
+import itertools
+from collections import Counter
+
+import pytest
+
+from controllers_fake.rollout import Bounds, Size, share_out
+from controllers_fake.scale_down import DELETION_COST, deletion_order
+from kube_model.objects import condition_of, parse_timestamp
+from kube_model.trace import PodChanged, PodCreated, PodDeleted
+from tests.lab import apply, parsed_pod, pod, pod_spec, pool, thing, workload
+
+
+def census(run, after):
+    """After each change: how many pods are active, how many ready, and how many ReplicaSets have any."""
+    owners, states = {}, {}
+    for record in run.records:
+        event = record.event
+        if type(event) is PodCreated:
+            owners[event.uid], states[event.uid] = event.owner, "starting"
+        elif type(event) is PodChanged:
+            states[event.uid] = "ending" if event.terminating else "ready" if event.ready else "starting"
+        elif type(event) is PodDeleted:
+            del owners[event.uid], states[event.uid]
+        if record.at >= after:
+            counts = Counter(states.values())
+            yield counts["starting"] + counts["ready"], counts["ready"], len(set(owners.values()))
+
+
+def rolled(lab, strategy, **more):
+    timeline = [
+        {"load": {"name": "web", "replicas": 10, "strategy": strategy}},
+        {"at": 10, "rollout": {"deployment": "web-0"}},
+    ]
+    return lab(nodes=[pool(3)], timeline=timeline, **more)
+
+
+@pytest.mark.parametrize(
+    ("rolling", "most", "fewest"),
+    [({}, 13, 8), ({"maxSurge": 1, "maxUnavailable": 0}, 11, 10), ({"maxSurge": 0, "maxUnavailable": "35%"}, 10, 7)],
+)
+def test_a_rolling_update_uses_its_surge_and_unavailability_and_no_more(lab, rolling, most, fewest):
+    run = rolled(lab, {"rollingUpdate": rolling}, controllers={"qps": "unlimited"})
+    active, ready, _ = zip(*census(run, after=10), strict=True)
+    assert (max(active), min(ready)) == (most, fewest)
+    assert (run["pods.created"], run["pods.running"]) == (20, 10)
+    deployment = run.objects("Deployment")["web-0"]
+    assert deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "2"
+    assert deployment["status"]["updatedReplicas"] == 10
+    assert condition_of(deployment, "Progressing")["reason"] == "NewReplicaSetAvailable"
+
+
+def test_recreate_never_has_two_versions_at_once(lab):
+    run = rolled(lab, {"type": "Recreate"})
+    assert max(sets for _, _, sets in census(run, after=0)) == 1
+    assert (run["pods.created"], run["pods.running"]) == (20, 10)
+
+
+def test_a_rollout_that_cannot_start_keeps_the_old_pods_and_misses_its_deadline(lab):
+    good, bad = (
+        workload("Deployment", "web", pod_spec(cpu), replicas=4, progressDeadlineSeconds=60) for cpu in ("100m", 9)
+    )
+    run = lab(duration=100, nodes=[pool()], timeline=[apply(0, good), apply(10, bad)])
+    assert (run["pods.running"], run["pods.pending"]) == (3, 2)
+    assert condition_of(run.objects("Deployment")["web"], "Progressing")["reason"] == "ProgressDeadlineExceeded"
+
+
+def test_applying_an_old_template_brings_back_its_replica_set(lab):
+    one, two = (workload("Deployment", "web", pod_spec(cpu), replicas=2) for cpu in ("100m", "200m"))
+    sets = lab(nodes=[pool()], timeline=[apply(0, one), apply(10, two), apply(20, one)]).objects("ReplicaSet").values()
+    revisions = {
+        each["metadata"]["annotations"]["deployment.kubernetes.io/revision"]: each["spec"]["replicas"] for each in sets
+    }
+    assert revisions == {"2": 0, "3": 2}
+
+
+def test_min_ready_seconds_paces_a_rollout(lab):
+    strategy = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    web = workload("Deployment", "web", pod_spec(), replicas=3, minReadySeconds=20, strategy=strategy)
+    run = lab(nodes=[pool()], timeline=[apply(0, web), {"at": 100, "rollout": {"deployment": "web"}}])
+    assert [round(at) for at in run.times(PodCreated)[3:]] == [100, 121, 142]
+
+
+def test_scaling_in_mid_rollout_is_proportional():
+    assert share_out(Bounds(15, 3, 2), [Size("old", 8, 8, 13), Size("new", 5, 0, 13)]) == {"old": 11, "new": 7}
+
+
+def test_creation_starts_slowly(lab):
+    run = lab(nodes=[pool()], controllers={"qps": "unlimited"}, timeline=[{"load": {"replicas": 20}}])
+    assert [len(list(batch)) for _, batch in itertools.groupby(run.times(PodCreated))] == [1, 2, 4, 8, 5]
+
+
+def test_expectations_keep_a_lagging_controller_from_overshooting(lab):
+    timeline = [{"load": {"replicas": 20}}, {"at": 60, "scale": {"deployment": "load-0", "replicas": 5}}]
+    run = lab(nodes=[pool()], controllers={"watchLag": {"mean": "3s", "jitter": "2s"}}, timeline=timeline)
+    assert (run["pods.created"], run["pods.deleted"], run["pods.running"]) == (20, 15, 5)
+
+
+def test_the_order_of_scaling_down():
+    def running(name, on, since="00:00:00", ready="True", **more):
+        condition = {"type": "Ready", "status": ready, "lastTransitionTime": f"2026-01-01T{since}Z"}
+        return parsed_pod(name, nodeName=on, status={"phase": "Running", "conditions": [condition]}, **more)
+
+    expected = [
+        parsed_pod("unbound"),
+        parsed_pod("pending", nodeName="a"),
+        running("unready", "b", ready="False"),
+        running("cheap", "c", annotations={DELETION_COST: "-1"}),
+        running("crowded", "a"),
+        running("young", "d", since="00:59:00"),
+        running("old", "e"),
+        running("dear", "f", annotations={DELETION_COST: "5"}),
+    ]
+    order = deletion_order(reversed(expected), expected, parse_timestamp("2026-01-01T01:00:00Z"))
+    assert [each.name for each in order] == [each.name for each in expected]
+
+
+def test_a_replica_set_adopts_a_matching_orphan_and_releases_a_relabelled_pod(lab):
+    timeline = [
+        apply(0, pod("stray", labels={"app": "web"})),
+        apply(1, workload("ReplicaSet", "web", pod_spec(), replicas=2)),
+    ]
+    assert lab(nodes=[pool()], timeline=timeline)["pods.created"] == 2
+    run = lab(nodes=[pool()], timeline=[*timeline, apply(5, pod("stray", labels={"app": "debug"}))])
+    assert run["pods.running"] == 3
+    assert "ownerReferences" not in run.objects("Pod")["stray"]["metadata"]
+
+
+def test_deleting_a_deployment_collects_its_replica_sets_and_pods(lab):
+    timeline = [
+        {"load": {"deployments": 2, "replicas": 5}},
+        {"at": 5, "delete": {"kind": "deployment", "name": "load-0"}},
+    ]
+    run = lab(nodes=[pool()], timeline=timeline)
+    assert {name[:6] for kind in ("Pod", "ReplicaSet") for name in run.objects(kind)} == {"load-1"}
+
+
+def test_deleting_a_namespace_empties_it(lab):
+    made = apply(0, pod("p", namespace="team"), thing("v1", "ConfigMap", "c", namespace="team"))
+    run = lab(nodes=[pool()], timeline=[made, {"at": 5, "delete": {"kind": "Namespace", "name": "team"}}])
+    assert not run.objects("Pod") and not run.objects("ConfigMap") and "team" not in run.objects("Namespace")  # noqa: PT018

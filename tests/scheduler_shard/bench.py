@@ -1,0 +1,32 @@
+"""A scheduler with no API server around it."""
+
+from random import Random
+
+from scheduler_shard.algorithm import Algorithm
+from scheduler_shard.cache.cache import Cache
+from scheduler_shard.framework.handle import Handle
+from scheduler_shard.setup import build_frameworks, default_config
+
+
+class Bench:
+    def __init__(self, nodes=(), pods=(), config=None, thorough=True):
+        self.cache = Cache()
+        self.handle = Handle(self.cache, Random(0))
+        build_frameworks(config or default_config(), self.handle)
+        self.framework = self.handle.frameworks["default-scheduler"]
+        self.algorithm = Algorithm(self.handle, thorough=thorough)
+        for node in nodes:
+            self.cache.set_node(node)
+        for pod in pods:
+            self.cache.add_pod(pod)
+
+    def decide(self, pod):
+        return finish(self.algorithm.decide(self.framework, pod))
+
+
+def finish(coroutine):
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("it waited for something")

@@ -1,0 +1,94 @@
+import pytest
+
+from kube_model.pod import Pod
+from scheduler_shard.framework.interface import ClusterEvent
+from scheduler_shard.queue import SchedulingQueue
+from tests.lab import parsed_node, parsed_pod
+from tests.scheduler_shard.bench import Bench
+
+FIT, TAINTS = ["NodeResourcesFit"], ["TaintToleration"]
+ROOM_FREED = ClusterEvent("Pod", parsed_pod("other", 1, nodeName="n"), None)
+
+
+class Harness(SchedulingQueue):
+    def __init__(self, *pods):
+        self.time = 0.5
+        super().__init__(lambda: self.time, lambda queued, cause: None)
+        for pod in pods:
+            self.add(pod, Bench().framework)
+
+    def pop_at(self, time):
+        self.time = time
+        return self.pop()
+
+
+def test_priority_comes_first_and_then_arrival():
+    queue = Harness(parsed_pod("a"), parsed_pod("b"), parsed_pod("urgent", priority=5))
+    assert [queue.pop().pod.name for _ in range(3)] == ["urgent", "a", "b"]
+
+
+def test_errors_back_off_doubling_up_to_ten_seconds_and_end_on_whole_seconds():
+    queue, attempts = Harness(parsed_pod("a")), []
+    for tenth in range(5, 500):
+        if queued := queue.pop_at(tenth / 10):
+            attempts.append(queue.time)
+            queue.requeue(queued, [])
+    assert attempts == [0.5, 2, 5, 10, 19, 30, 41]
+
+
+def test_a_woken_pod_backs_off_only_while_others_are_active():
+    queue = Harness(parsed_pod("a", 1))
+    queue.requeue(queue.pop(), FIT)
+    queue.notify(ROOM_FREED)
+    queue.add(parsed_pod("b"), Bench().framework)
+    assert queue.pods["a"].place == "backoff"
+    assert [queue.pop().pod.name for _ in range(2)] == ["b", "a"]
+
+
+TAINTED = parsed_node("n", taints=[{"key": "a", "effect": "NoSchedule"}])
+HINTS = {
+    "freed room wakes a pod that lacked room": (FIT, ROOM_FREED, True),
+    "but not one that met a taint": (TAINTS, ROOM_FREED, False),
+    "a new pod frees nothing": (FIT, ClusterEvent("Pod", None, parsed_pod("other", nodeName="n")), False),
+    "a new node that is large enough": (FIT, ClusterEvent("Node", None, parsed_node("n", 2)), True),
+    "one that is too small": (FIT, ClusterEvent("Node", None, parsed_node("n", 1)), False),
+    "a lifted taint": (TAINTS, ClusterEvent("Node", TAINTED, parsed_node("n")), True),
+    "is no help with room": (FIT, ClusterEvent("Node", TAINTED, parsed_node("n")), False),
+}
+
+
+@pytest.mark.parametrize("in_flight", [False, True])
+@pytest.mark.parametrize(("plugins", "event", "woken"), HINTS.values(), ids=HINTS)
+def test_only_a_relevant_event_wakes_a_pod_even_one_that_came_during_its_attempt(plugins, event, woken, in_flight):
+    queue = Harness(parsed_pod("a", 2))
+    queued = queue.pop()
+    steps = [lambda: queue.requeue(queued, plugins), lambda: queue.notify(event)]
+    for step in reversed(steps) if in_flight else steps:
+        step()
+    assert (queue.pop() is not None) == woken
+
+
+def test_an_event_from_before_the_attempt_is_not_replayed():
+    queue = Harness(parsed_pod("a", 1), parsed_pod("b", 1))
+    first = queue.pop()
+    queue.notify(ROOM_FREED)
+    second = queue.pop()
+    queue.requeue(second, FIT)
+    queue.requeue(first, FIT)
+    assert (first.place, second.place) == ("backoff", "unschedulable")
+
+
+def test_a_status_change_wakes_nobody_but_a_new_toleration_does():
+    queue = Harness(old := parsed_pod("a"))
+    queue.requeue(queue.pop(), TAINTS)
+    queue.update(old, Pod(old.raw | {"status": {"phase": "Pending", "reason": "x"}}))
+    assert queue.pop() is None
+    queue.update(old, parsed_pod("a", tolerations=[{"operator": "Exists"}]))
+    assert queue.pop()
+
+
+def test_the_flush_comes_on_the_first_half_minute_after_five_minutes():
+    queue = Harness(parsed_pod("a"))
+    queue.requeue(queue.pop(), FIT)
+    assert queue.pop_at(329.9) is None
+    assert queue.pop_at(330)
