@@ -9,9 +9,11 @@ import heapq
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
+
+T = TypeVar("T")
 
 
 class Alarm(Struct, eq=False):
@@ -34,6 +36,10 @@ class Clock(ABC):
     @abstractmethod
     def now(self) -> float:
         """Seconds since time 0."""
+
+    @abstractmethod
+    async def outside(self, blocking: Callable[[], T]) -> T:
+        """Run something that waits for the real world."""
 
     def call_at(self, due: float, callback: Callable[[Any], None], argument: Any, background: bool) -> Alarm:
         alarm = Alarm(callback, argument, background)
@@ -65,6 +71,9 @@ class VirtualClock(Clock):
 
     def now(self) -> float:
         return self._now
+
+    async def outside(self, blocking: Callable[[], T]) -> T:
+        return blocking()  # and the clock stands still meanwhile
 
     def fire_next(self) -> bool:
         """Fire one timer, or return False if none can fire."""
@@ -107,6 +116,13 @@ class WallClock(Clock):
         if due < self._wake_due:
             self._wake_at(due)
         return alarm
+
+    async def outside(self, blocking: Callable[[], T]) -> T:
+        self.work += 1
+        try:
+            return await asyncio.to_thread(blocking)
+        finally:
+            self.work -= 1
 
     def _wake_at(self, due: float) -> None:
         if self._wake:

@@ -156,6 +156,13 @@ class Context:
     def disk(self) -> Disk:
         return self.host.disk(self.name)
 
+    async def outside(self, blocking: Callable[[], T], takes_s: Callable[[T], float]) -> T:
+        """Do real I/O. The run's clock is charged `takes_s(result)` for it: exactly on sim, and else at least."""
+        began = self.now()
+        result = await self.host.clock.outside(blocking)
+        await self.sleep_until(began + takes_s(result))
+        return result
+
     def emit(self, event: TraceEvent) -> None:
         if not self.stopped:
             self._sequence += 1

@@ -1,6 +1,6 @@
 """What happens to an object on its way in, before it is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -13,6 +13,7 @@ from kube_model.kinds import kind_of
 from kube_model.objects import Obj, dig, is_terminating, key_of, with_metadata, with_spec, without
 from kube_model.schemas import validate
 from kube_model.schemas.common import dns_name
+from kube_model.volumes import class_name, default_class
 
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
@@ -54,7 +55,14 @@ def admit_creation(kind: str, obj: Obj, store: Store) -> Obj:
         if is_terminating(namespace):
             why = f"unable to create new content in namespace {name} because it is being terminated"
             raise forbidden(kind, key_of(obj), why)
+    if kind == "PersistentVolumeClaim":
+        return with_default_class(obj, store.objects["StorageClass"].values())
     return with_priority(obj, store.objects["PriorityClass"]) if kind == "Pod" else obj
+
+
+def with_default_class(claim: Obj, classes: Iterable[Obj]) -> Obj:
+    name = None if "storageClassName" in claim["spec"] or class_name(claim) else default_class(classes)
+    return with_spec(claim, storageClassName=name) if name else claim
 
 
 def with_priority(pod: Obj, classes: Mapping[str, Obj]) -> Obj:

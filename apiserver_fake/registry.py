@@ -148,6 +148,10 @@ def _first_status(kind: str, obj: Obj) -> Obj:
         return {"status": {"phase": "Pending", "qosClass": PodSpec.parse(obj["spec"]).qos_class, **gated}}
     if kind == "Namespace":
         return {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
+    if kind in ("PersistentVolume", "PersistentVolumeClaim"):
+        return {"status": {"phase": "Pending"}}
+    if kind == "PodDisruptionBudget":
+        return {"status": obj.get("status", {})}
     return {"status": {}} if kind in _HAS_GENERATION else EMPTY
 
 

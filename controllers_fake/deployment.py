@@ -6,7 +6,7 @@ from controllers_fake import rollout
 from controllers_fake.base import Controller, Shared
 from controllers_fake.claims import Claims
 from controllers_fake.deployment_status import deployment_status
-from controllers_fake.revisions import template_hash
+from controllers_fake.revisions import HASH, template_hash
 from controllers_fake.rollout import Bounds, Size
 from kube_model.api import ApiError, Patch
 from kube_model.objects import (
@@ -24,7 +24,6 @@ from kube_model.objects import (
 )
 from kube_model.pod import Pod
 
-HASH = "pod-template-hash"
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
 CEILING = "deployment.kubernetes.io/max-replicas"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from controllers_fake.base import Controller, Shared
-from kube_model.api import NOT_FOUND, ApiError, Patch
+from kube_model.api import Patch
 from kube_model.kinds import is_namespaced, kind_of
 from kube_model.objects import Obj, is_terminating, key_of
 
@@ -45,13 +45,8 @@ class GarbageCollector(Controller):
         if uid in self._alive or uid in self._absent:
             return uid in self._alive
         namespace = dependent["metadata"].get("namespace") if is_namespaced(kind) else None
-        try:
-            owner = await self.client.get(kind, f"{namespace}/{reference['name']}" if namespace else reference["name"])
-        except ApiError as error:
-            if error.code != NOT_FOUND:
-                raise
-            return False
-        return bool(owner["metadata"]["uid"] == uid)
+        owner = await self.client.find(kind, f"{namespace}/{reference['name']}" if namespace else reference["name"])
+        return owner is not None and owner["metadata"]["uid"] == uid
 
     def _on_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
         before, after = _references(old), _references(new)

@@ -9,9 +9,10 @@ from controllers_fake.garbage_collector import GarbageCollector
 from controllers_fake.namespace import NamespaceController
 from controllers_fake.replicaset import ReplicaSetController
 from controllers_fake.taint_eviction import TaintEvictionController
+from controllers_fake.volumes import VolumeController
 from kube_model.client import RateLimit
 
-_MADE_HERE = ("Pod", "Node", "ReplicaSet", "Deployment")
+_MADE_HERE = ("Pod", "Node", "ReplicaSet", "Deployment", "PersistentVolumeClaim")
 
 
 class ManagerSettings(Struct, frozen=True):
@@ -31,6 +32,7 @@ class ControllerManager(Actor):
             ReplicaSetController(shared),
             DeploymentController(shared),
             TaintEvictionController(shared),
+            VolumeController(shared),
             GarbageCollector(shared, kinds),
             NamespaceController(shared, kinds),
         ]

@@ -6,6 +6,8 @@ import msgspec
 
 from kube_model.objects import NAME_ALPHABET, Obj
 
+HASH = "pod-template-hash"
+
 
 def template_hash(template: Obj, collisions: int = 0) -> str:
     digits = str(zlib.crc32(msgspec.json.encode(template, order="sorted"), collisions))

@@ -103,8 +103,13 @@ class Client:
                     raise
             await self.ctx.sleep(RETRY_AFTER_S)
 
-    async def get(self, kind: str, key: str) -> Obj:
-        found: Obj = (await self.call(Get(kind, key))).object
+    async def find(self, kind: str, key: str) -> Obj | None:
+        try:
+            found: Obj = (await self.call(Get(kind, key))).object
+        except ApiError as error:
+            if error.code != NOT_FOUND:
+                raise
+            return None
         return found
 
     async def create(self, obj: Obj) -> Obj:

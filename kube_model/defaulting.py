@@ -116,5 +116,10 @@ _BY_KIND: dict[str, Callable[[Obj], Obj]] = {
     "Namespace": _namespace,
     "Deployment": _deployment,
     "ReplicaSet": lambda obj: _workload(obj, replicas=1),
+    "PersistentVolumeClaim": lambda obj: obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem")},
+    "PersistentVolume": lambda obj: (
+        obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem", persistentVolumeReclaimPolicy="Retain")}
+    ),
+    "StorageClass": lambda obj: _fill(obj, reclaimPolicy="Delete", volumeBindingMode="Immediate"),
     "PriorityClass": lambda obj: _fill(obj, preemptionPolicy="PreemptLowerPriority"),
 }

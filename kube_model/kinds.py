@@ -18,6 +18,9 @@ API_VERSIONS = {
     "Heartbeat": "schedlab/v1",
 }
 
+POD_GROUP = "PodGroup.scheduling.x-k8s.io"
+POD_GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
+
 _OWN_GROUPS = frozenset(
     {"", "apps", "batch", "policy", "autoscaling", "extensions", "schedlab"}
     | {

@@ -34,6 +34,12 @@ class Node:
         return get(BETA_REGION) or get(REGION, ""), get(BETA_ZONE) or get(ZONE, "")
 
     @property
+    def images(self) -> dict[str, int]:
+        """Sizes in bytes, by name."""
+        listed = self.raw.get("status", EMPTY).get("images", ())
+        return {name: image.get("sizeBytes", 0) for image in listed for name in image.get("names", ())}
+
+    @property
     def ready(self) -> bool:
         return condition_of(self.raw, "Ready").get("status") == "True"
 

@@ -70,6 +70,18 @@ class PodSpec:
         return tuple((term["weight"], NodeTerm.parse(term.get("preference", EMPTY))) for term in terms)
 
     @cached_property
+    def images(self) -> tuple[str, ...]:
+        """One for each container, with the tag that an untagged name stands for."""
+        names = [each.get("image", "") for each in (*self.raw.get("initContainers", ()), *self.raw["containers"])]
+        return tuple(name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names)
+
+    @cached_property
+    def claimed_volumes(self) -> tuple[Obj, ...]:
+        return tuple(
+            each for each in self.raw.get("volumes", ()) if each.keys() & {"persistentVolumeClaim", "ephemeral"}
+        )
+
+    @cached_property
     def host_ports(self) -> tuple[HostPort, ...]:
         containers = [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
         return tuple(

@@ -144,6 +144,26 @@ class Expired(TraceEvent):
     uid: str
 
 
+class Waiting(TraceEvent):
+    """Held at Permit, or let go again if `plugins` is empty."""
+
+    uid: str
+    plugins: list[str]
+
+
+class Nominated(TraceEvent):
+    uid: str
+    node: str
+    victims: list[str]
+
+
+class PluginFailed(TraceEvent):
+    uid: str
+    plugin: str
+    method: str
+    traceback: str
+
+
 # A kubelet.
 
 

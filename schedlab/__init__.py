@@ -1,5 +1,28 @@
 """A lab for the Kubernetes scheduler. The names in `__all__` are its public Python interface."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kube_model.pod import Pod
+    from scheduler_shard.cache.views import NodeView
+    from scheduler_shard.framework.interface import ClusterEvent, Rejection, Wait
+    from scheduler_shard.framework.python_plugins import PluginHandle
+
 __version__ = "0.1.0"
 
-__all__ = ["__version__"]
+__all__ = ["ClusterEvent", "NodeView", "PluginHandle", "Pod", "Rejection", "Wait", "__version__"]
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "Pod": "kube_model.pod",
+    "NodeView": "scheduler_shard.cache.views",
+    "PluginHandle": "scheduler_shard.framework.python_plugins",
+    **dict.fromkeys(["ClusterEvent", "Rejection", "Wait"], "scheduler_shard.framework.interface"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'schedlab' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

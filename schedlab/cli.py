@@ -16,7 +16,7 @@ import typer
 
 from schedlab import __version__
 from schedlab.inputs.errors import InputError
-from schedlab.terminal import complain, printable
+from schedlab.terminal import complain, printable, show
 
 
 class Exit(IntEnum):
@@ -31,6 +31,11 @@ class RuntimeName(StrEnum):
     SIM = "sim"
     GRPC = "grpc"
     RAY = "ray"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
 
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -109,6 +114,53 @@ def init() -> None:
             f"{DEFAULT_NAME} cannot be written here ({error.strerror}). Change to another folder."
         ) from None
     print(f"Wrote {DEFAULT_NAME}. Edit it, and then: schedlab run")
+
+
+@app.command()
+def explain(
+    files: Annotated[
+        list[Path],
+        typer.Option(
+            "--file",
+            "-f",
+            metavar="FILE",
+            help="Manifests, a dump, a run folder or an experiment; - is standard input.",
+        ),
+    ],
+    more: Annotated[list[str] | None, typer.Argument(metavar="[POD]", help="Only this pod or workload.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration or a Policy.")
+    ] = None,
+    output: Annotated[Format, typer.Option("--output", "-o")] = Format.TEXT,
+    everything: Annotated[bool, typer.Option("--all", help="Show every pod and every node.")] = False,
+) -> None:
+    """Say where each pending pod would go, or why nowhere."""
+    import json
+
+    from schedlab.explain.output import as_json, as_text
+    from schedlab.explain.questions import pending_pods, pod_named, read_snapshot
+
+    # A shell turns `-f *.yaml` into one -f and many words.
+    *more_files, last = more or [""]
+    name = "" if last.endswith((".yaml", ".yml", ".json")) or (last and Path(last, "objects.json").exists()) else last
+    warnings: list[str] = []
+    snapshot = read_snapshot(
+        [*files, *map(Path, [*more_files, last] if last and not name else more_files)], config, warnings
+    )
+    pods = [pod_named(snapshot, name)] if name else pending_pods(snapshot)
+    if pods and not snapshot.cache.nodes.count:
+        warnings.append(
+            "there are no nodes in these files. Add -f cluster.yaml, or the output of `kubectl get nodes -o yaml`."
+        )
+    _warn(warnings)
+    if output is Format.JSON:
+        print("[" + ",".join(f"\n{json.dumps(as_json(snapshot.ask(pod)))}" for pod in pods) + "\n]")
+    else:
+        show(
+            as_text(snapshot, pods, everything)
+            if pods
+            else [("No pod is pending. Name one to see how it would be placed.", "")]
+        )
 
 
 def _warn(warnings: list[str], most: int = 10) -> None:

@@ -33,19 +33,26 @@ def nodes_to_find(count: int, percentage: int) -> int:
 
 
 class Algorithm:
-    def __init__(self, handle: Handle, *, thorough: bool = False) -> None:
-        """If `thorough`, it tries every node and says why each was turned down, even when another fits."""
-        self._handle, self._cache, self._thorough = handle, handle.cache, thorough
+    def __init__(self, handle: Handle) -> None:
+        self._handle, self._cache, self._thorough = handle, handle.cache, handle.thorough
         #: Each search begins where the last one stopped, so that all nodes get their turn.
         self._start = 0
 
     async def decide(self, framework: Framework, pod: Pod) -> Decision:
         diagnosis = Diagnosis(self._cache.nodes.count)
         feasible = self._find_feasible(framework, pod, diagnosis)
+        if extenders := framework.extenders.interested_in(pod):
+            feasible = await framework.extenders.sift(pod, feasible, diagnosis)
         if len(feasible) <= 1:
             return Decision("".join(feasible.names()), feasible, {}, diagnosis)
         scores = framework.score(pod, feasible)
-        return Decision(self._pick(feasible, scores), feasible, scores, diagnosis)
+        names = feasible.names() if extenders else []  # nodes may come and go while an extender thinks
+        if extenders:
+            scores |= await framework.extenders.rank(pod, feasible)
+        best = self._pick(len(feasible), scores)
+        return Decision(
+            names[best] if names else feasible.table.names[feasible.rows[best]], feasible, scores, diagnosis
+        )
 
     def _find_feasible(self, framework: Framework, pod: Pod, diagnosis: Diagnosis) -> Nodes:
         cache, table = self._cache, self._cache.nodes
@@ -77,7 +84,7 @@ class Algorithm:
         """Go round the nodes until enough fit: first as many as would do if all did, then ever larger stretches."""
         count = len(rows)
         wanted = count if self._thorough else nodes_to_find(count, framework.profile.percentage_of_nodes_to_score)
-        if not framework.profile.plugins.get("score") and not self._thorough:
+        if framework.first_fit and not self._thorough:
             wanted = 1
         tried, stretch = 0, wanted
         results: list[Filtered] = []
@@ -95,19 +102,18 @@ class Algorithm:
             stretch = 2 * wanted * len(nodes) // len(fitting) + FEWEST_TO_FIND if len(fitting) else count
         self._start = (self._start + tried) % max(1, self._cache.nodes.count)
         feasible = Nodes(self._cache, np.concatenate(found))
-        if self._thorough or not feasible:
+        if self._thorough or not feasible or framework.extenders.each:
             diagnosis.verdicts += [verdict for filtered in results for verdict in filtered.verdicts()]
         return feasible
 
-    def _pick(self, nodes: Nodes, scores: dict[str, Ints | int]) -> str:
+    def _pick(self, count: int, scores: dict[str, Ints | int]) -> int:
         """The highest total wins, and chance breaks ties."""
-        total = np.zeros(len(nodes), np.int64)
+        total = np.zeros(count, np.int64)
         for column in scores.values():
             if not isinstance(column, int):
                 total += column
         best = (total == total[total.argmax()]).nonzero()[0]
-        name: str = nodes.table.names[nodes.rows[best[self._handle.random.randrange(len(best))]]]
-        return name
+        return int(best[self._handle.random.randrange(len(best))])
 
 
 def _ring_slice(rows: Ints, start: int, length: int) -> Ints:

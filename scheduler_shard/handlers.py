@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from kube_model.node import Node
-from kube_model.objects import Obj, annotations_of
+from kube_model.objects import Obj
 from kube_model.pod import Pod
 from scheduler_shard.assumptions import Assumptions
+from scheduler_shard.cache.node_table import what_matters
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import ClusterEvent
 from scheduler_shard.queue import SchedulingQueue
@@ -19,6 +20,8 @@ class Handlers:
         self._assumptions, self._is_mine = assumptions, is_mine
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        for listener in self._handle.pod_listeners:
+            listener(old, new)
         if new is None:
             assert old
             self._pod_gone(old)
@@ -35,7 +38,7 @@ class Handlers:
             self._cache.remove_node(old.name)
         else:
             self._cache.set_node(new)
-        if not old or not new or _what_matters(old) != _what_matters(new):
+        if not old or not new or what_matters(old) != what_matters(new):
             self._queue.notify(ClusterEvent("Node", old, new))
 
     def on_other(self, kind: str, old: Obj | None, new: Obj | None) -> None:
@@ -72,8 +75,3 @@ class Handlers:
         if pod.uid in self._cache.nominated:
             self._cache.unnominate(pod.uid)
             self._queue.notify(ClusterEvent("Pod", pod, None))  # the room that it was promised is free
-
-
-def _what_matters(node: Node) -> tuple[object, ...]:
-    conditions = {condition["type"]: condition["status"] for condition in node.raw["status"].get("conditions", ())}
-    return node.labels, node.taints, node.unschedulable, node.allocatable, conditions, annotations_of(node.raw)

@@ -11,7 +11,7 @@ import heapq
 import itertools
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -22,6 +22,7 @@ from scheduler_shard.framework.interface import SELF, ClusterEvent
 
 ACTIVE, BACKOFF, UNSCHEDULABLE, GATED, IN_FLIGHT = "active", "backoff", "unschedulable", "gated", "in flight"
 FLUSH_EVERY_S, FLUSH_AFTER_S = 30, 300
+HOPELESS_ERRORS = 3
 
 
 class QueuedPod(Struct, eq=False):
@@ -147,12 +148,14 @@ class SchedulingQueue:
         else:
             self._park(queued, UNSCHEDULABLE, "ScheduleAttemptFailure")
 
-    def next_backoff_end(self) -> float | None:
-        """When `pop` will next have something, if it has nothing now."""
-        first = self._after_error.first()
-        return first[0][0] + 1 if first else None
+    def alarms(self) -> Iterator[tuple[float, bool]]:
+        """When `pop` may next have something, and whether that is too hopeless to keep a run going."""
+        if first := self._after_error.first():
+            yield first[0][0] + 1, first[2].errors_in_a_row > HOPELESS_ERRORS
+        if (due := self._next_flush()) is not None:
+            yield due, True
 
-    def next_flush(self) -> float | None:
+    def _next_flush(self) -> float | None:
         oldest = next(iter(self._unschedulable), None)
         return ((oldest.since + FLUSH_AFTER_S) // FLUSH_EVERY_S + 1) * FLUSH_EVERY_S if oldest else None
 
@@ -162,7 +165,6 @@ class SchedulingQueue:
         was_gated = queued.place == GATED
         self._take_out(queued)
         if gate := queued.framework.pre_enqueue(queued.pod):
-            # Whatever woke the pod is remembered: once its gate opens, it gets an attempt.
             queued.rejected_by = [gate[0]]
             self._park(queued, GATED, "" if was_gated else f"{gate[0]}: {gate[1].reason}")
             return
@@ -204,7 +206,7 @@ class SchedulingQueue:
         for heap in (self._backing_off, self._after_error):
             while (first := heap.first()) and first[0][0] < second:
                 self._enqueue(first[2], "BackoffComplete")
-        while (due := self.next_flush()) is not None and due <= second:
+        while (due := self._next_flush()) is not None and due <= second:
             self._enqueue(next(iter(self._unschedulable)), "UnschedulableTimeout")
 
     def _backoff_end(self, queued: QueuedPod) -> int:

@@ -1,33 +1,31 @@
 """From a scheduler's configuration to its frameworks."""
 
-import pkgutil
-
 from msgspec import Struct
 
-from kube_model.objects import Obj
-from kube_model.pod import DEFAULT_SCHEDULER
+from scheduler_shard.framework.extenders import ExtenderConfig, Extenders
 from scheduler_shard.framework.framework import Framework
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import Plugin
-from scheduler_shard.framework.profile import POINTS, Profile
-from scheduler_shard.plugins.registry import BUILT_IN, DEFAULT_PLUGINS
+from scheduler_shard.framework.profile import Profile
+from scheduler_shard.framework.python_plugins import UserPlugin
+from scheduler_shard.plugins.registry import built_in
 from scheduler_shard.queue import Backoff
 
 
 class SchedulerConfig(Struct, frozen=True):
     profiles: list[Profile]
     backoff: Backoff = Backoff()
-
-
-def default_config() -> SchedulerConfig:
-    return SchedulerConfig(
-        [Profile(DEFAULT_SCHEDULER, {point: list(DEFAULT_PLUGINS) for point in POINTS}, DEFAULT_PLUGINS)]
-    )
+    extenders: list[ExtenderConfig] = []
+    #: What a call to an extender takes on the run's clock.
+    extender_latency_s: float = 0.0
 
 
 def build_frameworks(config: SchedulerConfig, handle: Handle) -> None:
+    extenders = Extenders(handle, config.extenders, config.extender_latency_s)
     for profile in config.profiles:
-        handle.frameworks[profile.scheduler_name] = Framework(profile, handle, _build_plugin)
+        names = dict.fromkeys(name for names in profile.plugins.values() for name in names)
+        plugins = {name: _build_plugin(name, profile, handle) for name in names}
+        handle.frameworks[profile.scheduler_name] = Framework(profile, plugins, extenders)
 
 
 def watched_kinds(handle: Handle) -> list[str]:
@@ -35,7 +33,10 @@ def watched_kinds(handle: Handle) -> list[str]:
     return sorted({kind for plugin in plugins for kind in plugin.watches})
 
 
-def _build_plugin(name: str, handle: Handle, args: Obj) -> Plugin:
-    plugin: Plugin = (BUILT_IN.get(name) or pkgutil.resolve_name(name))(handle, args)
+def _build_plugin(name: str, profile: Profile, handle: Handle) -> Plugin:
+    implementation, args = profile.implementations.get(name, name), profile.args.get(name, {})
+    if not isinstance(implementation, str):
+        return UserPlugin(handle, args, implementation, name)
+    plugin = built_in(implementation)(handle, args)
     plugin.name = name
     return plugin

@@ -13,7 +13,7 @@ from kube_model.events import Recorder
 from kube_model.informer import Informer, as_is
 from kube_model.node import Node
 from kube_model.pod import DEFAULT_SCHEDULER, FINISHED, Pod
-from kube_model.trace import Attempted, Queued
+from kube_model.trace import Attempted, Queued, Waiting
 from scheduler_shard.algorithm import NO_NODES, Algorithm
 from scheduler_shard.assumptions import Assumptions
 from scheduler_shard.cache.cache import Cache
@@ -100,9 +100,7 @@ class Shard(Actor):
             node, _, _, diagnosis = await self._algorithm.decide(framework, pod)
             if not node:
                 nomination = await framework.post_filter(pod, diagnosis)
-                raise Unschedulable(
-                    f"{diagnosis.message()} {nomination.message}".strip(), diagnosis.plugins, nomination.node
-                )
+                raise Unschedulable(diagnosis.message(nomination.message), diagnosis.plugins, nomination.node)
         except (Unschedulable, SchedulerError) as error:
             failure = error
         self.ctx.emit(Attempted(pod.uid, queued.attempts, node, str(failure or ""), *seen))
@@ -112,8 +110,10 @@ class Shard(Actor):
         return node
 
     async def _wait_on_permit(self, pod: Pod) -> None:
+        self.ctx.emit(Waiting(pod.uid, self._live.waiting[pod.uid].plugins))
         rejection = await self._live.waiting[pod.uid].outcome
         del self._live.waiting[pod.uid]
+        self.ctx.emit(Waiting(pod.uid, []))
         if rejection:
             raise rejected_on_its_node(*rejection)
 
@@ -134,9 +134,7 @@ class Shard(Actor):
     async def _idle(self) -> None:
         """Until a pod is queued, a backoff ends or a flush is due."""
         self._work.clear()
-        # With no nodes, pods are retried for ever, and that must not keep a run going.
-        dues = ((self._queue.next_backoff_end(), not self._handle.cache.nodes.count), (self._queue.next_flush(), True))
-        timers = [self.ctx.call_at(due, self._work.set, background=idle) for due, idle in dues if due is not None]
+        timers = [self.ctx.call_at(due, self._work.set, background=idle) for due, idle in self._queue.alarms()]
         await self._work.wait()
         for timer in timers:
             timer.cancel()
@@ -168,7 +166,6 @@ class Shard(Actor):
             self._handle.objects[kind] = informer.objects
             await informer.start()
         self._nodes.subscribe(handlers.on_node)
-        self._nodes.subscribe(lambda old, new: self._work.set())
         self._pods.subscribe(handlers.on_pod)
         await self._nodes.start()
         await self._pods.start()

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from actors.clock import VirtualClock
@@ -54,6 +55,16 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._ready.append((callback, args, context))
 
     call_soon_threadsafe = call_soon  # type: ignore[assignment]
+
+    def call_at(self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        """For `asyncio.sleep` and `asyncio.timeout` in a user's code."""
+        alarm = self._clock.call_at(when, lambda _: self.call_soon(callback, *args, context=context), None, False)
+        return SimpleNamespace(cancel=lambda: self._clock.cancel(alarm))
+
+    def call_later(  # type: ignore[override]
+        self, delay: float, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> Any:
+        return self.call_at(self.time() + delay, callback, *args, context=context)
 
     def create_future(self) -> asyncio.Future[Any]:
         return asyncio.Future(loop=self)

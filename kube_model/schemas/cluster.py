@@ -2,8 +2,22 @@
 
 from collections.abc import Iterator
 
+from kube_model.kinds import POD_GROUP
 from kube_model.objects import Obj
-from kube_model.schemas.common import CONDITIONS, TAINT, dns_label, kind, label_key, metadata, quantity
+from kube_model.schemas.common import (
+    CONDITIONS,
+    LABELS,
+    SELECTOR,
+    TAINT,
+    count,
+    count_or_percent,
+    dns_label,
+    kind,
+    label_key,
+    metadata,
+    moment,
+    quantity,
+)
 from kube_model.shapes import Fields, Map, Partial, Problem, integer, one_of
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
@@ -17,7 +31,26 @@ def _priority_is_a_users(priority_class: Obj) -> Iterator[Problem]:
 
 _AMOUNTS = Map(quantity, label_key)
 
+
+def _has_one_bound(spec: Obj) -> Iterator[Problem]:
+    if "minAvailable" in spec and "maxUnavailable" in spec:
+        yield Problem((), "minAvailable and maxUnavailable cannot both be set. Keep one.")
+
+
 SHAPES = {
+    "Service": kind("", spec=Partial({"selector": LABELS})),
+    "ReplicationController": kind(spec=Partial({"selector": LABELS})),
+    "PodDisruptionBudget": kind(
+        spec=Fields(
+            rule=_has_one_bound,
+            selector=SELECTOR,
+            minAvailable=count_or_percent,
+            maxUnavailable=count_or_percent,
+            unhealthyPodEvictionPolicy=one_of("IfHealthyBudget", "AlwaysAllow"),
+        ),
+        status=Partial({"disruptionsAllowed": count, "disruptedPods": Map(moment), "conditions": CONDITIONS}),
+    ),
+    POD_GROUP: kind(spec=Fields(minMember=count, scheduleTimeoutSeconds=count, minResources=_AMOUNTS)),
     "Namespace": kind("", metadata=metadata(dns_label), spec=dict),
     "Node": kind(
         "",

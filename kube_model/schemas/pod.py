@@ -23,6 +23,7 @@ from kube_model.schemas.common import (
     quantity,
     resource_name,
 )
+from kube_model.schemas.storage import CLAIM_SPEC
 from kube_model.shapes import Fields, Map, Partial, Problem, integer, one_of
 from kube_model.taints import EFFECTS, NO_EXECUTE
 
@@ -163,7 +164,7 @@ _VOLUME = Partial(
     {
         "name": str,
         "persistentVolumeClaim": Fields(must="claimName", claimName=str, readOnly=bool),
-        "ephemeral": Partial({"volumeClaimTemplate": Partial({"spec": dict}, "spec")}, "volumeClaimTemplate"),
+        "ephemeral": Partial({"volumeClaimTemplate": Partial({"spec": CLAIM_SPEC}, "spec")}, "volumeClaimTemplate"),
         "gcePersistentDisk": Partial({"pdName": str}, "pdName"),
         "awsElasticBlockStore": Partial({"volumeID": str}, "volumeID"),
         "azureDisk": Partial({"diskName": str}, "diskName"),

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
-from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind
+from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, POD, TEMPLATE
+from kube_model.schemas.storage import CLAIM_SPEC
 from kube_model.selectors import Selector
-from kube_model.shapes import Fields, Problem, Shape, integer, one_of
+from kube_model.shapes import Fields, Partial, Problem, Shape, integer, one_of
 
 
 def _selects_its_template(spec: Obj) -> Iterator[Problem]:
@@ -44,11 +45,27 @@ def _workload(others: str = "", **fields: Shape) -> Fields:
     return kind(spec=spec)
 
 
+def _update_strategy(rolling: Fields) -> Fields:
+    return Fields(rule=_strategy_is_one_thing, type=one_of("RollingUpdate", "OnDelete"), rollingUpdate=rolling)
+
+
 _ROLLING = Fields(rule=_can_make_progress, maxSurge=count_or_percent, maxUnavailable=count_or_percent)
+
+_RETENTION = one_of("Retain", "Delete")
 
 SHAPES = {
     "Pod": POD,
     "ReplicaSet": _workload(replicas=count),
+    "StatefulSet": _workload(
+        "serviceName revisionHistoryLimit",
+        replicas=count,
+        podManagementPolicy=one_of("OrderedReady", "Parallel"),
+        updateStrategy=_update_strategy(Fields(partition=count, maxUnavailable=count_or_percent)),
+        volumeClaimTemplates=[Partial({"metadata": metadata(), "spec": CLAIM_SPEC}, must="metadata spec")],
+        persistentVolumeClaimRetentionPolicy=Fields(whenDeleted=_RETENTION, whenScaled=_RETENTION),
+        ordinals=Fields(start=count),
+    ),
+    "DaemonSet": _workload("revisionHistoryLimit", updateStrategy=_update_strategy(_ROLLING)),
     "Deployment": _workload(
         replicas=count,
         strategy=Fields(rule=_strategy_is_one_thing, type=one_of("RollingUpdate", "Recreate"), rollingUpdate=_ROLLING),

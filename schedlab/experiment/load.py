@@ -1,7 +1,7 @@
 """From a file and `--set` to a checked Experiment."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path as FilePath
 from typing import Any
@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from kube_model.shapes import Path, Problem, wrong_type
 from schedlab.experiment.fields import FieldProblems
 from schedlab.experiment.model import Experiment
-from schedlab.inputs.errors import InputError, Locate, report
+from schedlab.inputs.errors import InputError, Locate, report, within
 from schedlab.inputs.files import File, read_file
 from schedlab.inputs.yaml_reader import Documents, read_value
+from schedlab.scheduling.load import LoadedConfig, load_config, load_config_file
 
 DEFAULT_NAME = "cluster.yaml"
 #: Maps whose keys may contain dots. In `--set`, all that follows one of these is a single key.
@@ -33,7 +34,9 @@ class Source:
     #: What its paths are relative to.
     folder: FilePath
     locate: Locate
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
+    #: None for the default profile.
+    scheduling: LoadedConfig | None
 
 
 def default_experiment() -> bytes:
@@ -72,10 +75,32 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
         return documents.locate((0, *path))
 
     try:
-        return Source(Experiment.model_validate(tree), file.name, folder, locate)
+        experiment = Experiment.model_validate(tree)
     except ValidationError as error:
         report(_problems(error), locate, [])
         raise
+    warnings: list[str] = []
+    scheduling = _scheduling(experiment.scheduler.config, folder, within(locate, ("scheduler", "config")), warnings)
+    if scheduling:
+        experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})
+    return Source(experiment, file.name, folder, locate, warnings, scheduling)
+
+
+def _scheduling(config: Any, folder: FilePath, locate: Locate, warnings: list[str]) -> LoadedConfig | None:
+    if isinstance(config, str):
+        return load_config_file(folder / config, warnings, locate(()))
+    return load_config(config, folder, locate, warnings) if config else None
+
+
+def _with_client_limits(experiment: Experiment, connection: dict[str, Any]) -> Experiment:
+    """The experiment's own qps and burst win. To client-go, a negative rate is no limit."""
+    section = experiment.scheduler
+    limits = {
+        key: connection[key] for key in ("qps", "burst") if connection.get(key) and key not in section.model_fields_set
+    }
+    if limits.get("qps", 0) < 0:
+        limits["qps"] = None
+    return experiment.model_copy(update={"scheduler": section.model_copy(update=limits)})
 
 
 def _the_experiment(documents: Documents) -> Any:

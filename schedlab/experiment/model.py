@@ -71,6 +71,12 @@ def _write_lags(lags: Lag | list[Lag]) -> Any:
     return [lag.write() for lag in lags] if isinstance(lags, list) else lags.write()
 
 
+def _path_or_inline(value: Any) -> Any:
+    if not isinstance(value, str | dict):
+        raise ValueError("expected a file's name, or the configuration itself. Replace it.")
+    return value
+
+
 def _threshold(value: Any) -> str:
     return str(value) if re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]+)?)%", str(value)) else common.quantity(value)
 
@@ -145,8 +151,6 @@ class NodePool(Section):
 class Scheduler(Section):
     """The scheduler shards."""
 
-    not_built = ("config",)
-
     shards: HostCount = 1
     mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
     """shared: the pods are split among the shards, and each sees all nodes."""
@@ -164,6 +168,13 @@ class Scheduler(Section):
     """How long after its bind an unconfirmed pod is dropped from the cache. Old releases had 30s."""
     qps: Rate = 50
     burst: Some = 100
+    config: Annotated[Any, *checked(_path_or_inline, {"type": ["string", "object"]})] = None
+    """A KubeSchedulerConfiguration or a legacy Policy, as a path or inline.
+
+    Its clientConnection stands in for qps and burst.
+    """
+    extender_latency: Duration = 0.002
+    """What a call to an extender takes on the run's clock: exactly on sim, and otherwise at least."""
 
     def lag_of(self, shard: int) -> Lag:
         return self.watch_lag[shard] if isinstance(self.watch_lag, list) else self.watch_lag

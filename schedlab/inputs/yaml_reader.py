@@ -38,7 +38,7 @@ _Lines = dict[int, dict[str | int, int]]
 class Documents:
     """The documents of one file. Empty ones are left out."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: File, trusted: bool = False) -> None:
         self.file = file
         self._located: tuple[list[Any], _Lines] | None = None
         text = file.text()
@@ -46,7 +46,7 @@ class Documents:
             # Much faster, for the dump of a large cluster. Anything odd is left to the careful reader.
             with contextlib.suppress(msgspec.DecodeError, RecursionError, ValueError):
                 self.values = [value := msgspec.json.decode(text)]
-                if _count_keys(value) == _JSON_STRING.sub("", text).count(":"):
+                if trusted or _count_keys(value) == _JSON_STRING.sub("", text).count(":"):
                     return
         self._located = _Reader(file.name).read(text)
         self.values = self._located[0]

@@ -17,7 +17,6 @@ from kubelet_fake.machines import Machines, MachinesSettings
 from schedlab.experiment.model import Experiment, Lag
 from schedlab.timeline.director import DIRECTOR
 from schedlab.timeline.plan import Plan
-from scheduler_shard.setup import default_config
 from scheduler_shard.shard import Shard, ShardSettings
 
 NODES_PER_HOST = 2500
@@ -90,12 +89,13 @@ def _controllers(plan: Plan) -> ActorSpec:
 def _shards(plan: Plan) -> list[ActorSpec]:
     experiment = plan.source.experiment
     section = experiment.scheduler
+    config = msgspec.structs.replace(plan.scheduler_config, extender_latency_s=section.extender_latency)
     return [
         _spec(
             f"scheduler/{index}",
             Shard,
             ShardSettings(
-                default_config(),
+                config,
                 index,
                 section.shards,
                 section.cycle_time,

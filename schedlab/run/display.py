@@ -134,7 +134,7 @@ def _lines(summary: Obj) -> Iterator[tuple[str, str, str]]:
         yield "API server", f"{throttled:,} requests were told 429 and tried again", ""
     for reason in summary["pendingReasons"][:REASONS_SHOWN]:
         who = reason["example"] if reason["pods"] == 1 else f"{reason['pods']:,} pods, such as {reason['example']}"
-        yield "Pending", f"{who}: {reason['message'].split(' preemption: ')[0]}", "yellow"
+        yield "Pending", f"{who}: {reason['message'].splitlines()[0].split(' preemption: ')[0]}", "yellow"
     if others := pods["unscheduled"] - sum(reason["pods"] for reason in summary["pendingReasons"][:REASONS_SHOWN]):
         yield "Pending", f"{others:,} more for other reasons: see summary.json", "yellow"
     for refusal in summary["refusals"][:REASONS_SHOWN]:
@@ -142,6 +142,12 @@ def _lines(summary: Obj) -> Iterator[tuple[str, str, str]]:
             "Refused",
             refusal["message"] + (f" ({refusal['count']:,} times)" if refusal["count"] > 1 else ""),
             "yellow",
+        )
+    for error in summary["pluginErrors"][:REASONS_SHOWN]:
+        yield (
+            "Plugins",
+            f"{error['plugin']} failed in {error['method']}, {error['count']:,} time(s):\n{error['traceback']}",
+            "red",
         )
     for violation in summary["violations"][:REASONS_SHOWN]:
         yield "Violations", f"{violation['rule']}: {violation['message']}", "red"

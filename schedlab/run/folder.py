@@ -50,8 +50,22 @@ def write_experiment(folder: Path, plan: Plan) -> None:
         if tuple(files) not in copies:
             copies[tuple(files)] = _copy(folder, files, len(copies) + 1)
         holder[last] = copies[tuple(files)]
+    if scheduling := plan.source.scheduling:
+        for file in scheduling.plugin_files.values():
+            copies[file,] = copies.get((file,)) or _copy(folder, [file], len(copies) + 1)
+        moved = {name: f"{copies[file,]}:{name.rpartition(':')[2]}" for name, file in scheduling.plugin_files.items()}
+        tree["scheduler"]["config"] = _renamed(scheduling.document, moved)
     text = yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
     (folder / EXPERIMENT).write_text(text, encoding="utf-8")
+
+
+def _renamed(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: names.get(each, each) if key == "name" and isinstance(each, str) else _renamed(each, names)
+            for key, each in value.items()
+        }
+    return [_renamed(each, names) for each in value] if isinstance(value, list) else value
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

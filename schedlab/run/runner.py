@@ -104,7 +104,9 @@ class Run:
             if runtime.virtual_time and (self.summary.unscheduled or self.summary.counts[trace.CreateRefused]):
                 # Retries are background work, but here it costs nothing to see whether the next would help.
                 await ctx.sleep(FLUSH_AFTER_S + FLUSH_EVERY_S)
-                await runtime.quiet()
+            elif self.summary.any_backing_off():
+                await ctx.sleep(self.plan.scheduler_config.backoff.max_s + 1)
+            await runtime.quiet()
         finally:
             self._ended = min(end, ctx.now()), self.wall_seconds()
 

@@ -27,6 +27,8 @@ class _Pod(Struct):
     phase: str
     bound: bool
     terminating: bool = False
+    evicted: bool = False
+    backing_off: bool = False
 
 
 class Summary:
@@ -45,6 +47,7 @@ class Summary:
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
+        self._plugin_errors: dict[tuple[str, str], Obj] = {}
         self._readers: dict[type, Callable[[Any, float], None]] = {
             trace.PodCreated: self._created,
             trace.PodBound: self._bound,
@@ -56,7 +59,8 @@ class Summary:
             trace.BindAnswered: self._bind_answered,
             trace.BindRefused: self._bind_refused,
             trace.Rejected: lambda event, _: self._rejections.update([event.reason]),
-            trace.Evicted: lambda event, _: self._evictions.update([event.cause]),
+            trace.Evicted: self._evicted,
+            trace.PluginFailed: self._plugin_failed,
             trace.CreateRefused: self._refused,
             trace.StepRefused: self._step_refused,
             trace.StepBegan: lambda event, _: setattr(self, "step", event.description),
@@ -72,6 +76,9 @@ class Summary:
     @property
     def conflicts(self) -> int:
         return self._conflicts + self.counts[trace.Rejected]
+
+    def any_backing_off(self) -> bool:
+        return any(pod.backing_off and not pod.bound for pod in self._pods.values())
 
     def figures(self) -> Obj:
         counts, admitted = self.counts, self.counts[trace.Admitted]
@@ -110,6 +117,7 @@ class Summary:
                 for name, percent in (("p50", 50), ("p99", 99), ("max", 100))
             },
             "pendingReasons": self._pending_reasons(),
+            "pluginErrors": list(self._plugin_errors.values()),
             "refusals": [{"message": message, "count": count} for message, count in self._refusals.most_common()],
         }
 
@@ -156,6 +164,8 @@ class Summary:
             self.unscheduled += sign
 
     def _queued(self, event: trace.Queued, at: float) -> None:
+        if pod := self._pods.get(event.uid):
+            pod.backing_off = event.queue == "backoff"
         if event.queue == "gated":
             self._waiting_because[event.uid] = f"gated by {event.cause}"
 
@@ -165,6 +175,17 @@ class Summary:
             self._waiting_because[event.uid] = event.message
         elif (pod := self._pods.get(event.uid)) and not pod.bound:
             self._waiting_because[event.uid] = "a node is chosen, and the bind is still to come"
+
+    def _evicted(self, event: trace.Evicted, at: float) -> None:
+        """A scheduler whose watch lags may preempt one pod twice."""
+        pod = self._pods.get(event.uid)
+        self._evictions[event.cause] += not (pod and pod.evicted)
+        if pod:
+            pod.evicted = True
+
+    def _plugin_failed(self, event: trace.PluginFailed, at: float) -> None:
+        first = {"plugin": event.plugin, "method": event.method, "count": 0, "traceback": event.traceback}
+        self._plugin_errors.setdefault((event.plugin, event.method), first)["count"] += 1
 
     def _bind_sent(self, event: trace.BindSent, at: float) -> None:
         self._in_flight += 1

@@ -19,9 +19,11 @@ from schedlab.inputs import openb
 from schedlab.inputs.errors import InputError, report, within
 from schedlab.inputs.files import STANDARD_INPUT, File, read_file
 from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
+from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import Action, Cue, NodeTarget, PatchNodes, Send
 from schedlab.timeline.inventory import Inventory
+from scheduler_shard.setup import SchedulerConfig
 
 T = TypeVar("T")
 
@@ -42,6 +44,16 @@ class Plan:
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
     epoch: float = EPOCH
+
+    @property
+    def scheduler_config(self) -> SchedulerConfig:
+        """With none given, the default profile takes on the plugins for whatever kinds the timeline uses."""
+        given = self.source.scheduling
+        return (
+            given.config
+            if given
+            else default_config(*(plugin for kind, plugin in PLUGIN_FOR.items() if kind in self.kinds))
+        )
 
 
 def make_plan(source: Source) -> Plan:
@@ -187,6 +199,17 @@ class _Planner:
             and "pods" not in room
         ):
             yield Problem(("status",), 'it has room for no pods. Add pods: "110" to its allocatable.', is_warning=True)
+        profiles = self._source.scheduling.config.profiles if self._source.scheduling else []
+        if (
+            kind in PLUGIN_FOR
+            and profiles
+            and not any(PLUGIN_FOR[kind] in each.plugins["preFilter"] for each in profiles)
+        ):
+            yield Problem(
+                ("kind",),
+                f"this has no effect until a profile enables {PLUGIN_FOR[kind]} under multiPoint.",
+                is_warning=True,
+            )
         if kind not in ("Pod", "Deployment", "ReplicaSet"):
             return
         path, pod = ((), obj) if kind == "Pod" else (("spec", "template"), obj["spec"]["template"])
@@ -194,9 +217,10 @@ class _Planner:
         if shard >= shards:
             message = f"the shards count from 0 to {shards - 1}, so the pod goes to shard {shard % shards}."
             yield Problem((*path, "metadata", "annotations", SHARD), message, is_warning=True)
-        if (scheduler := pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER) != DEFAULT_SCHEDULER and not pod[
-            "spec"
-        ].get("nodeName"):
+        scheduler = pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER
+        if scheduler not in ([each.scheduler_name for each in profiles] or [DEFAULT_SCHEDULER]) and not pod["spec"].get(
+            "nodeName"
+        ):
             message = f'no profile is named "{scheduler}", so the pod will stay Pending.'
             yield Problem((*path, "spec", "schedulerName"), message, is_warning=True)
 

@@ -4,14 +4,16 @@ Requested CPU, pods that match a selector, users of a host port: each is a `Meas
 census holds a `Tally` of every measure in use. Pods that look alike form a `Cohort`, measured once for all.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
+from kube_model.affinity import PodTerm, pod_affinity
 from kube_model.pod import Pod
+from kube_model.selectors import Selector
 from scheduler_shard.cache.arrays import Ints
 
 Label = tuple[str, str]
@@ -32,6 +34,21 @@ class Requested(Measure, frozen=True, cache_hash=True):
 
     def weigh(self, pod: Pod) -> int:
         return pod.requests.get(self.resource, 0)
+
+
+class Matching(Measure, frozen=True, cache_hash=True):
+    """Counts the pods that a selector picks. No `namespaces` means all of them."""
+
+    selector: Selector
+    namespaces: frozenset[str] | None
+    terminating_too: bool = True
+
+    def weigh(self, pod: Pod) -> int:
+        in_scope = self.namespaces is None or pod.namespace in self.namespaces
+        return in_scope and (self.terminating_too or not pod.terminating) and self.selector.matches(pod.labels)
+
+    def anchor(self) -> Label | None:
+        return self.selector.anchor()
 
 
 def likeness(pod: Pod) -> Hashable:
@@ -80,9 +97,9 @@ class Tally:
 class Census:
     def __init__(self, rows: int) -> None:
         self.cohorts: dict[int, Cohort] = {}
-        #: The cohorts that have pod affinity terms of any kind, and a count of the changes to that.
-        self.with_affinity: dict[Cohort, None] = {}
-        self.affinity_version = 0
+        #: How many cohorts have each pod affinity term, and a count of the changes to which terms there are.
+        self.terms: Counter[PodTerm] = Counter()
+        self.terms_version = 0
         self._rows = rows
         self._by_likeness: dict[Hashable, Cohort] = {}
         self._by_label: defaultdict[Label, dict[Cohort, None]] = defaultdict(dict)
@@ -112,9 +129,11 @@ class Census:
                 del self._by_label[label]
         for tally in cohort.weights:
             del tally.cohorts[cohort]
-        if cohort in self.with_affinity:
-            del self.with_affinity[cohort]
-            self.affinity_version += 1
+        for term in pod_affinity(cohort.sample).terms():
+            self.terms[term] -= 1
+            if not self.terms[term]:
+                del self.terms[term]
+                self.terms_version += 1
 
     def charge(self, cohort: Cohort, row: int, sign: int) -> None:
         """Put one of the cohort's pods on a node (+1), or take it off (-1)."""
@@ -140,9 +159,9 @@ class Census:
         for anchor in (None, *pod.labels.items()):
             for tally in self._by_anchor.get(anchor, ()):
                 _weigh(tally, cohort)
-        if pod.spec.raw.get("affinity", {}).keys() & {"podAffinity", "podAntiAffinity"}:
-            self.with_affinity[cohort] = None
-            self.affinity_version += 1
+        for term in pod_affinity(pod).terms():
+            self.terms_version += term not in self.terms
+            self.terms[term] += 1
         return cohort
 
     def _start_tally(self, measure: Measure) -> Tally:

@@ -4,10 +4,13 @@ from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from kube_model.node import Node
+from kube_model.objects import annotations_of
 from kube_model.selectors import NodeSelector, NodeTerm, Requirement
 from scheduler_shard.cache.arrays import Array, Ints, Mask, grown, make_room
+from scheduler_shard.cache.census import Topology
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Hashable)
@@ -30,6 +33,19 @@ class Categories(Generic[V]):
         return results[self.codes]
 
 
+class Image(Struct):
+    #: As the first node that had it reported.
+    size: int
+    on: Mask
+    nodes: int = 0
+
+
+def what_matters(node: Node) -> tuple[object, ...]:
+    """Everything about a node that could turn a pod down."""
+    conditions = {each["type"]: each["status"] for each in node.raw["status"].get("conditions", ())}
+    return node.labels, node.taints, node.unschedulable, node.allocatable, conditions, annotations_of(node.raw)
+
+
 class NodeTable:
     """A row stays a node's for as long as the node, or any pod said to be on it, is known."""
 
@@ -40,6 +56,7 @@ class NodeTable:
         self.row_of: dict[str, int] = {}
         self.present: Mask = np.zeros(self.size, bool)
         self.count = 0
+        self.images: dict[str, Image] = {}
         self._free_rows: list[int] = []
         self._zones: dict[tuple[str, str], dict[int, None]] = {}
         self._allocatable: dict[str, Ints] = {}
@@ -69,7 +86,9 @@ class NodeTable:
             column[row] = node.allocatable.get(resource, 0) if node else 0
         for categories in self._categories.values():
             categories.write(row, node)
-        self._derived.clear()
+        self._index_images(row, old.images if old else {}, node.images if node else {})
+        if not old or not node or what_matters(old) != what_matters(node):
+            self._derived.clear()
 
     @property
     def order(self) -> Ints:
@@ -115,6 +134,15 @@ class NodeTable:
         column = compute()
         return self.derived(key, lambda: column if column[self.present].any() else None)
 
+    def topology(self, key: str) -> Topology:
+        """All nodes, grouped by a label."""
+
+        def group() -> Topology:
+            column = self.label(key)
+            return Topology(key, column.codes.copy(), len(column.code_of))
+
+        return self.derived(("topology", key), group)
+
     def matching(self, selector: NodeSelector) -> Mask:
         def compute() -> Mask:
             mask = np.zeros(self.size, bool)
@@ -137,12 +165,24 @@ class NodeTable:
             self.size += self.size // 2
             self.present = grown(self.present, self.size)
             self._allocatable = {resource: grown(column, self.size) for resource, column in self._allocatable.items()}
+            for image in self.images.values():
+                image.on = grown(image.on, self.size)
             for categories in self._categories.values():
                 categories.codes = grown(categories.codes, self.size)
             self._derived.clear()
         self._free_rows.append(len(self.nodes))
         self.nodes.append(None)
         self.names.append("")
+
+    def _index_images(self, row: int, old: dict[str, int], new: dict[str, int]) -> None:
+        for name in old.keys() ^ new.keys():
+            if name not in self.images:
+                self.images[name] = Image(new[name], np.zeros(self.size, bool))
+            image = self.images[name]
+            image.on[row] = name in new
+            image.nodes += 1 if name in new else -1
+            if not image.nodes:
+                del self.images[name]
 
     def _move_between_zones(self, row: int, old: Node | None, new: Node | None) -> None:
         if old:

@@ -47,6 +47,12 @@ class Nodes:
         """The measure summed over each domain, as things are. Add `shift` for a node's own domain."""
         return self.cache.census.tally(measure).in_domains(topology)
 
+    def in_own_domain(self, measure: Measure, topology: Topology) -> Ints:
+        """The measure, summed over each node's domain. 0 for a node that is in none."""
+        domains, shift = topology.domain_of[self.rows], self.shift(measure)
+        totals = self.domain_totals(measure, topology)[domains]
+        return (totals if shift is None else totals + shift) * (domains > 0)
+
     def shift(self, measure: Measure) -> Ints | None:
         """What supposed changes add to the measure on each node."""
         return None

@@ -64,10 +64,12 @@ class Diagnosis:
         parts = [verdict.rows for verdict in self.verdicts if verdict.rejection.preemption_helps]
         return np.concatenate(parts) if parts else np.zeros(0, np.int64)
 
-    def message(self) -> str:
+    def message(self, from_post_filter: str = "") -> str:
         if self.blanket:
-            return f"0/{self.node_count} nodes are available: {self.blanket.rejection.reason}."
-        return unavailable(self.node_count, reason_counts(self.verdicts))
+            return (
+                f"0/{self.node_count} nodes are available: {self.blanket.rejection.reason}. {from_post_filter}".strip()
+            )
+        return f"{unavailable(self.node_count, reason_counts(self.verdicts))} {from_post_filter}".strip()
 
 
 def reason_counts(verdicts: Iterable[Verdict]) -> Counter[str]:

@@ -1,13 +1,10 @@
 """One profile's plugins, and the running of each extension point."""
 
-from collections.abc import Callable
-
-from kube_model.objects import Obj
 from kube_model.pod import Pod
 from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import Diagnosis, Filtered
-from scheduler_shard.framework.handle import Handle
+from scheduler_shard.framework.extenders import Extenders
 from scheduler_shard.framework.interface import (
     Nomination,
     Plugin,
@@ -18,14 +15,12 @@ from scheduler_shard.framework.interface import (
 )
 from scheduler_shard.framework.profile import POINTS, Profile
 
-Builder = Callable[[str, Handle, Obj], Plugin]
-
 
 class Framework:
-    def __init__(self, profile: Profile, handle: Handle, build: Builder) -> None:
+    def __init__(self, profile: Profile, plugins: dict[str, Plugin], extenders: Extenders) -> None:
         self.profile = profile
-        names = dict.fromkeys(name for names in profile.plugins.values() for name in names)
-        self.plugins = {name: build(name, handle, profile.args.get(name, {})) for name in names}
+        self.plugins = plugins | {extenders.name: extenders}
+        self.extenders = extenders
 
         def at(point: str, method: str = "") -> list[Plugin]:
             enabled = [self.plugins[name] for name in profile.plugins.get(point, ())]
@@ -34,6 +29,8 @@ class Framework:
         self._at = {point: at(point) for point in POINTS}
         self._unreserve = at("reserve", "unreserve")[::-1]
         self._weighted = [(plugin, profile.weights.get(plugin.name, 1)) for plugin in self._at["score"]]
+        #: If nothing ranks or sifts the feasible nodes, the first will do.
+        self.first_fit = not self._weighted and not extenders.each
         self.sort_key = self._at["queueSort"][0].sort_key
 
     def pre_enqueue(self, pod: Pod) -> tuple[str, Rejection] | None:
@@ -117,6 +114,8 @@ class Framework:
             await plugin.pre_bind(pod, node)
 
     async def bind(self, pod: Pod, node: str) -> None:
+        if self.extenders.each and await self.extenders.bind(pod, node):
+            return
         for plugin in self._at["bind"]:
             if await plugin.bind(pod, node):
                 return

@@ -37,14 +37,20 @@ class Handle:
     cache: Cache
     random: Random
     live: Live | None = None
+    #: Whether to try every node, where a running scheduler stops once it has found enough.
+    thorough: bool = False
     #: The shard's copy of each kind that a plugin `watches`, by key.
     objects: defaultdict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
     #: Counts the changes to each of those kinds.
     versions: Counter[str] = field(default_factory=Counter)
     #: Every pod that has not finished, bound or not, by key.
     pods: dict[str, Pod] = field(default_factory=dict)
+    pod_listeners: list[Callable[[Pod | None, Pod | None], None]] = field(default_factory=list)
     #: Each profile's framework, by scheduler name.
     frameworks: dict[str, Framework] = field(default_factory=dict)
+
+    def now(self) -> float:
+        return self.live.ctx.now() if self.live else 0.0
 
     @property
     def acting(self) -> Live:

@@ -169,6 +169,6 @@ class Plugin:
 
     # For people.
 
-    def explain(self, pod: Pod, node: NodeView) -> str:
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         """The numbers behind this plugin's rejection of a node."""
         return ""

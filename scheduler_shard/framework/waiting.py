@@ -21,6 +21,10 @@ class WaitingPod:
             for plugin, seconds in seconds_by_plugin.items()
         }
 
+    @property
+    def plugins(self) -> list[str]:
+        return list(self._timers)
+
     def allow(self, plugin: str) -> None:
         if timer := self._timers.pop(plugin, None):
             timer.cancel()

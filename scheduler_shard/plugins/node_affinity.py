@@ -57,7 +57,7 @@ class NodeAffinity(Plugin):
     def hint(self, pod: Pod, event: ClusterEvent) -> bool:
         return self._admits(event.new, pod) and not self._admits(event.old, pod)
 
-    def explain(self, pod: Pod, node: NodeView) -> str:
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         selector = pod.spec.required_nodes if self._enforced.matches(node.name, node.labels) else self._enforced
         keys = dict.fromkeys(requirement.key for term in selector for requirement in term.labels if requirement.key)
         has = [f"{key}={node.labels[key]}" if key in node.labels else f"no {key}" for key in keys]

@@ -72,7 +72,7 @@ class NodeResourcesFit(Plugin):
         holds_it = new and all(new.allocatable.get(resource, 0) >= amount for resource, amount in wanted)
         return bool(holds_it) and (not old or _grew(old, new, wanted))
 
-    def explain(self, pod: Pod, node: NodeView) -> str:
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         parts = []
         for resource, amount in self._wanted(pod):
             total = node.allocatable.get(resource, 0)

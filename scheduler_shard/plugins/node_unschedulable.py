@@ -25,7 +25,7 @@ class NodeUnschedulable(Plugin):
             return not untolerated(CORDON, pod.spec.tolerations, NO_SCHEDULE)
         return bool(new and not new.unschedulable and (not old or old.unschedulable))
 
-    def explain(self, pod: Pod, node: NodeView) -> str:
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         return "cordoned"
 
     def _cordoned(self) -> Mask:

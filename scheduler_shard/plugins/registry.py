@@ -1,26 +1,46 @@
 """The built-in plugins, by name."""
 
+import pkgutil
+import re
+
 from scheduler_shard.framework.interface import Plugin
-from scheduler_shard.plugins.balanced_allocation import NodeResourcesBalancedAllocation
-from scheduler_shard.plugins.default_binder import DefaultBinder
-from scheduler_shard.plugins.node_affinity import NodeAffinity
-from scheduler_shard.plugins.node_name import NodeName
-from scheduler_shard.plugins.node_resources_fit import NodeResourcesFit
-from scheduler_shard.plugins.node_unschedulable import NodeUnschedulable
-from scheduler_shard.plugins.priority_sort import PrioritySort
-from scheduler_shard.plugins.taint_toleration import TaintToleration
 
 #: The default profile, in order, with the weights of those that score.
-_DEFAULT: dict[type[Plugin], int] = {
-    PrioritySort: 1,
-    NodeUnschedulable: 1,
-    NodeName: 1,
-    TaintToleration: 3,
-    NodeAffinity: 2,
-    NodeResourcesFit: 1,
-    NodeResourcesBalancedAllocation: 1,
-    DefaultBinder: 1,
+DEFAULT_PLUGINS = {
+    "SchedulingGates": 1,
+    "PrioritySort": 1,
+    "NodeUnschedulable": 1,
+    "NodeName": 1,
+    "TaintToleration": 3,
+    "NodeAffinity": 2,
+    "NodePorts": 1,
+    "NodeResourcesFit": 1,
+    "VolumeRestrictions": 1,
+    "NodeVolumeLimits": 1,
+    "VolumeBinding": 1,
+    "VolumeZone": 1,
+    "PodTopologySpread": 2,
+    "InterPodAffinity": 2,
+    "DefaultPreemption": 1,
+    "NodeResourcesBalancedAllocation": 1,
+    "ImageLocality": 1,
+    "DefaultBinder": 1,
+}
+#: Those that a KubeSchedulerConfiguration can name.
+CONFIGURABLE = (*DEFAULT_PLUGINS, "Coscheduling")
+
+_MODULES = {
+    "NodeResourcesBalancedAllocation": "balanced_allocation",
+    **dict.fromkeys(["CheckNodeCondition", "NoExecuteTaints"], "legacy.conditions"),
+    **{f"CheckNode{resource}Pressure": "legacy.conditions" for resource in ("Memory", "Disk", "PID")},
+    **dict.fromkeys(["NodeLabel", "NodePreferAvoidPods"], "legacy.node_labels"),
+    **dict.fromkeys(["SelectorSpread", "ServiceAffinity", "ServiceAntiAffinity"], "legacy.services"),
+    "CloudDiskLimit": "legacy.volume_counts",
 }
 
-DEFAULT_PLUGINS = {plugin.__name__: weight for plugin, weight in _DEFAULT.items()}
-BUILT_IN = {plugin.__name__: plugin for plugin in _DEFAULT}
+
+def built_in(name: str) -> type[Plugin]:
+    """Unless listed above, NodePorts is in node_ports.py, and so on."""
+    module = _MODULES.get(name) or re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+    plugin: type[Plugin] = pkgutil.resolve_name(f"{__package__}.{module}:{name}")
+    return plugin

@@ -49,7 +49,7 @@ class TaintToleration(Plugin):
             return bool(old.spec.tolerations != new.spec.tolerations)
         return self._admits(new, pod) and not self._admits(old, pod)
 
-    def explain(self, pod: Pod, node: NodeView) -> str:
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         return f"does not tolerate {', '.join(map(str, untolerated(node.taints, pod.spec.tolerations, *self.effects)))}"
 
     def _admits(self, node: Node | None, pod: Pod) -> bool:

@@ -96,7 +96,7 @@ def test_a_kind_with_no_behaviour_is_stored_as_it_is(against):
         await server.create(
             thing("serving.example.com/v1", "Service", "s", spec={"odd": [None, 1]}, status={"up": True})
         )
-        found = await server.get("Service.serving.example.com", "default/s")
+        found = await server.find("Service.serving.example.com", "default/s")
         assert (found["spec"], found["status"]) == ({"odd": [None, 1]}, {"up": True})
         assert (await server.call(api.List("Service"))).items == []
 
@@ -189,7 +189,7 @@ def test_only_a_bound_pod_is_deleted_gracefully(against):
 def test_a_finalizer_holds_an_object_until_it_is_removed(against):
     async def scenario(server):
         await server.delete(await server.create(with_metadata(thing("v1", "ConfigMap", "c"), finalizers=["x/y"])))
-        assert "deletionTimestamp" in (await server.get("ConfigMap", "default/c"))["metadata"]
+        assert "deletionTimestamp" in (await server.find("ConfigMap", "default/c"))["metadata"]
         await server.call(api.Patch("ConfigMap", "default/c", {"metadata": {"finalizers": None}}))
         assert (await server.refusal(api.Get("ConfigMap", "default/c")))[0] == 404
 

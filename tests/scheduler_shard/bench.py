@@ -2,19 +2,20 @@
 
 from random import Random
 
+from schedlab.scheduling.load import default_config
 from scheduler_shard.algorithm import Algorithm
 from scheduler_shard.cache.cache import Cache
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.setup import build_frameworks, default_config
+from scheduler_shard.setup import build_frameworks
 
 
 class Bench:
     def __init__(self, nodes=(), pods=(), config=None, thorough=True):
         self.cache = Cache()
-        self.handle = Handle(self.cache, Random(0))
+        self.handle = Handle(self.cache, Random(0), thorough=thorough)
         build_frameworks(config or default_config(), self.handle)
         self.framework = self.handle.frameworks["default-scheduler"]
-        self.algorithm = Algorithm(self.handle, thorough=thorough)
+        self.algorithm = Algorithm(self.handle)
         for node in nodes:
             self.cache.set_node(node)
         for pod in pods:

@@ -1,0 +1,54 @@
+"""Volumes, claims and classes."""
+
+from kube_model.schemas.common import NODE_SELECTOR, SELECTOR, count, kind, label_key, quantity
+from kube_model.shapes import Fields, Partial, one_of
+
+_MODES = [one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")]
+_SIZE = Partial({"storage": quantity}, must="storage")
+_VOLUME_MODE = one_of("Filesystem", "Block")
+_POLICY = one_of("Retain", "Delete", "Recycle")
+
+CLAIM_SPEC = Fields(
+    "dataSource dataSourceRef volumeAttributesClassName",
+    must="accessModes resources",
+    closed=False,
+    accessModes=_MODES,
+    resources=Partial({"requests": _SIZE}, must="requests"),
+    selector=SELECTOR,
+    storageClassName=str,
+    volumeMode=_VOLUME_MODE,
+    volumeName=str,
+)
+_VOLUME_SPEC = Partial(
+    {
+        "accessModes": _MODES,
+        "capacity": _SIZE,
+        "claimRef": Partial({"namespace": str, "name": str, "uid": str}),
+        "csi": Partial({"driver": str, "volumeHandle": str}, must="driver volumeHandle"),
+        "nodeAffinity": Fields(required=NODE_SELECTOR),
+        "persistentVolumeReclaimPolicy": _POLICY,
+        "storageClassName": str,
+        "volumeMode": _VOLUME_MODE,
+    },
+    must="accessModes capacity",
+)
+_TOPOLOGY = Fields(
+    must="matchLabelExpressions", matchLabelExpressions=[Fields(must="key values", key=label_key, values=[str])]
+)
+_DRIVER = Partial({"name": str, "allocatable": Fields(count=count)}, must="name")
+
+SHAPES = {
+    "PersistentVolumeClaim": kind(spec=CLAIM_SPEC),
+    "PersistentVolume": kind(spec=_VOLUME_SPEC),
+    "CSINode": kind("", spec=Fields(drivers=[_DRIVER])),
+    "StorageClass": kind(
+        "provisioner",
+        provisioner=str,
+        parameters=None,
+        mountOptions=None,
+        allowVolumeExpansion=bool,
+        reclaimPolicy=_POLICY,
+        volumeBindingMode=one_of("Immediate", "WaitForFirstConsumer"),
+        allowedTopologies=[_TOPOLOGY],
+    ),
+}

@@ -1,0 +1,1 @@
+"""Reading a scheduler's configuration: a KubeSchedulerConfiguration, or a legacy Policy."""

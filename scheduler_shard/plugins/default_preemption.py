@@ -1,0 +1,167 @@
+import contextlib
+from collections import Counter
+
+import numpy as np
+
+from kube_model.api import CONFLICT, NOT_FOUND, ApiError
+from kube_model.client import disruption_patch, status_patch
+from kube_model.objects import Obj, condition_of
+from kube_model.pod import Pod
+from kube_model.trace import Evicted, Nominated
+from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.census import Measure
+from scheduler_shard.cache.views import Nodes
+from scheduler_shard.framework.diagnosis import Diagnosis, reason_counts, unavailable
+from scheduler_shard.framework.handle import Handle
+from scheduler_shard.framework.interface import ClusterEvent, Nomination, Plugin, Rejection
+from scheduler_shard.plugins.victims import Victims, dry_run, least_harmful
+
+BY_SCHEDULER = "PreemptionByScheduler"
+NOT_HELPFUL = "Preemption is not helpful for scheduling"
+NO_VICTIMS = "No preemption victims found for incoming pod"
+
+
+class LowerThan(Measure, frozen=True, cache_hash=True):
+    priority: int
+
+    def weigh(self, pod: Pod) -> int:
+        return pod.priority < self.priority
+
+
+class DefaultPreemption(Plugin):
+    """Makes room by deleting pods of lower priority. The pod is only nominated, and must come round again."""
+
+    watches = ("PodDisruptionBudget",)
+    requeue_on = ("Pod",)
+
+    def __init__(self, handle: Handle, args: Obj) -> None:
+        super().__init__(handle, args)
+        self._percentage = args.get("minCandidateNodesPercentage", 10)
+        self._at_least = args.get("minCandidateNodesAbsolute", 100)
+        #: The pods whose victims are being deleted, and whether each has been held back meanwhile.
+        self._preempting: dict[str, bool] = {}
+
+    def pre_enqueue(self, pod: Pod) -> Rejection | None:
+        if pod.uid not in self._preempting:
+            return None
+        self._preempting[pod.uid] = True
+        return Rejection("waiting for the preemption for this pod to be finished")
+
+    def hint(self, pod: Pod, event: ClusterEvent) -> bool:
+        return event.new is None
+
+    async def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Nomination:
+        if diagnosis.blanket and not diagnosis.blanket.rejection.preemption_helps:
+            return Nomination(None)
+        cache, rows = self.handle.cache, diagnosis.resolvable_rows()
+        rows = rows[cache.nodes.present[rows]]
+        if why := self._ineligible(pod, rows):
+            return Nomination(None, f"preemption: not eligible due to {why}.")
+        reasons = Counter({NOT_HELPFUL: diagnosis.node_count - len(rows)})
+        victims = self._search(pod, rows, reasons)
+        if victims is None:
+            return Nomination("", f"preemption: {unavailable(diagnosis.node_count, reasons)}")
+        if self.handle.framework_for(pod).extenders.interested_in(pod):
+            victims = await self._ask_extenders(pod, victims)
+            if not len(victims.rows):
+                return Nomination(None, "preemption: no candidate node for preemption")
+
+        best = least_harmful(cache, victims)
+        row = int(best[self.handle.random.randrange(len(best))])
+        node, doomed = cache.nodes.names[row], [cache.pods.pod(slot) for slot in victims.slots[victims.rows == row]]
+        if live := self.handle.live:
+            live.ctx.emit(Nominated(pod.uid, node, [victim.uid for victim in doomed]))
+            outranked = [
+                other
+                for slot in cache.nominated_on.get(row, ())
+                if (other := cache.pods.pod(slot)).priority < pod.priority
+            ]
+            self._preempting[pod.uid] = False
+            live.ctx.spawn(self._make_room(pod, node, doomed, outranked))
+        return Nomination(node, victims=doomed)
+
+    def _ineligible(self, pod: Pod, resolvable: Ints) -> str | None:
+        if pod.raw["spec"].get("preemptionPolicy") == "Never":
+            return "preemptionPolicy=Never"
+        cache = self.handle.cache
+        row = cache.nodes.row_of.get(cache.nomination_of(pod.uid))
+        if row is not None and row in resolvable:
+            for other in cache.pods_on(row):
+                preempted = (
+                    other.terminating and condition_of(other.raw, "DisruptionTarget").get("reason") == BY_SCHEDULER
+                )
+                if preempted and other.priority < pod.priority:
+                    return "a terminating pod on the nominated node"
+        return None
+
+    def _search(self, pod: Pod, rows: Ints, reasons: Counter[str]) -> Victims | None:
+        """Try nodes from a random place until there are enough candidates, one of which breaks no budget."""
+        handle, total = self.handle, len(rows)
+        wanted = total if handle.thorough else max(self._at_least, total * self._percentage // 100, 1)
+        rows = rows[Nodes(handle.cache, rows).total(LowerThan(pod.priority)) > 0]
+        reasons[NO_VICTIMS] = total - len(rows)
+        if not len(rows):
+            return None
+        rows = np.roll(rows, -handle.random.randrange(len(rows)))
+        found, tried, stretch = [], 0, wanted
+        while tried < len(rows):
+            nodes = Nodes(handle.cache, rows[tried : tried + stretch])
+            victims, emptied = dry_run(
+                handle.framework_for(pod), pod, nodes, handle.objects["PodDisruptionBudget"].values()
+            )
+            found.append((victims, emptied))
+            tried, stretch = tried + stretch, 2 * stretch
+            victims = Victims(*map(np.concatenate, zip(*(each for each, _ in found), strict=True)))
+            starts = victims.starts()
+            harmless = (
+                (~np.logical_or.reduceat(victims.violating, starts)).nonzero()[0] if len(starts) >= wanted else ()
+            )
+            if len(harmless):
+                enough = max(wanted, int(harmful.argmin()) + 1)
+                return victims.only(np.arange(len(victims.rows)) < starts[enough]) if enough < len(starts) else victims
+        if len(victims.rows):
+            return victims
+        reasons += reason_counts(verdict for _, emptied in found for verdict in emptied.verdicts())
+        return None
+
+    async def _ask_extenders(self, pod: Pod, victims: Victims) -> Victims:
+        cache = self.handle.cache
+        proposal: dict[str, tuple[list[Pod], int]] = {}
+        for row, slot, violating in zip(*victims, strict=True):
+            pods, violations = proposal.get(cache.nodes.names[row], ([], 0))
+            proposal[cache.nodes.names[row]] = [*pods, cache.pods.pod(slot)], violations + int(violating)
+        answer = await self.handle.framework_for(pod).extenders.vet_victims(pod, proposal)
+        kept = [
+            (entry.row, entry.slot, index < violations)
+            for node, (pods, violations) in answer.items()
+            for index, victim in enumerate(pods)
+            if (entry := cache.placed.get(victim.uid)) and cache.node_of(victim.uid) == node
+        ]
+        table = np.array(kept, np.int64).reshape(-1, 3)
+        return Victims(table[:, 0], table[:, 1], table[:, 2] > 0)
+
+    async def _make_room(self, pod: Pod, node: str, victims: list[Pod], outranked: list[Pod]) -> None:
+        """In the background, so that scheduling goes on."""
+        live = self.handle.acting
+        for other in outranked:
+            with contextlib.suppress(ApiError):
+                await live.client.call(status_patch(other.raw, {"nominatedNodeName": None}))
+        evictions = [live.ctx.spawn(self._evict(pod, node, victim)) for victim in victims]
+        went_well = all([await eviction for eviction in evictions])
+        if self._preempting.pop(pod.uid, False) or not went_well:
+            live.activate(pod)
+
+    async def _evict(self, pod: Pod, node: str, victim: Pod) -> bool:
+        live = self.handle.acting
+        if waiting := live.waiting.get(victim.uid):
+            waiting.reject(self.name, "preempted")
+            return True
+        message = f"{pod.raw['spec']['schedulerName']}: preempting to accommodate a higher priority pod"
+        try:
+            await live.client.call(disruption_patch(victim.raw, BY_SCHEDULER, message, live.ctx.unix_time()))
+            if await live.client.delete(victim.raw) and not victim.terminating:
+                live.ctx.emit(Evicted(victim.uid, node, "preemption", pod.key))
+                live.recorder.normal(victim.raw, "Preempted", f"Preempted by pod {pod.uid} on node {node}")
+        except ApiError as error:
+            return error.code in (NOT_FOUND, CONFLICT)
+        return True

@@ -1,0 +1,26 @@
+import numpy as np
+
+from kube_model.pod import Pod
+from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.views import Nodes
+from scheduler_shard.framework.interface import MAX_SCORE, Plugin
+
+#: Less than this is not worth a point, and more than that, for each container, is worth them all.
+LEAST_BYTES, MOST_BYTES = 23 * 2**20, 1000 * 2**20
+
+
+class ImageLocality(Plugin):
+    """Favours nodes that have the pod's images. A rare image counts for less, or its few nodes would get every pod."""
+
+    def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
+        table = nodes.table
+        images = [image for name in pod.spec.images if (image := table.images.get(name))]
+        worths = [int(image.size * (image.nodes / table.count)) for image in images]
+        if sum(worths) <= LEAST_BYTES:
+            return 0
+        most = MOST_BYTES * len(pod.spec.images)
+        present = np.sum([image.on[nodes.rows] * worth for image, worth in zip(images, worths, strict=True)], 0)
+        scores: Ints = (
+            MAX_SCORE * (np.minimum(np.maximum(present, LEAST_BYTES), most) - LEAST_BYTES) // (most - LEAST_BYTES)
+        )
+        return scores

@@ -1,0 +1,37 @@
+from kube_model.pod import HostPort, Pod
+from scheduler_shard.cache.census import Measure
+from scheduler_shard.cache.views import Nodes, NodeView
+from scheduler_shard.framework.interface import ClusterEvent, Plugin, Refusals, Rejection, refuse
+
+TAKEN = Rejection("node(s) didn't have free ports for the requested pod ports")
+
+
+class UsesPorts(Measure, frozen=True, cache_hash=True):
+    ports: tuple[HostPort, ...]
+
+    def weigh(self, pod: Pod) -> int:
+        return any(port.conflicts(used) for port in self.ports for used in pod.spec.host_ports)
+
+
+class NodePorts(Plugin):
+    """Two pods on one node cannot have the same host port."""
+
+    requeue_on = ("Pod", "Node")
+
+    def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
+        ports = pod.spec.host_ports
+        return refuse((nodes.total(UsesPorts(ports)) > 0, TAKEN)) if ports else None
+
+    def hint(self, pod: Pod, event: ClusterEvent) -> bool:
+        if event.kind == "Node":
+            return event.old is None
+        return event.new is None and bool(UsesPorts(pod.spec.host_ports).weigh(event.old))
+
+    def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
+        ports = pod.spec.host_ports
+        return "; ".join(
+            f"host port {port} is used by {other.key}"
+            for port in ports
+            for other in node.pods
+            if UsesPorts((port,)).weigh(other)
+        )
