@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp
+from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp, without
 from kube_model.quantity import Resources
 from kube_model.resources import ASSUMED_REQUESTS, is_sidecar, pod_total, qos_class
 from kube_model.selectors import NodeSelector, NodeTerm
@@ -48,7 +48,8 @@ class PodSpec:
 
     @cached_property
     def non_zero_requests(self) -> Resources:
-        return pod_total(self.raw, missing=ASSUMED_REQUESTS)
+        """For scoring, which in Kubernetes 1.34 overlooks the pod's own `resources`."""
+        return pod_total(without(self.raw, "resources"), missing=ASSUMED_REQUESTS)
 
     @cached_property
     def qos_class(self) -> str:

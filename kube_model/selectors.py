@@ -40,6 +40,8 @@ class Requirement(NamedTuple):
                 return self.key
             case "DoesNotExist", _:
                 return f"!{self.key}"
+            case "Gt" | "Lt", [bound]:
+                return f"{self.key}{'>' if self.operator == 'Gt' else '<'}{bound}"
         return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
 
 

@@ -13,9 +13,13 @@ from kube_model.objects import condition_of
 from kube_model.pod import Pod
 from kube_model.trace import PodCreated
 from schedlab.experiment.load import parse_experiment
+from schedlab.explain.output import as_json
+from schedlab.explain.snapshot import Snapshot
 from schedlab.inputs.files import File
+from schedlab.inputs.manifests import check_manifests
 from schedlab.run.runner import Run
 from schedlab.run.trace_file import read_trace
+from schedlab.scheduling.load import load_config
 from schedlab.timeline.plan import make_plan
 
 ROOT = Path(__file__).parents[1]
@@ -137,3 +141,28 @@ def command(*arguments, cwd, stdin=None, **environment):
         text=True,
         timeout=180,
     )
+
+
+def priority_class(name, value, **more):
+    return thing("scheduling.k8s.io/v1", "PriorityClass", name, value=value, **more)
+
+
+def profiles(*each, **more):
+    return {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "profiles": list(each),
+        **more,
+    }
+
+
+def snapshot(*objects, config=None, folder=ROOT):
+    warnings = []
+    loaded = config and load_config(config, folder, str, warnings).config
+    return Snapshot(check_manifests(list(objects), str, warnings), loaded, warnings)
+
+
+def explained(*objects, **options):
+    """The JSON answer about the last object, a pod."""
+    cluster = snapshot(*objects, **options)
+    return as_json(cluster.ask(list(cluster.pods.values())[-1]))

@@ -75,7 +75,8 @@ def _next_trials(snapshot: Snapshot, answer: Answer, trial: _Trial) -> list[_Tri
         for position in _roomiest(pod, nodes):
             node = NodeView(nodes, position)
             edits = edits_for(plugin, rejection, pod, node)
-            if rejection.preemption_helps or plugin == "NodeResourcesFit":
+            # A new node's volume limits are unknown, so nothing could be checked about them.
+            if plugin == "NodeResourcesFit" or (rejection.preemption_helps and plugin != "NodeVolumeLimits"):
                 edits += [] if trial.node else [larger_twin(pod, node)]
             for edit in edits:
                 if edit.topic not in used:

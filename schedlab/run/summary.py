@@ -19,6 +19,7 @@ OPEN_COUNTS = ("kubelet.rejectedBy",)
 MOST_LISTED = 20
 
 NOT_TRIED = "no scheduler has tried it"
+BINDING = "a node is chosen, and the bind is still to come"
 
 
 class _Pod(Struct):
@@ -55,6 +56,8 @@ class Summary:
             trace.PodDeleted: self._deleted,
             trace.Queued: self._queued,
             trace.Attempted: self._attempted,
+            trace.Waiting: self._waiting,
+            trace.Forgotten: lambda event, _: self._explain(event.uid, event.cause),
             trace.BindSent: self._bind_sent,
             trace.BindAnswered: self._bind_answered,
             trace.BindRefused: self._bind_refused,
@@ -167,14 +170,18 @@ class Summary:
         if pod := self._pods.get(event.uid):
             pod.backing_off = event.queue == "backoff"
         if event.queue == "gated":
-            self._waiting_because[event.uid] = f"gated by {event.cause}"
+            self._explain(event.uid, f"gated by {event.cause}")
 
     def _attempted(self, event: trace.Attempted, at: float) -> None:
         self._failed_attempts += not event.node
-        if event.message:
-            self._waiting_because[event.uid] = event.message
-        elif (pod := self._pods.get(event.uid)) and not pod.bound:
-            self._waiting_because[event.uid] = "a node is chosen, and the bind is still to come"
+        self._explain(event.uid, event.message or BINDING)
+
+    def _waiting(self, event: trace.Waiting, at: float) -> None:
+        self._explain(event.uid, f"waiting at Permit for {', '.join(event.plugins)}" if event.plugins else BINDING)
+
+    def _explain(self, uid: str, message: str) -> None:
+        if (pod := self._pods.get(uid)) and not pod.bound:
+            self._waiting_because[uid] = message
 
     def _evicted(self, event: trace.Evicted, at: float) -> None:
         """A scheduler whose watch lags may preempt one pod twice."""

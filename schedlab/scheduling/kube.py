@@ -194,7 +194,8 @@ class KubeReader:
 
 
 def _points_of(plugin: type[Plugin]) -> set[str]:
-    own = {point for point, method in POINTS.items() if getattr(plugin, method) is not getattr(Plugin, method)}
+    methods = [*POINTS.items(), ("reserve", "unreserve")]
+    own = {point for point, method in methods if getattr(plugin, method) is not getattr(Plugin, method)}
     own |= {"score"} if plugin.__name__ == "VolumeBinding" else set()  # behind a feature gate that is off
     return own | {point for point, later in _PREPARES_FOR.items() if later in own}
 

@@ -34,8 +34,8 @@ class Coscheduling(Plugin):
         self._tolerated_gap = args.get("podGroupRejectThreshold", 100) / 100
         self._members: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self._resting_until: dict[str, float] = {}
-        #: The one pod of another gang whose giving up has woken a group. Two gangs must not wake each other for ever.
-        self._woken_by: dict[str, str] = {}
+        #: The one time that another gang, in giving up, has woken a group. Two gangs must not wake each other for ever.
+        self._woken_by: dict[str, ClusterEvent] = {}
         self._permitted: set[str] = set()
         handle.pod_listeners.append(self._on_pod)
 
@@ -101,7 +101,7 @@ class Coscheduling(Plugin):
         group = group_of(pod)
         kind, old, new = event
         if kind == "Pod" and new is None and self._gave_up(old):
-            helps = group_of(old) != group and self._woken_by.setdefault(group, old.uid) == old.uid
+            helps = group_of(old) != group and self._woken_by.setdefault(group, event) is event
         elif helps := new is None if kind == "Pod" else new is not None and (kind == "Node" or key_of(new) == group):
             self._woken_by.pop(group, None)
         if helps:

@@ -113,10 +113,7 @@ class DefaultPreemption(Plugin):
             tried, stretch = tried + stretch, 2 * stretch
             victims = Victims(*map(np.concatenate, zip(*(each for each, _ in found), strict=True)))
             starts = victims.starts()
-            harmless = (
-                (~np.logical_or.reduceat(victims.violating, starts)).nonzero()[0] if len(starts) >= wanted else ()
-            )
-            if len(harmless):
+            if len(starts) >= wanted and not (harmful := np.logical_or.reduceat(victims.violating, starts)).all():
                 enough = max(wanted, int(harmful.argmin()) + 1)
                 return victims.only(np.arange(len(victims.rows)) < starts[enough]) if enough < len(starts) else victims
         if len(victims.rows):

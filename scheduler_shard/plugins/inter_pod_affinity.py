@@ -2,7 +2,7 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from kube_model.affinity import NO_AFFINITY, PodTerm, pod_affinity
+from kube_model.affinity import PodTerm, pod_affinity
 from kube_model.objects import EMPTY, Obj, labels_of
 from kube_model.pod import Pod
 from kube_model.selectors import NOTHING
@@ -62,14 +62,14 @@ class InterPodAffinity(Plugin):
         self._about: dict[Hashable, list[PodTerm]] = {}
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        own, theirs = pod_affinity(pod), self._terms_about(pod)
-        if own is NO_AFFINITY and not theirs:
+        own = pod_affinity(pod)
+        theirs = [term for term in self._terms_about(pod) if _anyone(nodes, Forbids(term))]
+        # Kubernetes decides here whether to look at all, before it adds nominated pods.
+        if not own.required and not own.forbidden and not any(_in_force(nodes, term) for term in theirs):
             return None
         rules = [(~self._has_company(pod, own.required, nodes), LONELY)] if own.required else []
         rules += [(_nearby(nodes, self._picked_by(term), term) > 0, REPELLED) for term in own.forbidden]
-        rules += [
-            (_nearby(nodes, Forbids(term), term) > 0, UNWELCOME) for term in theirs if _anyone(nodes, Forbids(term))
-        ]
+        rules += [(_nearby(nodes, Forbids(term), term) > 0, UNWELCOME) for term in theirs]
         return refuse(*rules)
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int | None:
@@ -171,6 +171,10 @@ def _nearby(nodes: Nodes, measure: Measure, term: PodTerm) -> Ints:
 
 def _anyone(nodes: Nodes, measure: Measure) -> bool:
     return bool(nodes.cache.census.tally(measure).cohorts)
+
+
+def _in_force(nodes: Nodes, term: PodTerm) -> bool:
+    return bool(nodes.domain_totals(Forbids(term), nodes.table.topology(term.topology_key))[1:].any())
 
 
 def _domain(term: PodTerm, node: NodeView) -> str:
