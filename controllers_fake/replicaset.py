@@ -11,6 +11,8 @@ from kube_model.pod import Pod
 
 #: The most pods that one sync creates or deletes.
 BURST = 500
+#: A real sync goes through all of a set's pods, which paces a large set's status updates. This rate is an assumption.
+SYNC_S_PER_POD, LARGE = 2e-6, 1000
 
 
 class ReplicaSetController(Controller):
@@ -39,6 +41,8 @@ class ReplicaSetController(Controller):
             await self.write_status(replica_set, status)
             raise
         await self.write_status(replica_set, status)
+        if len(family.pods) >= LARGE:
+            await self.ctx.sleep(len(family.pods) * SYNC_S_PER_POD)
 
     async def _scale(self, replica_set: Obj, family: Family, missing: int) -> None:
         if missing > 0:

@@ -1,7 +1,7 @@
 """A typed view of a pod. Pods of one template share one parsed spec."""
 
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -39,7 +39,13 @@ class PodSpec:
 
     @staticmethod
     def parse(spec: Obj) -> "PodSpec":
-        return _interned(msgspec.msgpack.encode({**spec, "nodeName": None}))
+        """Where objects pass by reference, comparing with the last spec is quicker still: its parts are the same
+        objects.
+        """
+        global _last
+        if (unbound := {**spec, "nodeName": None}) != _last[0]:
+            _last = unbound, _interned(msgspec.msgpack.encode(unbound, order="sorted"))
+        return _last[1]
 
     @cached_property
     def requests(self) -> Resources:
@@ -94,6 +100,7 @@ class PodSpec:
 
 
 _interned = lru_cache(maxsize=4096)(PodSpec)
+_last: tuple[Obj, Any] = EMPTY, None
 
 
 class Pod:

@@ -77,6 +77,9 @@ def run(
     file: ExperimentFile = None, runtime: Runtime = None, seed: Seed = None, settings: Settings = None, out: Out = None
 ) -> None:
     """Run an experiment."""
+    from actors.host import collect_garbage_rarely
+
+    collect_garbage_rarely()
     from schedlab.experiment.load import load_experiment
     from schedlab.run.display import print_outcome, progress
     from schedlab.run.runner import Run

@@ -92,10 +92,10 @@ class Algorithm:
         while tried < count and wanted:
             nodes = Nodes(self._cache, _ring_slice(rows, self._start + tried, min(stretch, count - tried)))
             results.append(filtered := framework.filter(pod, nodes, nodes.with_nominated(pod)))
-            fitting = filtered.passed.nonzero()[0][:wanted]
-            if not tried and len(fitting) == len(nodes):
+            if not tried and (filtered.rejected is None or not np.count_nonzero(filtered.rejected)):
                 self._start = (self._start + len(nodes)) % self._cache.nodes.count
                 return nodes
+            fitting = filtered.passed.nonzero()[0][:wanted]
             found.append(nodes.rows[fitting])
             wanted -= len(fitting)
             tried += len(nodes) if wanted else int(fitting[-1]) + 1
@@ -108,10 +108,10 @@ class Algorithm:
 
     def _pick(self, count: int, scores: dict[str, Ints | int]) -> int:
         """The highest total wins, and chance breaks ties."""
-        total = np.zeros(count, np.int64)
-        for column in scores.values():
-            if not isinstance(column, int):
-                total += column
+        columns = [column for column in scores.values() if not isinstance(column, int)]
+        if not columns:
+            return self._handle.random.randrange(count)
+        total = sum(columns[1:], columns[0])
         best = (total == total[total.argmax()]).nonzero()[0]
         return int(best[self._handle.random.randrange(len(best))])
 

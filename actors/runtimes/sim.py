@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from actors.clock import VirtualClock
 from actors.host import ActorSpec, Host
-from actors.messages import AnyPacket, AnyRecord
+from actors.messages import AnyPacket
 from actors.runtime import DRIVER, Runtime, RuntimeOptions
 from actors.runtimes.virtual_loop import VirtualLoop
 
@@ -20,6 +20,7 @@ class SimRuntime(Runtime):
         self._clock = VirtualClock()
         self._virtual_loop = VirtualLoop(self._clock)  # type: ignore[abstract]
         self._hosts: dict[str, Host] = {}
+        self.trace = options.trace
 
     def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async def hosted() -> T:
@@ -54,6 +55,3 @@ class SimRuntime(Runtime):
 
     def send(self, host: str, packet: AnyPacket) -> None:
         self._hosts[host].links.arrive(packet)
-
-    def trace(self, record: AnyRecord) -> None:
-        self.options.trace(record)

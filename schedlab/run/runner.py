@@ -49,7 +49,9 @@ class Run:
         self.plan, self.experiment = plan, plan.source.experiment
         self.folder = files.claim_folder(out)
         files.write_experiment(self.folder, plan)
-        self.summary = Summary(self.wall_seconds)
+        self.summary = Summary()
+        self._unread: list[AnyRecord] = []
+        self._last_bind_wall_s: float | None = None
         self._checkers = Checkers()
         self._writer = TraceWriter(self.folder / files.EVENTS)
         self._began = time.perf_counter()
@@ -61,6 +63,7 @@ class Run:
             host, self._read, self.folder / "journal", experiment.ray.address, experiment.ray.nodes
         )
         self.runtime = make_runtime(experiment.runtime, options)
+        self._batch = 2000 if self.runtime.virtual_time else 1
 
     @property
     def started(self) -> bool:
@@ -101,6 +104,7 @@ class Run:
         try:
             await director.play()
             await runtime.quiet()
+            self._catch_up()
             if runtime.virtual_time and (self.summary.unscheduled or self.summary.counts[trace.CreateRefused]):
                 # Retries are background work, but here it costs nothing to see whether the next would help.
                 await ctx.sleep(FLUSH_AFTER_S + FLUSH_EVERY_S)
@@ -111,12 +115,22 @@ class Run:
             self._ended = min(end, ctx.now()), self.wall_seconds()
 
     def _read(self, record: AnyRecord) -> None:
-        self._writer.write(record)
-        self.summary.read(record)
-        self._checkers.read(record)
+        """Readers take records by the batch, which keeps their code and data in the processor's cache."""
+        self._unread.append(record)
+        if type(record.event) is trace.PodBound:
+            self._last_bind_wall_s = self.wall_seconds()
+        if len(self._unread) >= self._batch:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for reader in (self._writer.write, self.summary.read, self._checkers.read):
+            for record in self._unread:
+                reader(record)
+        self._unread.clear()
 
     def _write_results(self, ended_by: str) -> Obj:
         experiment = self.experiment
+        self._catch_up()
         summary = {
             "formatVersion": FORMAT_VERSION,
             "runtime": experiment.runtime,
@@ -126,7 +140,7 @@ class Run:
             "setupSeconds": round((self._time_zero or time.perf_counter()) - self._began, 6),
             "endedBy": ended_by,
             "digest": self._writer.close(),
-            **self.summary.figures(),
+            **self.summary.figures(self._last_bind_wall_s),
             "violations": self._checkers.violations,
         }
         summary["expectations"] = [expectation.judge(summary) for expectation in experiment.expect]

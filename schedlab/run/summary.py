@@ -33,17 +33,15 @@ class _Pod(Struct):
 
 
 class Summary:
-    def __init__(self, wall_clock: Callable[[], float] = lambda: 0.0) -> None:
+    def __init__(self) -> None:
         self.counts: Counter[type] = Counter()
         self.phases: Counter[str] = Counter()
         self.unscheduled = 0
-        self.clock_s = 0.0
         self.step = ""
-        self._wall_clock = wall_clock
         self._pods: dict[str, _Pod] = {}
         self._waiting_because: dict[str, str] = {}
         self._latency = Histogram()
-        self._last_bind: tuple[float, float] | None = None
+        self._last_bind: float | None = None
         self._in_flight = self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
@@ -72,7 +70,6 @@ class Summary:
     def read(self, record: AnyRecord) -> None:
         kind = type(record.event)
         self.counts[kind] += 1
-        self.clock_s = record.at
         if reader := self._readers.get(kind):
             reader(record.event, record.at)
 
@@ -83,9 +80,8 @@ class Summary:
     def any_backing_off(self) -> bool:
         return any(pod.backing_off and not pod.bound for pod in self._pods.values())
 
-    def figures(self) -> Obj:
+    def figures(self, last_bind_wall_s: float | None = None) -> Obj:
         counts, admitted = self.counts, self.counts[trace.Admitted]
-        last_at, last_at_wall = self._last_bind or (None, None)
         return {
             "pods": {
                 "created": counts[trace.PodCreated],
@@ -100,8 +96,8 @@ class Summary:
                 "conflicts": self._conflicts,
                 "errors": self._bind_errors,
                 "peakInFlight": self._peak_in_flight,
-                "lastAtSeconds": _tidy(last_at),
-                "lastAtWallSeconds": _tidy(last_at_wall),
+                "lastAtSeconds": _tidy(self._last_bind),
+                "lastAtWallSeconds": _tidy(last_bind_wall_s),
             },
             "cache": {
                 kind.__name__.lower(): counts[kind]
@@ -149,7 +145,7 @@ class Summary:
         pod.bound = True
         self._waiting_because.pop(event.uid, None)
         self._latency.add(at - pod.created)
-        self._last_bind = at, self._wall_clock()
+        self._last_bind = at
 
     def _changed(self, event: trace.PodChanged, at: float) -> None:
         pod = self._pods[event.uid]

@@ -36,18 +36,14 @@ class PodTable:
                 self.nominated = grown(self.nominated, len(self.columns))
         slot = self._free_slots.pop()
         self.entries[slot] = entry = Entry(pod, slot, row, cohort)
+        self.columns[slot] = row, cohort.id, pod.priority, NOT_STARTED
         self.refresh(entry, pod)
         return entry
 
     def refresh(self, entry: Entry, pod: Pod) -> None:
         entry.pod = pod
-        started = pod.raw["status"].get("startTime")
-        self.columns[entry.slot] = (
-            entry.row,
-            entry.cohort.id,
-            pod.priority,
-            parse_timestamp(started) if started else NOT_STARTED,
-        )
+        if started := pod.raw["status"].get("startTime"):
+            self.columns["started"][entry.slot] = parse_timestamp(started)
 
     def remove(self, entry: Entry) -> None:
         self.entries[entry.slot] = None

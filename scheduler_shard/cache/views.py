@@ -68,7 +68,8 @@ class Nodes:
         cache = self.cache
         kept = cache.remembered.get(key)
         if self._last_change < 0:
-            self._last_change = cache.changed_at[self.rows].max(initial=0)
+            changed_at = cache.changed_at[self.rows]
+            self._last_change = changed_at[changed_at.argmax()] if len(changed_at) else 0
         if kept is None:
             make_room(cache.remembered, self.table.size)
             cache.remembered[key] = kept = _Remembered(compute(Nodes(cache, np.arange(self.table.size))), cache.changes)

@@ -131,7 +131,7 @@ class PodTopologySpread(Plugin):
 
     def _rank(self, pod: Pod, soft: list[Constraint], nodes: Nodes) -> Ints | int:
         """Peers in a node's domain count against it, and count more where there are many domains to choose from."""
-        table, raw = nodes.table, np.full(len(nodes), 0.0)
+        table, costs = nodes.table, []
         for constraint in soft:
             key = constraint.key
             if key == HOSTNAME:
@@ -142,10 +142,10 @@ class PodTopologySpread(Plugin):
                 totals = nodes.domain_totals(constraint.counted, self._topology(pod, constraint)[0])
                 cost = (totals * weight + (constraint.max_skew - 1))[domains]
             lacking = table.sparse(("lacking", (key,)), partial(self._lacking, (key,)))
-            raw += cost if lacking is None else cost * ~lacking[nodes.rows]
-        rounded = (raw + 0.5).astype(np.int64)
+            costs.append(cost if lacking is None else cost * ~lacking[nodes.rows])
+        rounded = (sum(costs[1:], costs[0]) + 0.5).astype(np.int64)
         least, most = int(rounded[rounded.argmin()]), int(rounded[rounded.argmax()])
-        return MAX_SCORE if least == most else MAX_SCORE * (most + least - rounded) // most
+        return MAX_SCORE if least == most else (MAX_SCORE * (most + least - np.arange(most + 1)) // most)[rounded]
 
     def _topology(self, pod: Pod, constraint: Constraint) -> tuple[Topology, Ints]:
         """The nodes that count, by domain, and the domains that have any."""
