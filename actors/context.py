@@ -34,6 +34,10 @@ class Actor:
         """Take a request, a new stream or a one-way message. Only servers need this."""
         raise TypeError(f"{self.ctx.name} takes no calls, but {call.sender} sent {call.message!r}")
 
+    def on_signal(self, message: Message) -> None:
+        """Take a word from the driver, which no link delays or loses."""
+        raise TypeError(f"{self.ctx.name} takes no signals, but got {message!r}")
+
 
 class Timer:
     __slots__ = ("_alarm", "_arguments", "_callback", "_ctx")
@@ -146,6 +150,9 @@ class Context:
     def start_neighbour(self, name: str, build: Callable[[Context], Actor], link: Link) -> asyncio.Future[None]:
         """Start another actor on this host. The result is done once that is ready."""
         return self.host.start_actor(name, build, link)
+
+    def signal_neighbour(self, name: str, message: Message) -> None:
+        self.host.signal(name, message)
 
     def stop_neighbour(self, name: str) -> None:
         self.host.stop_actor(name)

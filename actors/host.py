@@ -15,7 +15,7 @@ from actors.clock import Clock
 from actors.context import Actor, Context
 from actors.disk import Disk, Journal
 from actors.link import Link, Links
-from actors.messages import AnyPacket, AnyRecord
+from actors.messages import AnyPacket, AnyRecord, Message
 
 
 class HostSettings(Struct, frozen=True):
@@ -82,6 +82,10 @@ class Host:
             actor.ctx.stop()
             if name == self.name:
                 self.links.hang_up(name)
+
+    def signal(self, name: str, message: Message) -> None:
+        if actor := self.actors.get(name):
+            actor.ctx.deliver(actor.on_signal, message)
 
     def halt(self) -> None:
         """Stop every actor where it stands, and tell nobody."""

@@ -37,6 +37,7 @@ END: Final = 6
 # Between the driver and a host, untouched by links.
 COMMAND: Final = 7
 ANSWER: Final = 8
+SIGNAL: Final = 9
 
 
 class Packet(Struct, Generic[Body], array_like=True):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from actors.host import ActorSpec, Host, HostSettings
-from actors.messages import AnyRecord
+from actors.messages import AnyRecord, Message
 
 T = TypeVar("T")
 
@@ -62,6 +62,10 @@ class Runtime(ABC):
     @abstractmethod
     async def stop(self, host: str, actor: str) -> None:
         """Discard an actor's memory, timers and streams. Its disk stays."""
+
+    @abstractmethod
+    def signal(self, host: str, actor: str, message: Message) -> None:
+        """Reach an actor past its links."""
 
     @abstractmethod
     async def start_clock(self) -> None:

@@ -6,6 +6,7 @@ from functools import lru_cache
 import msgspec
 
 from apiserver_fake.errors import forbidden, invalid, not_found
+from apiserver_fake.limit_range import within_limits
 from apiserver_fake.store import Store
 from kube_model.api import ApiError
 from kube_model.defaulting import with_defaults
@@ -18,7 +19,8 @@ from kube_model.volumes import class_name, default_class
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 _FIXED_FIELDS = {
-    **dict.fromkeys(["Deployment", "ReplicaSet"], (("spec", "selector"),)),
+    **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"], (("spec", "selector"),)),
+    "Job": (("spec", "template", "spec", "containers"), ("spec", "completionMode")),
     "PriorityClass": (("value",), ("preemptionPolicy",)),
 }
 _POD_MAY_CHANGE = ("activeDeadlineSeconds", "tolerations", "terminationGracePeriodSeconds", "schedulingGates")
@@ -55,6 +57,8 @@ def admit_creation(kind: str, obj: Obj, store: Store) -> Obj:
         if is_terminating(namespace):
             why = f"unable to create new content in namespace {name} because it is being terminated"
             raise forbidden(kind, key_of(obj), why)
+    if kind in ("Pod", "PersistentVolumeClaim") and (ranges := store.objects["LimitRange"]):
+        obj = within_limits(kind, obj, ranges.values())
     if kind == "PersistentVolumeClaim":
         return with_default_class(obj, store.objects["StorageClass"].values())
     return with_priority(obj, store.objects["PriorityClass"]) if kind == "Pod" else obj
@@ -87,12 +91,14 @@ def with_priority(pod: Obj, classes: Mapping[str, Obj]) -> Obj:
     return with_spec(pod, **found)
 
 
-def admit_update(old: Obj, new: Obj) -> Obj:
+def admit_update(old: Obj, new: Obj, store: Store) -> Obj:
     kind = kind_of(old)
     for path in _FIXED_FIELDS.get(kind, ()):
         if dig(old, *path) != dig(new, *path):
             raise invalid(kind, key_of(old), f"{'.'.join(path)}: field is immutable")
     if kind == "Pod":
+        if old["spec"] != new["spec"] and (ranges := store.objects["LimitRange"]):
+            new = within_limits(kind, new, ranges.values())  # applied again, without the defaults that it once got
         _check_pod_update(old, new)
     return new
 

@@ -6,6 +6,7 @@ from apiserver_fake.registry import Registry
 from kube_model.api import Bind
 from kube_model.node import Node
 from kube_model.objects import Obj, is_terminating, timestamp
+from kube_model.patch import merge
 from kube_model.pod import Pod
 from kube_model.quantity import add
 from kube_model.resources import first_shortage
@@ -16,6 +17,7 @@ def bind(registry: Registry, request: Bind, by: str, strict: Lister | None = Non
     pod = registry.get("Pod", request.key, request.uid)
     if why := _refusal(pod) or (strict and _overbooking(Pod(pod), registry, request.node, strict)):
         raise bind_conflict(request.key, why)
+    pod = merge(pod, request.changes) if request.changes else pod
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(registry.unix_time())}
     others = [condition for condition in pod["status"].get("conditions", ()) if condition["type"] != "PodScheduled"]
     status = {**pod["status"], "conditions": [*others, scheduled]}

@@ -5,23 +5,35 @@ from random import Random
 
 from apiserver_fake import errors
 from apiserver_fake.admission import SYSTEM_PRIORITIES, admit_creation, admit_update, prepare
+from apiserver_fake.quota import Quotas
 from apiserver_fake.store import Store
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.objects import (
     EMPTY,
     NAME_ALPHABET,
     Obj,
+    dig,
     is_terminating,
     key_of,
     parse_timestamp,
     timestamp,
     with_metadata,
+    with_spec,
     without,
 )
 from kube_model.patch import merge, with_removals
 from kube_model.pod import FINISHED, PodSpec
+from kube_model.volumes import DEFAULT_CLASS
 
 STANDARD_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+
+STANDARD_CLASS = {
+    "apiVersion": API_VERSIONS["StorageClass"],
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS: "true"}},
+    "provisioner": "disk.schedlab",
+    "volumeBindingMode": "WaitForFirstConsumer",
+}
 
 #: Metadata that the server owns.
 _SERVER_SET = (
@@ -45,6 +57,7 @@ class Registry:
     def __init__(self, store: Store, random: Random, unix_time: Callable[[], float]) -> None:
         self.store = store
         self._random, self.unix_time = random, unix_time
+        self.quotas = Quotas(store, unix_time)
 
     def bootstrap(self, by: str) -> None:
         """What every new cluster has."""
@@ -55,6 +68,8 @@ class Registry:
             self.create(
                 {"apiVersion": version, "kind": "PriorityClass", "metadata": {"name": name}, "value": value}, by
             )
+
+        self.create(STANDARD_CLASS, by)
 
     def get(self, kind: str, key: str, uid: str = "") -> Obj:
         obj = self.store.objects[kind].get(key)
@@ -79,7 +94,9 @@ class Registry:
         metadata |= {"uid": self.new_uid(), "creationTimestamp": timestamp(self.unix_time())}
         if kind in _HAS_GENERATION:
             metadata["generation"] = 1
-        return self.store.put(kind, key, {**obj, "metadata": metadata, **_first_status(kind, obj)}, by)
+        obj = {**obj, "metadata": metadata, **first_status(kind, obj)}
+        self.quotas.admit(kind, obj)
+        return self.store.put(kind, key, _with_own_selector(obj) if kind == "Job" else obj, by)
 
     def update(self, obj: Obj, by: str, subresource: str = "") -> Obj:
         kind, key, metadata = kind_of(obj), key_of(obj), obj["metadata"]
@@ -87,7 +104,11 @@ class Registry:
         if metadata.get("resourceVersion") not in (None, old["metadata"]["resourceVersion"]):
             why = "the object has been modified; please apply your changes to the latest version and try again"
             raise errors.conflict(kind, key, why)
-        new = {**old, "status": obj.get("status", {})} if subresource == "status" else _revised(kind, old, obj)
+        new = (
+            {**old, "status": obj.get("status", {})}
+            if subresource == "status"
+            else _revised(kind, old, obj, self.store)
+        )
         if new == old:
             return old
         if _is_finalized(kind, new):
@@ -106,6 +127,8 @@ class Registry:
         patch["metadata"] = without(patch["metadata"], *_SERVER_SET)
         if obj["kind"] == "Deployment" and (strategy := obj["spec"].get("strategy", EMPTY)).get("type") == "Recreate":
             patch["spec"]["strategy"] = strategy | {"rollingUpdate": None}
+        if obj["kind"] in ("DaemonSet", "StatefulSet") and dig(obj, "spec", "updateStrategy", "type") == "OnDelete":
+            patch["spec"]["updateStrategy"] = {"type": "OnDelete", "rollingUpdate": None}
         return self.update(merge(old, patch), by)
 
     def delete(self, kind: str, key: str, by: str, uid: str = "", grace_seconds: int | None = None) -> Obj:
@@ -142,7 +165,17 @@ class Registry:
                 return name
 
 
-def _first_status(kind: str, obj: Obj) -> Obj:
+def _with_own_selector(job: Obj) -> Obj:
+    """A Job's pods are told apart by its uid."""
+    if job["spec"].get("manualSelector") and "selector" in job["spec"]:
+        return job
+    labels = {"controller-uid": job["metadata"]["uid"], "job-name": job["metadata"]["name"][:63].rstrip("-.")}
+    labels |= {f"batch.kubernetes.io/{key}": value for key, value in labels.items()}
+    selector = {"matchLabels": {"batch.kubernetes.io/controller-uid": job["metadata"]["uid"]}}
+    return merge(with_spec(job, selector=selector), {"spec": {"template": {"metadata": {"labels": labels}}}})
+
+
+def first_status(kind: str, obj: Obj) -> Obj:
     if kind == "Pod":
         gated = {"conditions": [_GATED]} if obj["spec"].get("schedulingGates") else EMPTY
         return {"status": {"phase": "Pending", "qosClass": PodSpec.parse(obj["spec"]).qos_class, **gated}}
@@ -150,14 +183,12 @@ def _first_status(kind: str, obj: Obj) -> Obj:
         return {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
     if kind in ("PersistentVolume", "PersistentVolumeClaim"):
         return {"status": {"phase": "Pending"}}
-    if kind == "PodDisruptionBudget":
-        return {"status": obj.get("status", {})}
     return {"status": {}} if kind in _HAS_GENERATION else EMPTY
 
 
-def _revised(kind: str, old: Obj, given: Obj) -> Obj:
+def _revised(kind: str, old: Obj, given: Obj, store: Store) -> Obj:
     """The stored object after an update, which can change neither its status nor what the server owns."""
-    new = admit_update(old, prepare(without(given, "status") if kind in API_VERSIONS else given))
+    new = admit_update(old, prepare(without(given, "status") if kind in API_VERSIONS else given), store)
     owned = {field: old["metadata"][field] for field in _SERVER_SET if field in old["metadata"]}
     if "generation" in owned and new.get("spec") != old.get("spec"):
         owned["generation"] += 1

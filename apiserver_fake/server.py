@@ -14,8 +14,10 @@ from apiserver_fake import leases
 from apiserver_fake.binding import bind
 from apiserver_fake.errors import bad_request
 from apiserver_fake.events import EventLog
+from apiserver_fake.eviction import evict
 from apiserver_fake.query import Lister, Query
 from apiserver_fake.registry import Registry
+from apiserver_fake.restore import restore
 from apiserver_fake.store import Change, Store
 from apiserver_fake.tracing import describe
 from apiserver_fake.watch import Watcher, Watches
@@ -94,6 +96,13 @@ class ApiServer(Actor):
             case api.Get(kind, key):
                 made = leases.node_leases(self._store).get(key) if kind == "Lease" else None
                 return Ok(made or registry.get(kind, key))
+            case api.Evict():
+                if evicted := evict(registry, request, by):
+                    self.ctx.emit(evicted)
+                return Ok()
+            case api.Restore(objects):
+                restore(registry, objects, by)
+                return Ok()
             case api.Beat():
                 leases.record_beat(self._store, request, self.ctx.unix_time(), by)
                 return Ok()
@@ -122,6 +131,7 @@ class ApiServer(Actor):
         return True
 
     def _publish(self) -> None:
+        self._registry.quotas.write_statuses()
         for change in self._changes:
             if event := describe(change):
                 self.ctx.emit(event)

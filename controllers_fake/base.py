@@ -25,11 +25,14 @@ class Shared:
         self.pods.subscribe(self.index.on_pod)
         self._others: dict[str, Informer[Obj]] = {}
 
-    def informer(self, kind: str) -> Informer[Obj]:
+    def informer(self, kind: str, background: bool = False) -> Informer[Obj]:
         """Of any kind but pods and nodes."""
         if kind not in self._others:
-            self._others[kind] = Informer(self._client, List(kind), as_is)
+            self._others[kind] = Informer(self._client, List(kind), as_is, background=background)
         return self._others[kind]
+
+    def version_seen(self, kind: str) -> int:
+        return (self.pods if kind == "Pod" else self._others[kind]).resource_version
 
     def find(self, kind: str, key: str) -> Obj | None:
         if kind not in ("Pod", "Node"):
@@ -37,7 +40,7 @@ class Shared:
         parsed = self.pods.objects.get(key) if kind == "Pod" else self.nodes.objects.get(key)
         return parsed.raw if parsed else None
 
-    def subscribe(self, kind: str, handler: Callable[[Obj | None, Obj | None], None]) -> None:
+    def subscribe(self, kind: str, handler: Callable[[Obj | None, Obj | None], object]) -> None:
         """To objects as they are, whatever their kind."""
         if kind in ("Pod", "Node"):
             informer: Informer[Any] = self.pods if kind == "Pod" else self.nodes

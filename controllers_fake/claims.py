@@ -4,7 +4,16 @@ from collections import defaultdict
 
 from controllers_fake.base import Controller
 from kube_model.api import NOT_FOUND, ApiError, Patch
-from kube_model.objects import Obj, controller_of, controller_reference, is_terminating, key_of, labels_of
+from kube_model.objects import (
+    AFTER_DEPENDENTS,
+    Obj,
+    annotations_of,
+    controller_of,
+    controller_reference,
+    is_terminating,
+    key_of,
+    labels_of,
+)
 from kube_model.selectors import Selector
 
 
@@ -23,6 +32,13 @@ class Claims:
     async def settle(self, owner: Obj) -> bool:
         """Whether ownership was settled already. If not, the watch will bring the owner back."""
         key = key_of(owner)
+        if self._controller.shared.version_seen(self._dependent_kind) < int(
+            annotations_of(owner).get(AFTER_DEPENDENTS, 0)
+        ):
+            self._controller.queue.add_after(
+                key, 0.1
+            )  # its pods came in a dump, and our watch has yet to show them all
+            return False
         if key not in self._doubtful or is_terminating(owner):
             return True
         settled = True

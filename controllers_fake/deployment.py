@@ -10,7 +10,9 @@ from controllers_fake.revisions import HASH, template_hash
 from controllers_fake.rollout import Bounds, Size
 from kube_model.api import ApiError, Patch
 from kube_model.objects import (
+    AFTER_DEPENDENTS,
     EMPTY,
+    OWNER_ELSEWHERE,
     Obj,
     annotations_of,
     controller_of,
@@ -27,7 +29,14 @@ from kube_model.pod import Pod
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
 CEILING = "deployment.kubernetes.io/max-replicas"
-_NOT_INHERITED = (REVISION, DESIRED, CEILING, "kubectl.kubernetes.io/last-applied-configuration")
+_NOT_INHERITED = (
+    REVISION,
+    DESIRED,
+    CEILING,
+    AFTER_DEPENDENTS,
+    OWNER_ELSEWHERE,
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
 
 
 class DeploymentController(Controller):

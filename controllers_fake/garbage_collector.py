@@ -7,7 +7,7 @@ from functools import partial
 from controllers_fake.base import Controller, Shared
 from kube_model.api import Patch
 from kube_model.kinds import is_namespaced, kind_of
-from kube_model.objects import Obj, is_terminating, key_of
+from kube_model.objects import OWNER_ELSEWHERE, Obj, annotations_of, is_terminating, key_of
 
 REMEMBERED_ABSENCES = 500
 
@@ -28,7 +28,7 @@ class GarbageCollector(Controller):
 
     async def sync(self, key: Name) -> None:
         obj = self.shared.find(*key)
-        if obj is None or is_terminating(obj):
+        if obj is None or is_terminating(obj) or OWNER_ELSEWHERE in annotations_of(obj):
             return
         references = _references(obj)
         living = [reference for reference in references if await self._exists(reference, obj)]

@@ -8,6 +8,7 @@ from controllers_fake.scale_down import deletion_order
 from kube_model.api import ApiError
 from kube_model.objects import Obj, controller_of, is_terminating
 from kube_model.pod import Pod
+from kube_model.resource_policy import RESOURCE_POLICY
 
 #: The most pods that one sync creates or deletes.
 BURST = 500
@@ -21,6 +22,7 @@ class ReplicaSetController(Controller):
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
         self._sets = shared.informer("ReplicaSet").objects
+        self._policies = shared.informer(RESOURCE_POLICY).objects
         self._control = PodControl(self, "ReplicaSet")
         self._claims = Claims(self, "ReplicaSet", "Pod")
 
@@ -48,7 +50,9 @@ class ReplicaSetController(Controller):
         if missing > 0:
             await self._control.change(replica_set, create=[pod_from_template(replica_set)] * min(missing, BURST))
         else:
-            order = deletion_order(family.active.values(), self._relatives(replica_set), self.ctx.unix_time())
+            order = deletion_order(
+                family.active.values(), self._relatives(replica_set), self.ctx.unix_time(), self._policies.values()
+            )
             await self._control.change(replica_set, delete=order[: min(-missing, BURST)])
 
     def _relatives(self, replica_set: Obj) -> list[Pod]:

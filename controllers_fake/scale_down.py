@@ -3,23 +3,28 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from controllers_fake.pod_index import ready_since
+from kube_model.objects import Obj
 from kube_model.pod import Pod
+from kube_model.resource_policy import placed_order, policy_for
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASES = ("Pending", "Unknown", "Running")
 
 
-def deletion_order(pods: Iterable[Pod], relatives: Iterable[Pod], now: float) -> list[Pod]:
+def deletion_order(
+    pods: Iterable[Pod], relatives: Iterable[Pod], now: float, policies: Collection[Obj] = ()
+) -> list[Pod]:
     """`relatives` are the active pods of the whole Deployment."""
     crowding = Counter(pod.node_name for pod in relatives)
 
-    def standing(pod: Pod) -> tuple[int, ...]:
+    def standing(pod: Pod) -> tuple[float, ...]:
         cost = pod.annotations.get(DELETION_COST, "")
         return (
             bool(pod.node_name),
+            -placed_order(pod, policy) if policies and (policy := policy_for(pod, policies)) else 0,
             _PHASES.index(pod.phase),
             pod.ready,
             int(cost) if re.fullmatch(r"-?[0-9]{1,10}", cost) else 0,

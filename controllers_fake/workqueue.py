@@ -22,7 +22,7 @@ class WorkQueue(Generic[K]):
         #: The keys being synced, and whether each has changed again meanwhile.
         self._syncing: dict[K, bool] = {}
         self._retry_s: dict[K, float] = {}
-        self._later: dict[K, tuple[float, Timer]] = {}
+        self._later: dict[K, tuple[float, Timer, bool]] = {}
 
     def start(self) -> None:
         """Call once the informers are filled."""
@@ -42,10 +42,11 @@ class WorkQueue(Generic[K]):
         """Of two such wishes, the earlier stands."""
         due = self._ctx.now() + delay_s
         if key in self._later:
-            if self._later[key][0] <= due:
+            if self._later[key][0] <= due and (background or not self._later[key][2]):
                 return
+            due = min(due, self._later[key][0])
             self._later[key][1].cancel()
-        self._later[key] = due, self._ctx.call_at(due, self._now_due, key, background=background)
+        self._later[key] = due, self._ctx.call_at(due, self._now_due, key, background=background), background
 
     def _now_due(self, key: K) -> None:
         del self._later[key]

@@ -67,6 +67,19 @@ class Bind(Message):
     key: str
     uid: str
     node: str
+    #: A merge patch that lands with the bind, for what a ResourcePolicy adds to the pod.
+    changes: Obj | None = None
+
+
+class Evict(Message):
+    key: str
+    uid: str
+    #: For the trace.
+    reason: str = ""
+
+
+class Restore(Message):
+    objects: list[Obj]
 
 
 class RecordEvent(Message):
@@ -90,7 +103,7 @@ class Beat(Message):
     silent: tuple[str, ...] = ()
 
 
-Request = Get | List | Create | Update | Patch | Apply | Delete | Bind | Beat
+Request = Get | List | Create | Update | Patch | Apply | Delete | Bind | Evict | Restore | Beat
 
 
 class Ok(Message):
@@ -120,3 +133,7 @@ class ApiError(Exception):
 
 
 NOT_FOUND, CONFLICT, GONE, TOO_MANY_REQUESTS, TIMEOUT = 404, 409, 410, 429, 504
+
+
+def pods_on(node: str) -> List:
+    return List("Pod", fields=(("spec.nodeName", True, node),))

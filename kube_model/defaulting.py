@@ -100,6 +100,18 @@ def _deployment(deployment: Obj) -> Obj:
     return _workload(deployment, replicas=1, revisionHistoryLimit=10, progressDeadlineSeconds=600)
 
 
+def _with_strategy(obj: Obj, **rolling: object) -> Obj:
+    strategy = _fill(obj["spec"].get("updateStrategy", EMPTY), type="RollingUpdate")
+    if strategy["type"] == "RollingUpdate":
+        strategy["rollingUpdate"] = _fill(strategy.get("rollingUpdate", EMPTY), **rolling)
+    return with_spec(obj, updateStrategy=strategy)
+
+
+def _job(job: Obj) -> Obj:
+    once = {} if "parallelism" in job["spec"] else {"completions": 1}
+    return _workload(job, parallelism=1, backoffLimit=6, completionMode="NonIndexed", suspend=False, **once)
+
+
 def _node(node: Obj) -> Obj:
     status = node.get("status", EMPTY)
     return {**node, "spec": node.get("spec", {}), "status": _fill(status, allocatable=status.get("capacity", {}))}
@@ -116,6 +128,11 @@ _BY_KIND: dict[str, Callable[[Obj], Obj]] = {
     "Namespace": _namespace,
     "Deployment": _deployment,
     "ReplicaSet": lambda obj: _workload(obj, replicas=1),
+    "DaemonSet": lambda obj: _workload(_with_strategy(obj, maxUnavailable=1, maxSurge=0), revisionHistoryLimit=10),
+    "StatefulSet": lambda obj: _workload(
+        _with_strategy(obj, partition=0), replicas=1, podManagementPolicy="OrderedReady"
+    ),
+    "Job": _job,
     "PersistentVolumeClaim": lambda obj: obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem")},
     "PersistentVolume": lambda obj: (
         obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem", persistentVolumeReclaimPolicy="Retain")}

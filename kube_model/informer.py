@@ -11,7 +11,7 @@ from kube_model.trace import Relisted
 T = TypeVar("T")
 
 #: Gets (None, new) for an addition and (old, None) for a deletion.
-Handler = Callable[[T | None, T | None], None]
+Handler = Callable[[T | None, T | None], object]
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.8, 30.0
 

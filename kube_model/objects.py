@@ -13,6 +13,11 @@ Obj = dict[str, Any]
 #: Stands in for any absent map.
 EMPTY: Obj = {}
 
+#: On an owner from a dump: the resourceVersion by which all that it owns had been restored.
+AFTER_DEPENDENTS = "restore.schedlab/after-dependents"
+#: On a dependent from a dump that lacked its owner, so that it is not collected as garbage.
+OWNER_ELSEWHERE = "restore.schedlab/owner-elsewhere"
+
 #: The letters of generated names: no vowels, so that no words arise.
 NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 

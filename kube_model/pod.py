@@ -14,6 +14,7 @@ from kube_model.taints import Toleration
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 DEFAULT_SCHEDULER = "default-scheduler"
+MIRROR = "kubernetes.io/config.mirror"
 FINISHED = ("Succeeded", "Failed")
 
 
@@ -45,7 +46,8 @@ class PodSpec:
         global _last
         if (unbound := {**spec, "nodeName": None}) != _last[0]:
             _last = unbound, _interned(msgspec.msgpack.encode(unbound, order="sorted"))
-        return _last[1]
+        parsed: PodSpec = _last[1]
+        return parsed
 
     @cached_property
     def requests(self) -> Resources:
@@ -56,6 +58,13 @@ class PodSpec:
     def non_zero_requests(self) -> Resources:
         """For scoring, which in Kubernetes 1.34 overlooks the pod's own `resources`."""
         return pod_total(without(self.raw, "resources"), missing=ASSUMED_REQUESTS)
+
+    @cached_property
+    def memory_limit(self) -> int | None:
+        """None unless the pod, or every one of its containers, has one."""
+        holders = [self.raw] if dig(self.raw, "resources", "limits", "memory") else self.raw["containers"]
+        limited = all(dig(holder, "resources", "limits", "memory") for holder in holders)
+        return pod_total(self.raw, "limits")["memory"] or None if limited else None
 
     @cached_property
     def qos_class(self) -> str:
@@ -140,6 +149,15 @@ class Pod:
     def priority(self) -> int:
         priority: int = self.raw["spec"].get("priority", 0)
         return priority
+
+    @property
+    def critical(self) -> bool:
+        """A static pod, or one of the system's own priority."""
+        return self.priority >= 2_000_000_000 or MIRROR in self.annotations
+
+    @property
+    def owner_kind(self) -> str:
+        return str((self.controller or EMPTY).get("kind", ""))
 
     @property
     def finished(self) -> bool:

@@ -80,6 +80,7 @@ class Map:
     value: Shape
     key: Shape = None
     rule: Rule | None = None
+    null_is: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ def _clean_map(value: Any, shape: Fields | Map | Partial, problems: list[Problem
         here = (*path, name)
         if isinstance(shape, Map):
             clean(name, shape.key, problems, here)
-            result[name] = clean("" if item is None else item, shape.value, problems, here)
+            if item is not None or shape.null_is is not None:
+                result[name] = clean(shape.null_is if item is None else item, shape.value, problems, here)
             continue
         if isinstance(shape, Fields) and name not in shape.fields:
             problems.append(shape.unknown(name, here))

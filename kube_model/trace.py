@@ -184,6 +184,23 @@ class Released(TraceEvent):
     cause: str
 
 
+class OomKilled(TraceEvent):
+    """By its own `limit`, or by the `node` running out."""
+
+    uid: str
+    cause: str
+
+
+# The autoscaler.
+
+
+class PoolResized(TraceEvent):
+    pool: str
+    node: str
+    change: int
+    reason: str
+
+
 # Whoever evicts.
 
 
@@ -205,3 +222,12 @@ class StepBegan(TraceEvent):
 class StepRefused(TraceEvent):
     index: int
     message: str
+
+
+class FaultChanged(TraceEvent):
+    """The fault of a step began or ended, for these actors."""
+
+    index: int
+    kind: str
+    actors: list[str]
+    active: bool

@@ -6,7 +6,7 @@ from kube_model.node import Node
 from kube_model.pod import Pod
 from kube_model.quantity import Resources
 from kube_model.resources import first_shortage, is_extended
-from kube_model.taints import NO_EXECUTE, untolerated
+from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, untolerated
 
 
 class Refusal(NamedTuple):
@@ -28,6 +28,21 @@ class Ledger:
         if not refusal:
             self.hold(pod)
         return refusal
+
+    def displaced_by(self, pod: Pod, node: Node) -> list[Pod]:
+        """Whom a critical pod pushes out if it lacks only room: the lowest QoS classes first."""
+        trial, victims = Ledger(), list[Pod]()
+        trial.pods, trial.used = dict(self.pods), dict(self.used)
+        weaker = [other for other in self.pods.values() if not other.critical or other.priority < pod.priority]
+        weaker.sort(key=lambda other: ("BestEffort", "Burstable", "Guaranteed").index(other.spec.qos_class))
+        while refusal := trial._lacks_room(pod, node):
+            short = refusal.reason.removeprefix("OutOf")
+            victim = next((other for other in weaker if other.uid in trial.pods and other.requests.get(short)), None)
+            if victim is None:
+                return []
+            trial.release(victim.uid)
+            victims.append(victim)
+        return [] if self._misplaced(pod, node) else victims
 
     def hold(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod
@@ -65,6 +80,17 @@ class Ledger:
         if untolerated(node.taints, spec.tolerations, NO_EXECUTE):
             return _predicate("TaintToleration", "node(s) had taints that the pod didn't tolerate")
         return None
+
+
+def refusal_under_pressure(pod: Pod, conditions: list[str]) -> Refusal | None:
+    """Short of memory alone, a node still takes pods that say how much they need."""
+    if not conditions or pod.critical:
+        return None
+    if set(conditions) == {"MemoryPressure"}:
+        taint = Taint("node.kubernetes.io/memory-pressure", "", NO_SCHEDULE)
+        if pod.spec.qos_class != "BestEffort" or not untolerated([taint], pod.spec.tolerations, NO_SCHEDULE):
+            return None
+    return Refusal("Evicted", f"The node had condition: [{' '.join(dict.fromkeys(conditions))}]. ")
 
 
 def _predicate(name: str, reason: str) -> Refusal:

@@ -7,17 +7,21 @@ from msgspec import Struct
 
 from actors.context import Actor, Context
 from actors.link import Link
+from actors.messages import Message
 from kube_model.api import ApiError, Beat, List
 from kube_model.client import Client
 from kube_model.informer import Informer, as_is
 from kube_model.node import POOL, kubelet_host
 from kube_model.objects import Obj, labels_of, timestamp
 from kubelet_fake.kubelet import Kubelet
+from kubelet_fake.node_status import node_conditions
 from kubelet_fake.pool import NO_POOL, Pool
-from kubelet_fake.status import node_conditions
+from kubelet_fake.signals import NodeFault, ReportPressure
 
 #: Kubelets start this many at a time, which bounds the memory that booting takes.
 BOOT_BATCH = 1000
+#: The faults under which a node sends no heartbeat.
+SILENCING = ("crash", "silence")
 
 
 class MachinesSettings(Struct, frozen=True):
@@ -36,7 +40,10 @@ class Machines(Actor):
         self._settings = settings
         self._pools = {pool.name: pool for pool in settings.pools}
         self._client = Client(ctx)
-        self._running: set[str] = set()
+        #: Each of its nodes' pool.
+        self._machines: dict[str, Pool] = {}
+        #: For each node that has any, its faults' kinds by their ids.
+        self._faults: dict[str, dict[int, str]] = {}
 
     async def start(self) -> None:
         for pool in self._settings.pools:
@@ -51,16 +58,37 @@ class Machines(Actor):
         await self._beat()
         self.ctx.spawn(self._beat_forever())
 
+    def on_signal(self, message: Message) -> None:
+        assert isinstance(message, NodeFault)
+        for name in filter(self._machines.__contains__, message.nodes):
+            faults = self._faults.setdefault(name, {})
+            was_down = "crash" in faults.values()
+            if message.active:
+                faults[message.id] = message.kind
+            else:
+                faults.pop(message.id, None)
+            if "crash" in faults.values():
+                self.ctx.stop_neighbour(f"node/{name}")
+            elif was_down:
+                self._power_on(name, self._machines[name])
+            if pressures := [kind for kind in (*faults.values(), message.kind) if kind.endswith("Pressure")]:
+                self.ctx.signal_neighbour(
+                    f"node/{name}", ReportPressure([kind for kind in pressures if kind in faults.values()])
+                )
+            if not faults:
+                del self._faults[name]
+
     def _on_node(self, old: Obj | None, new: Obj | None) -> None:
         name = (new or old or {})["metadata"]["name"]
-        if new is None and name in self._running:
-            self._running.remove(name)
+        if new is None and name in self._machines:
+            del self._machines[name]
+            self._faults.pop(name, None)
             self.ctx.stop_neighbour(f"node/{name}")
-        elif new and name not in self._running and self._is_mine(name):
+        elif new and name not in self._machines and self._is_mine(name):
             self._power_on(name, self._pools.get(labels_of(new).get(POOL, ""), NO_POOL))
 
     def _power_on(self, name: str, pool: Pool, registration: Obj | None = None) -> asyncio.Future[None]:
-        self._running.add(name)
+        self._machines[name] = pool
         link = self._settings.kubelet_link
         return self.ctx.start_neighbour(f"node/{name}", lambda ctx: Kubelet(ctx, name, pool, registration), link)
 
@@ -75,5 +103,6 @@ class Machines(Actor):
             self.ctx.spawn(self._beat())
 
     async def _beat(self) -> None:
+        silent = tuple(name for name, faults in self._faults.items() if not set(faults.values()).isdisjoint(SILENCING))
         with contextlib.suppress(ApiError):  # the next one will do
-            await self._client.call(Beat(self._settings.host, self._settings.hosts), background=True)
+            await self._client.call(Beat(self._settings.host, self._settings.hosts, silent), background=True)

@@ -31,6 +31,9 @@ class Pool(Struct, frozen=True):
     taints: list[str] = []
     pod_startup_s: float = 1.0
     pod_shutdown_s: float = 1.0
+    #: What the system's daemons use, in bytes, whether or not it is reserved for them.
+    system_memory_usage: int = 0
+    image_size: int = 100 * 2**20
 
     def node_name(self, index: int) -> str:
         return f"{self.name}-{index}"
@@ -54,6 +57,10 @@ class Pool(Struct, frozen=True):
         capacity = amounts(self.capacity)
         held_back = add(amounts(self.kube_reserved), amounts(self.system_reserved), self.thresholds())
         return {resource: value - held_back.get(resource, 0) for resource, value in capacity.items()}
+
+    @property
+    def memory_threshold(self) -> int:
+        return self.thresholds().get("memory", 0)
 
     def thresholds(self) -> Resources:
         capacity, thresholds = amounts(self.capacity), {}

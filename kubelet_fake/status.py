@@ -1,4 +1,4 @@
-"""What a kubelet reports about its node and its pods."""
+"""What a kubelet reports about its pods."""
 
 from collections import deque
 from functools import lru_cache
@@ -8,13 +8,6 @@ from kube_model.client import Client
 from kube_model.objects import Obj
 from kube_model.pod import PodSpec
 from kube_model.resources import is_sidecar
-
-_HEALTHY = (
-    ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
-    ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
-    ("PIDPressure", "False", "KubeletHasSufficientPID", "kubelet has sufficient PID available"),
-    ("Ready", "True", "KubeletReady", "kubelet is posting ready status"),
-)
 
 
 class StatusWriter:
@@ -38,25 +31,19 @@ class StatusWriter:
         self._waiting = None
 
 
-def node_conditions(now: str) -> list[Obj]:
-    times = {"lastHeartbeatTime": now, "lastTransitionTime": now}
-    return [
-        {"type": kind, "status": status, "reason": reason, "message": message, **times}
-        for kind, status, reason, message in _HEALTHY
-    ]
-
-
 @lru_cache(maxsize=1024)
 def running(spec: PodSpec, admitted: str, started: str, restarts: int) -> Obj:
     return _status(spec, "Running", admitted, started, restarts, {"running": {"startedAt": started}}, "")
 
 
-def crash_looping(spec: PodSpec, admitted: str, now: str, restarts: int, last: Obj) -> Obj:
-    status = _status(
+def crash_looping(spec: PodSpec, admitted: str, now: str, restarts: int) -> Obj:
+    return _status(
         spec, "Running", admitted, now, restarts, {"waiting": {"reason": "CrashLoopBackOff"}}, "ContainersNotReady"
     )
-    status["containerStatuses"] = [container | {"lastState": last} for container in status["containerStatuses"]]
-    return status
+
+
+def after(status: Obj, last_exit: Obj) -> Obj:
+    return status | {"containerStatuses": [each | {"lastState": last_exit} for each in status["containerStatuses"]]}
 
 
 def finished(spec: PodSpec, phase: str, admitted: str, now: str, restarts: int, state: Obj) -> Obj:

@@ -14,6 +14,7 @@ from scheduler_shard.framework.interface import Rejection
 
 NO_NODES = "no nodes available to schedule pods"
 FEWEST_TO_FIND = 100
+BY_POLICY = "ResourcePolicy"
 
 
 class Decision(NamedTuple):
@@ -23,6 +24,8 @@ class Decision(NamedTuple):
     feasible: Nodes
     scores: dict[str, Ints | int]
     diagnosis: Diagnosis
+    #: As it is to be bound: a ResourcePolicy may have added to it.
+    pod: Pod
 
 
 def nodes_to_find(count: int, percentage: int) -> int:
@@ -40,31 +43,43 @@ class Algorithm:
 
     async def decide(self, framework: Framework, pod: Pod) -> Decision:
         diagnosis = Diagnosis(self._cache.nodes.count)
-        feasible = self._find_feasible(framework, pod, diagnosis)
+        feasible, pod = self.find_feasible(framework, pod, self._cache.nodes.order, diagnosis)
         if extenders := framework.extenders.interested_in(pod):
             feasible = await framework.extenders.sift(pod, feasible, diagnosis)
         if len(feasible) <= 1:
-            return Decision("".join(feasible.names()), feasible, {}, diagnosis)
+            return Decision("".join(feasible.names()), feasible, {}, diagnosis, pod)
         scores = framework.score(pod, feasible)
         names = feasible.names() if extenders else []  # nodes may come and go while an extender thinks
         if extenders:
             scores |= await framework.extenders.rank(pod, feasible)
         best = self._pick(len(feasible), scores)
         return Decision(
-            names[best] if names else feasible.table.names[feasible.rows[best]], feasible, scores, diagnosis
+            names[best] if names else feasible.table.names[feasible.rows[best]], feasible, scores, diagnosis, pod
         )
 
-    def _find_feasible(self, framework: Framework, pod: Pod, diagnosis: Diagnosis) -> Nodes:
+    def find_feasible(self, framework: Framework, pod: Pod, rows: Ints, diagnosis: Diagnosis) -> tuple[Nodes, Pod]:
+        tiers = framework.tiers(pod)
+        if tiers is None:
+            return self._filter(framework, pod, rows, diagnosis), pod
+        # A policy's own edits can help a pod that only other plugins turned down.
+        diagnosis.plugins.append(BY_POLICY)
+        for members, verdict in tiers:
+            inside = rows if members is None else rows[members[rows]]
+            if isinstance(verdict, Rejection):
+                diagnosis.add(Verdict(BY_POLICY, verdict, inside), blanket=members is None)
+            elif feasible := self._filter(framework, verdict, inside, diagnosis):
+                return feasible, verdict
+        return Nodes(self._cache, rows[:0]), pod
+
+    def _filter(self, framework: Framework, pod: Pod, rows: Ints, diagnosis: Diagnosis) -> Nodes:
         cache, table = self._cache, self._cache.nodes
-        rows = table.order
         plugins, allowed = framework.pre_filter(pod)
         if isinstance(allowed, Rejection):
-            diagnosis.blanket = Verdict(plugins[0], allowed, rows)
-            diagnosis.verdicts.append(diagnosis.blanket)
+            diagnosis.add(Verdict(plugins[0], allowed, rows), blanket=True)
             return Nodes(cache, rows[:0])
 
         # A pod that has preempted tries its nominated node first, and takes it if it fits.
-        if (entry := cache.nominated.get(pod.uid)) and table.present[entry.row]:
+        if (entry := cache.nominated.get(pod.uid)) and entry.row in rows:
             nominated = Nodes(cache, np.array([entry.row]))
             if framework.filter(pod, nominated, nominated.with_nominated(pod)).passed[0]:
                 return nominated
@@ -72,12 +87,11 @@ class Algorithm:
         if allowed is None:
             return self._search(framework, pod, rows, diagnosis)
         named = np.zeros(table.size, bool)
-        named[[table.row_of[name] for name in allowed if name in table.row_of]] = True
+        named[table.rows_of(allowed)] = True
         reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(plugins))}]"
         others = rows[~named[rows]]
         for plugin in plugins:
-            diagnosis.verdicts.append(Verdict(plugin, Rejection(reason, preemption_helps=False), others))
-            others = others[:0]
+            diagnosis.add(Verdict(plugin, Rejection(reason, preemption_helps=False), others))
         return self._search(framework, pod, rows[named[rows]], diagnosis)
 
     def _search(self, framework: Framework, pod: Pod, rows: Ints, diagnosis: Diagnosis) -> Nodes:
@@ -103,7 +117,9 @@ class Algorithm:
         self._start = (self._start + tried) % max(1, self._cache.nodes.count)
         feasible = Nodes(self._cache, np.concatenate(found))
         if self._thorough or not feasible or framework.extenders.each:
-            diagnosis.verdicts += [verdict for filtered in results for verdict in filtered.verdicts()]
+            for filtered in results:
+                for verdict in filtered.verdicts():
+                    diagnosis.add(verdict)
         return feasible
 
     def _pick(self, count: int, scores: dict[str, Ints | int]) -> int:

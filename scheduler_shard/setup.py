@@ -24,6 +24,7 @@ def build_frameworks(config: SchedulerConfig, handle: Handle) -> None:
     extenders = Extenders(handle, config.extenders, config.extender_latency_s)
     for profile in config.profiles:
         names = dict.fromkeys(name for names in profile.plugins.values() for name in names)
+        names["ResourcePolicy"] = None  # no real configuration names it, and without a policy it does nothing
         plugins = {name: _build_plugin(name, profile, handle) for name in names}
         handle.frameworks[profile.scheduler_name] = Framework(profile, plugins, extenders)
 

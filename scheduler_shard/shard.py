@@ -55,8 +55,8 @@ class Shard(Actor):
                     self.ctx.spawn(self._binding_cycle(queued, node))
 
     async def _scheduling_cycle(self, queued: QueuedPod) -> str | None:
-        pod, framework = queued.pod, queued.framework
-        node = await self._choose_node(queued)
+        pod, node = await self._choose_node(queued)
+        queued.pod, framework = pod, queued.framework
         if pod.uid not in self._queue.pods:
             return None  # deleted, or bound by someone else, while we chose
         self._assumptions.assume(pod, node)
@@ -87,7 +87,7 @@ class Shard(Actor):
         self._live.recorder.normal(pod.raw, "Scheduled", f"Successfully assigned {pod.key} to {node}")
         await framework.post_bind(pod, node)
 
-    async def _choose_node(self, queued: QueuedPod) -> str:
+    async def _choose_node(self, queued: QueuedPod) -> tuple[Pod, str]:
         """The choice rests on the cache as it is now. What arrives during the cycle's time comes too late."""
         pod, framework = queued.pod, queued.framework
         seen = self._pods.resource_version, self._nodes.resource_version
@@ -97,7 +97,7 @@ class Shard(Actor):
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, ())
-            node, _, _, diagnosis = await self._algorithm.decide(framework, pod)
+            node, _, _, diagnosis, pod = await self._algorithm.decide(framework, pod)
             if not node:
                 nomination = await framework.post_filter(pod, diagnosis)
                 raise Unschedulable(diagnosis.message(nomination.message), diagnosis.plugins, nomination.node)
@@ -107,7 +107,7 @@ class Shard(Actor):
         await self.ctx.sleep_until(ends)
         if failure:
             raise failure
-        return node
+        return pod, node
 
     async def _wait_on_permit(self, pod: Pod) -> None:
         self.ctx.emit(Waiting(pod.uid, self._live.waiting[pod.uid].plugins))

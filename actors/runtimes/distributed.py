@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors.disk import read_journal
 from actors.host import ActorSpec
-from actors.messages import AnyRecord, Message
+from actors.messages import SIGNAL, AnyRecord, Message, Packet
 from actors.runtime import DRIVER, Runtime, RuntimeOptions
 from actors.runtimes.station import Halt, Introduce, Poll, StartActor, StartClock, Station, StopActor
 from actors.runtimes.wire import Carry
@@ -86,6 +86,9 @@ class DistributedRuntime(Runtime):
 
     async def stop(self, host: str, actor: str) -> None:
         await self.station.command(host, StopActor(actor))
+
+    def signal(self, host: str, actor: str, message: Message) -> None:
+        self.station.send(host, Packet(SIGNAL, 0, message, receiver=actor))
 
     async def start_clock(self) -> None:
         origin = time.time() + CLOCK_LEAD_S

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from actors.clock import VirtualClock
 from actors.host import ActorSpec, Host
-from actors.messages import AnyPacket
+from actors.messages import AnyPacket, Message
 from actors.runtime import DRIVER, Runtime, RuntimeOptions
 from actors.runtimes.virtual_loop import VirtualLoop
 
@@ -43,6 +43,9 @@ class SimRuntime(Runtime):
 
     async def stop(self, host: str, actor: str) -> None:
         self._hosts[host].stop_actor(actor)
+
+    def signal(self, host: str, actor: str, message: Message) -> None:
+        self._hosts[host].signal(actor, message)
 
     async def start_clock(self) -> None:
         self._clock.started = True

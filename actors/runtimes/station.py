@@ -9,7 +9,7 @@ from typing import Any
 from actors.clock import WallClock
 from actors.generated.wire_pb2 import Batch
 from actors.host import ActorSpec, Host, HostSettings
-from actors.messages import ANSWER, COMMAND, AnyPacket, AnyRecord, Message, Packet
+from actors.messages import ANSWER, COMMAND, SIGNAL, AnyPacket, AnyRecord, Message, Packet
 from actors.runtime import DRIVER
 from actors.runtimes.wire import Carry, Inbox, Outbox
 
@@ -100,6 +100,8 @@ class Station:
     def _arrive(self, packet: AnyPacket) -> None:
         if packet.kind == COMMAND:
             self.spawn(self._answer(packet))
+        elif packet.kind == SIGNAL and packet.body:
+            self.host.signal(packet.receiver, packet.body)
         elif packet.kind != ANSWER:
             self.host.links.arrive(packet)
         elif (answer := self._answers.pop(packet.call, None)) and not answer.done():

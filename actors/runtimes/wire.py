@@ -11,7 +11,7 @@ import msgspec
 
 from actors.clock import Clock
 from actors.generated.wire_pb2 import Batch
-from actors.messages import ANSWER, COMMAND, AnyPacket, AnyRecord, Message, Packet, Record, TraceEvent, descendants
+from actors.messages import COMMAND, AnyPacket, AnyRecord, Message, Packet, Record, TraceEvent, descendants
 
 BATCH_PACKETS = 2_000
 #: Packets that may wait for one peer. Beyond that they are dropped, as by a broken connection.
@@ -74,7 +74,8 @@ class Outbox:
 
     def _overflow(self) -> None:
         self._clock.work -= sum(not packet.background for packet in self._packets)
-        self._packets = deque(packet for packet in self._packets if packet.kind in (COMMAND, ANSWER))
+        self._packets = deque(packet for packet in self._packets if packet.kind >= COMMAND)
+        self._clock.work += sum(not packet.background for packet in self._packets)
         self._number += 1
 
 

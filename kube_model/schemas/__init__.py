@@ -2,11 +2,11 @@
 
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.objects import Obj
-from kube_model.schemas import cluster, storage, workloads
+from kube_model.schemas import cluster, governance, storage, workloads
 from kube_model.schemas.common import OTHER_KIND, TYPED
 from kube_model.shapes import Problem, clean
 
-_SHAPES = {**cluster.SHAPES, **storage.SHAPES, **workloads.SHAPES}
+_SHAPES = {**cluster.SHAPES, **governance.SHAPES, **storage.SHAPES, **workloads.SHAPES}
 
 
 def validate(obj: Obj) -> tuple[Obj, list[Problem]]:

@@ -80,7 +80,7 @@ def _requirement(key: Shape, *operators: str) -> Fields:
     return Fields(must="key operator", rule=_values_suit_operator, key=key, operator=operator, values=[str])
 
 
-LABELS = Map(label_value, label_key)
+LABELS = Map(label_value, label_key, null_is="")
 SELECTOR = Fields(matchLabels=LABELS, matchExpressions=[_requirement(label_key, "Exists", "DoesNotExist")])
 NODE_REQUIREMENT = _requirement(label_key, "Exists", "DoesNotExist", "Gt", "Lt")
 NODE_TERM = Fields(matchExpressions=[NODE_REQUIREMENT], matchFields=[_requirement(one_of("metadata.name"))])

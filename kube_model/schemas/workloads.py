@@ -45,6 +45,23 @@ def _workload(others: str = "", **fields: Shape) -> Fields:
     return kind(spec=spec)
 
 
+_JOB_EXTRAS = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "maxFailedIndexes", "managedBy")
+
+
+def _job_is_sound(spec: Obj) -> Iterator[Problem]:
+    if spec["template"]["spec"].get("restartPolicy") not in ("Never", "OnFailure"):
+        yield Problem(
+            ("template", "spec", "restartPolicy"), 'a Job\'s pods must be able to finish. Set "restartPolicy: Never".'
+        )
+    if spec.get("completionMode") == "Indexed" and "completions" not in spec and "parallelism" in spec:
+        yield Problem(("completionMode",), "an Indexed Job needs completions. Add it.")
+    yield from (
+        Problem((name,), "this is not modelled, and has no effect.", is_warning=True)
+        for name in _JOB_EXTRAS
+        if name in spec
+    )
+
+
 def _update_strategy(rolling: Fields) -> Fields:
     return Fields(rule=_strategy_is_one_thing, type=one_of("RollingUpdate", "OnDelete"), rollingUpdate=rolling)
 
@@ -66,6 +83,26 @@ SHAPES = {
         ordinals=Fields(start=count),
     ),
     "DaemonSet": _workload("revisionHistoryLimit", updateStrategy=_update_strategy(_ROLLING)),
+    "Job": kind(
+        spec=Fields(
+            " ".join(_JOB_EXTRAS),
+            must="template",
+            closed=False,
+            rule=_job_is_sound,
+            elsewhere=BELONGS_IN_TEMPLATE,
+            template=TEMPLATE,
+            selector=SELECTOR,
+            manualSelector=bool,
+            parallelism=count,
+            completions=count,
+            completionMode=one_of("NonIndexed", "Indexed"),
+            backoffLimit=count,
+            activeDeadlineSeconds=integer(1),
+            ttlSecondsAfterFinished=count,
+            suspend=bool,
+            podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
+        )
+    ),
     "Deployment": _workload(
         replicas=count,
         strategy=Fields(rule=_strategy_is_one_thing, type=one_of("RollingUpdate", "Recreate"), rollingUpdate=_ROLLING),

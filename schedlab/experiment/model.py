@@ -5,9 +5,10 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
+from controllers_fake.descheduler import STRATEGIES
 from kube_model import shapes
 from kube_model.duration import parse_duration
-from kube_model.quantity import readable
+from kube_model.quantity import amount, readable
 from kube_model.schemas import common
 from kube_model.shapes import Fields, Map, Problem
 from kubelet_fake.pool import DEFAULT_CAPACITY, DEFAULT_EVICTION_HARD, SIGNALS, Pool
@@ -22,8 +23,10 @@ from schedlab.experiment.fields import (
     HostsOrAuto,
     Labels,
     LabelValue,
+    Percent,
     Period,
     Positive,
+    Quantity,
     Rate,
     Section,
     Seed,
@@ -84,10 +87,27 @@ def _threshold(value: Any) -> str:
 WatchLag = Annotated[Lag, *checked(Lag.parse, {"type": ["string", "number", "object"]}, Lag.write)]
 
 
+class Autoscale(Section):
+    """The pool grows when a new node would fit a pending pod, and shrinks back to `count`."""
+
+    max: Count
+    delay: Duration = 90.0
+    """From the decision to a Ready node."""
+    idle_for: Duration = 600.0
+    """How long a node must have been needless before it is removed."""
+    utilization: Percent = 50
+    """A node is needless if less than this percentage of it is requested, and its pods fit elsewhere."""
+
+
+class Virtual(Section):
+    """A serverless node."""
+
+    inventory: Count
+    """It has room for this many pods, of any size."""
+
+
 class NodePool(Section):
     """Like nodes, named NAME-0, NAME-1 and so on."""
-
-    not_built = ("autoscale", "virtual")
 
     name: ShortName = "node"
     count: Count = 1
@@ -109,24 +129,48 @@ class NodePool(Section):
     pod_shutdown: Duration = 1.0
     """At most the pod's grace period. The pod holds its resources until then."""
 
+    system_memory_usage: Quantity = "0"
+    """What the system's daemons use, whether or not it is reserved for them."""
+    image_size: Quantity = "100Mi"
+    """What each pulled image is listed as in a node's status."""
+    autoscale: Autoscale | None = None
+    virtual: Virtual | None = None
+
     def as_pool(self) -> Pool:
+        capacity, labels = DEFAULT_CAPACITY | self.capacity, self.labels
+        if self.virtual:
+            capacity = dict.fromkeys([*capacity, "ephemeral-storage"], "8Pi") | {
+                "cpu": "1G",
+                "pods": str(self.virtual.inventory),
+            }
+            labels = {"type": "virtual-kubelet"} | labels
         return Pool(
             self.name,
             self.count,
-            DEFAULT_CAPACITY | self.capacity,
+            capacity,
             self.kube_reserved,
             self.system_reserved,
             self.eviction_hard,
             self.zones,
-            self.labels,
+            labels,
             self.taints,
             self.pod_startup,
             self.pod_shutdown,
+            amount("memory", self.system_memory_usage),
+            amount("memory", self.image_size),
         )
 
     @model_validator(mode="after")
     def _can_exist(self) -> Self:
         pool, problems = self.as_pool(), []
+        if self.autoscale and self.autoscale.max < self.count:
+            problems.append(
+                Problem(("autoscale", "max"), f"this is below count, the minimum of {self.count}. Raise it.")
+            )
+        if self.virtual and (sized := [name for name in self.capacity if "/" not in name]):
+            problems.append(Problem(("capacity", sized[0]), "a virtual node takes pods of any size. Remove this."))
+        if pool.system_memory_usage >= max(1, amount("memory", pool.capacity["memory"])):
+            problems.append(Problem(("systemMemoryUsage",), "the daemons would use all of the memory. Lower this."))
         if len(self.name) > 55:
             problems.append(Problem(("name",), "this leaves no room for a node's number. Use up to 55 characters."))
         for key, reserved in (
@@ -207,12 +251,33 @@ class ApiServer(Section):
 class Controllers(Section):
     """The controller manager."""
 
-    not_built = ("nodeMonitorGracePeriod",)
-
     qps: Rate = 20
     """For each controller."""
     burst: Some = 30
     watch_lag: WatchLag = Lag()
+    node_monitor_grace_period: Period = 50.0
+    """How long a node may be silent before it is Unknown."""
+    terminated_pod_threshold: Some = 12_500
+    """Finished pods beyond this many are deleted."""
+
+
+class Descheduler(Section):
+    """Evicts pods that would be better placed elsewhere."""
+
+    interval: Period = 60.0
+    strategies: list[Annotated[str, *choice(*STRATEGIES)]] = list(STRATEGIES)
+    max_evictions: SomeOrUnlimited = None
+    """In one round."""
+    underused: Percent = 20
+    """For `load`: pods move to nodes with less than this percentage requested."""
+    overused: Percent = 50
+    """For `load`: pods move from nodes with more than this percentage requested."""
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if self.underused > self.overused:
+            raise FieldProblems([Problem(("underused",), "this is above overused. Lower it.")])
+        return self
 
 
 class Kubelets(Section):
@@ -258,6 +323,8 @@ class Experiment(Section):
     scheduler: Scheduler = Scheduler()
     apiserver: ApiServer = ApiServer()
     controllers: Controllers = Controllers()
+    descheduler: Descheduler | None = None
+    """Off when left out. {} turns it on."""
     kubelet: Kubelets = Kubelets()
     ray: Ray = Ray()
     timeline: list[Step] = []

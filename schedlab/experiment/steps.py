@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from kube_model import shapes
 from kube_model.schemas import common
@@ -138,10 +138,31 @@ class Label(Targeted):
     """null removes one."""
 
 
+class Drain(Targeted):
+    """Cordon nodes, and then evict their pods, node by node. It waits on budgets, and leaves DaemonSet pods."""
+
+    timeout: Duration | None = None
+    """When to give up. Left out: never."""
+
+
+class Fault(Targeted):
+    """Break something."""
+
+    kind: Annotated[str, *choice("crash", "pressure")]
+    lasts: Duration | None = Field(default=None, alias="for")
+    """Left out: until the end."""
+    resource: Annotated[str, *choice("memory", "disk", "pid")] | None = None
+    """For pressure. Default: memory."""
+
+    @model_validator(mode="after")
+    def _has_only_its_own_keys(self) -> Self:
+        if self.resource and self.kind != "pressure":
+            raise FieldProblems([Problem(("resource",), f"this means nothing to a {self.kind} fault. Remove it.")])
+        return self
+
+
 class Step(Section):
     """A time and one action."""
-
-    not_built = ("drain", "fault")
 
     at: Duration = 0.0
     """Steps with equal times run in order."""
@@ -157,6 +178,8 @@ class Step(Section):
     label: Label | None = None
     cordon: Targeted | None = None
     uncordon: Targeted | None = None
+    drain: Drain | None = None
+    fault: Fault | None = None
 
     @property
     def action(self) -> str:

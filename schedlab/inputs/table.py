@@ -51,7 +51,7 @@ def read_rows(file: File, needed: Sequence[str], optional: Sequence[str] = ()) -
             place = f"{file.name}:{start + 1 + reader.line_num}"
             if not any(cells) or _as_header(cells)[:width] == header[:width]:
                 continue
-            if any(cells[len(header) :]):
+            if any(cells[width:]):
                 raise InputError(
                     f'{place}: this row has more cells than the header. Put quotes around text with "{delimiter}".'
                 )

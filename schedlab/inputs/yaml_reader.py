@@ -5,6 +5,7 @@ and stop at absurd nesting or aliasing before it costs anything.
 """
 
 import contextlib
+import json
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -48,6 +49,9 @@ class Documents:
                 self.values = [value := msgspec.json.decode(text)]
                 if trusted or _count_keys(value) == _JSON_STRING.sub("", text).count(":"):
                     return
+            if stream := _json_stream(text):
+                self.values = stream
+                return
         self._located = _Reader(file.name).read(text)
         self.values = self._located[0]
 
@@ -68,6 +72,7 @@ class Documents:
         return f"{self.file.name}:{line}"
 
 
+_NOT_SPACE = re.compile(r"\S")
 _JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
@@ -78,6 +83,25 @@ def _count_keys(value: Any, depth: int = 0) -> int:
     children = value.values() if type(value) is dict else value if type(value) is list else ()
     own = len(value) if type(value) is dict else 0
     return own + sum(_count_keys(child, depth + 1) for child in children if type(child) in (dict, list))
+
+
+def _json_stream(text: str) -> list[Any]:
+    """Several JSON values, one after another, as jq writes them. Empty if it is anything else."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+        return dict(pairs)
+
+    decoder, values, position = json.JSONDecoder(object_pairs_hook=without_repeats), [], 0
+    try:
+        while found := _NOT_SPACE.search(text, position):
+            value, position = decoder.raw_decode(text, found.start())
+            _count_keys(value)
+            values.append(value)
+    except (ValueError, RecursionError):
+        return []
+    return values
 
 
 def read_value(text: str, name: str) -> Any:

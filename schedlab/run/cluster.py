@@ -1,7 +1,6 @@
 """Wiring: which actors an experiment needs, with what settings, on which hosts."""
 
 import asyncio
-import math
 from dataclasses import dataclass
 
 import msgspec
@@ -10,16 +9,18 @@ from actors.host import ActorSpec
 from actors.link import Link
 from actors.runtime import Runtime
 from apiserver_fake.server import ApiServer, ApiServerSettings
+from controllers_fake.autoscaler import ElasticPool
+from controllers_fake.descheduler import DeschedulerSettings
 from controllers_fake.manager import ControllerManager, ManagerSettings
 from kube_model.api import APISERVER
 from kube_model.client import RateLimit
 from kubelet_fake.machines import Machines, MachinesSettings
-from schedlab.experiment.model import Experiment, Lag
+from schedlab.experiment.model import Autoscale, Experiment, Lag, NodePool
 from schedlab.timeline.director import DIRECTOR
 from schedlab.timeline.plan import Plan
 from scheduler_shard.shard import Shard, ShardSettings
 
-NODES_PER_HOST = 2500
+SIMULATOR = "scheduler_shard.simulator:SchedulerSimulator"
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,7 @@ def _apiserver(experiment: Experiment) -> ActorSpec:
 def _machines(plan: Plan) -> list[ActorSpec]:
     experiment = plan.source.experiment
     section = experiment.kubelet
-    by_size = max(1, math.ceil(plan.node_count / NODES_PER_HOST))
-    hosts = section.hosts or {"sim": 1, "grpc": by_size, "ray": max(by_size, experiment.ray.nodes)}[experiment.runtime]
+    hosts = plan.kubelet_hosts
     pools = [pool.as_pool() for pool in experiment.nodes]
     return [
         _spec(
@@ -82,8 +82,37 @@ def _machines(plan: Plan) -> list[ActorSpec]:
 def _controllers(plan: Plan) -> ActorSpec:
     experiment = plan.source.experiment
     section = experiment.controllers
-    settings = ManagerSettings(RateLimit(section.qps, section.burst), plan.kinds)
+    pools = [_elastic(pool, pool.autoscale) for pool in experiment.nodes if pool.autoscale]
+    tidy = experiment.descheduler
+    settings = ManagerSettings(
+        RateLimit(section.qps, section.burst),
+        plan.kinds,
+        section.node_monitor_grace_period,
+        section.terminated_pod_threshold,
+        pools,
+        DeschedulerSettings(
+            tidy.interval, tidy.strategies, tidy.max_evictions, tidy.underused / 100, tidy.overused / 100
+        )
+        if tidy
+        else None,
+        SIMULATOR,
+        msgspec.to_builtins(plan.scheduler_config),
+    )
     return _spec("controllers", ControllerManager, settings, link(experiment, section.watch_lag))
+
+
+def _elastic(section: NodePool, autoscale: Autoscale) -> ElasticPool:
+    pool = section.as_pool()
+    templates = [pool.node(index, pool.resources()) for index in range(len(pool.zones) or 1)]
+    return ElasticPool(
+        pool.name,
+        pool.count,
+        autoscale.max,
+        autoscale.delay,
+        autoscale.idle_for,
+        autoscale.utilization / 100,
+        templates,
+    )
 
 
 def _shards(plan: Plan) -> list[ActorSpec]:

@@ -130,6 +130,13 @@ def _lines(summary: Obj) -> Iterator[tuple[str, str, str]]:
         yield "Conflicts", f"kubelets rejected every pod: {_listed(kubelet['rejectedBy'])}", "yellow"
     if evicted := _listed({f"by {cause}": count for cause, count in summary["evictions"].items()}):
         yield "Evictions", evicted, ""
+    if kubelet["oomKilled"]:
+        yield "Memory", f"{kubelet['oomKilled']:,} OOM kills", "yellow"
+    nodes = summary["nodes"]
+    if troubles := _listed(
+        {"not ready": nodes["notReady"], "added": nodes["scaledUp"], "removed": nodes["scaledDown"]}
+    ):
+        yield "Nodes", f"{nodes['ready']:,} ready; {troubles}", ""
     if throttled := summary["apiserver"]["throttled"]:
         yield "API server", f"{throttled:,} requests were told 429 and tried again", ""
     for reason in summary["pendingReasons"][:REASONS_SHOWN]:

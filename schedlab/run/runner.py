@@ -20,12 +20,16 @@ from schedlab.run.checkers import Checkers
 from schedlab.run.cluster import link, wire
 from schedlab.run.summary import FORMAT_VERSION, Summary
 from schedlab.run.trace_file import TraceWriter
+from schedlab.timeline import drain
 from schedlab.timeline.director import DIRECTOR, Director
 from schedlab.timeline.plan import Plan
 from scheduler_shard.queue import FLUSH_AFTER_S, FLUSH_EVERY_S
 
 #: How long after its timeline a run without `duration` may go on.
 OVERTIME_S = 3600.0
+
+
+_PROGRESS = (trace.PodCreated, trace.PodBound, trace.PodDeleted)
 
 
 class _TimeIsUp(Exception):
@@ -90,9 +94,7 @@ class Run:
     async def _main(self) -> None:
         runtime, experiment = self.runtime, self.experiment
         await wire(self.plan).boot(runtime)
-        await runtime.driver.start_actor(
-            DIRECTOR, lambda ctx: Director(ctx, self.plan, runtime.abort), link(experiment)
-        )
+        await runtime.driver.start_actor(DIRECTOR, lambda ctx: Director(ctx, self.plan, runtime), link(experiment))
         director = runtime.driver.actors[DIRECTOR]
         assert isinstance(director, Director)
         ctx = director.ctx
@@ -103,16 +105,31 @@ class Run:
         ctx.call_at(end, runtime.abort, _TimeIsUp(), background=experiment.duration is None)
         try:
             await director.play()
-            await runtime.quiet()
-            self._catch_up()
-            if runtime.virtual_time and (self.summary.unscheduled or self.summary.counts[trace.CreateRefused]):
-                # Retries are background work, but here it costs nothing to see whether the next would help.
-                await ctx.sleep(FLUSH_AFTER_S + FLUSH_EVERY_S)
-            elif self.summary.any_backing_off():
-                await ctx.sleep(self.plan.scheduler_config.backoff.max_s + 1)
-            await runtime.quiet()
+            await self._settle(director)
         finally:
+            director.give_up_drains()
             self._ended = min(end, ctx.now()), self.wall_seconds()
+
+    async def _settle(self, director: Director) -> None:
+        """Slow retries are background work. Wait for the next ones for as long as they get anywhere."""
+        progress = None
+        while True:
+            await self.runtime.quiet()
+            self._catch_up()
+            before, progress = progress, [self.summary.counts[kind] for kind in _PROGRESS]
+            if progress == before or not (patience_s := self._patience_s(director)):
+                return
+            await director.ctx.sleep(patience_s)
+
+    def _patience_s(self, director: Director) -> float:
+        summary, descheduler = self.summary, self.experiment.descheduler
+        stuck = summary.unscheduled or summary.counts[trace.CreateRefused]
+        return max(
+            FLUSH_AFTER_S + FLUSH_EVERY_S if stuck and self.runtime.virtual_time else 0,
+            self.plan.scheduler_config.backoff.max_s + 1 if summary.any_backing_off() else 0,
+            drain.RETRY_S + 1 if director.drains else 0,
+            descheduler.interval + 1 if descheduler else 0,
+        )
 
     def _read(self, record: AnyRecord) -> None:
         """Readers take records by the batch, which keeps their code and data in the processor's cache."""

@@ -46,12 +46,17 @@ class Summary:
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
+        self._nodes_ready: dict[str, bool] = {}
+        self._resized: Counter[int] = Counter()
         self._plugin_errors: dict[tuple[str, str], Obj] = {}
         self._readers: dict[type, Callable[[Any, float], None]] = {
             trace.PodCreated: self._created,
             trace.PodBound: self._bound,
             trace.PodChanged: self._changed,
             trace.PodDeleted: self._deleted,
+            trace.NodeWritten: lambda event, _: self._nodes_ready.update({event.node: event.ready}),
+            trace.ObjectWritten: self._written,
+            trace.PoolResized: lambda event, _: self._resized.update([event.change]),
             trace.Queued: self._queued,
             trace.Attempted: self._attempted,
             trace.Waiting: self._waiting,
@@ -90,6 +95,12 @@ class Summary:
                 "unscheduled": self.unscheduled,
                 "terminating": sum(pod.terminating for pod in self._pods.values()),
             },
+            "nodes": {
+                "ready": sum(self._nodes_ready.values()),
+                "notReady": len(self._nodes_ready) - sum(self._nodes_ready.values()),
+                "scaledUp": self._resized[+1],
+                "scaledDown": self._resized[-1],
+            },
             "attempts": {"total": counts[trace.Attempted], "failed": self._failed_attempts},
             "binds": {
                 "ok": counts[trace.PodBound],
@@ -103,7 +114,12 @@ class Summary:
                 kind.__name__.lower(): counts[kind]
                 for kind in (trace.Assumed, trace.Confirmed, trace.Forgotten, trace.Expired)
             },
-            "kubelet": {"admitted": admitted, "rejected": counts[trace.Rejected], "rejectedBy": dict(self._rejections)},
+            "kubelet": {
+                "admitted": admitted,
+                "rejected": counts[trace.Rejected],
+                "rejectedBy": dict(self._rejections),
+                "oomKilled": counts[trace.OomKilled],
+            },
             "evictions": {cause: self._evictions[cause] for cause in ("taint", "preemption", "pressure", "api")},
             "apiserver": {
                 "throttled": counts[trace.Throttled],
@@ -161,6 +177,10 @@ class Summary:
         self.phases[pod.phase] += sign
         if not pod.bound and pod.phase == "Pending":
             self.unscheduled += sign
+
+    def _written(self, event: trace.ObjectWritten, at: float) -> None:
+        if event.kind == "Node":
+            del self._nodes_ready[event.key]
 
     def _queued(self, event: trace.Queued, at: float) -> None:
         if pod := self._pods.get(event.uid):

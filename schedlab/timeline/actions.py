@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kube_model.api import List, Request
 from kube_model.node import POOL, ZONE
 from kube_model.objects import Obj
+from schedlab.experiment.steps import Fault
 
 #: The label that each kind of target goes by. A single node goes by its name.
 TARGET_LABELS = {"pool": POOL, "zone": ZONE}
@@ -41,7 +42,19 @@ class PatchNodes:
     patch: Obj
 
 
-Action = Send | PatchNodes
+@dataclass(frozen=True, slots=True)
+class DrainNodes:
+    target: NodeTarget
+    timeout_s: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Inflict:
+    target: NodeTarget
+    fault: Fault
+
+
+Action = Send | PatchNodes | DrainNodes | Inflict
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,26 +1,31 @@
 """Plays a plan against the API server, as an administrator with no rate limit would."""
 
 import math
-from collections.abc import Callable
 from random import Random
 
 from actors.context import Actor, Context
+from actors.runtime import Runtime
 from kube_model.api import ApiError, Patch
 from kube_model.client import Client
-from kube_model.objects import key_of
+from kube_model.objects import Obj, key_of
 from kube_model.trace import StepBegan, StepRefused
 from schedlab.inputs.errors import InputError
-from schedlab.timeline.actions import Cue, NodeTarget, PatchNodes, Send
+from schedlab.timeline.actions import Cue, DrainNodes, Inflict, NodeTarget, PatchNodes, Send
+from schedlab.timeline.drain import Drain
+from schedlab.timeline.faults import Saboteur
 from schedlab.timeline.plan import Plan
 
 DIRECTOR = "timeline"
 
 
 class Director(Actor):
-    def __init__(self, ctx: Context, plan: Plan, abort: Callable[[Exception], None]) -> None:
+    def __init__(self, ctx: Context, plan: Plan, runtime: Runtime) -> None:
         super().__init__(ctx)
-        self._plan, self._abort = plan, abort
+        self._plan, self._abort = plan, runtime.abort
         self._client = Client(ctx)
+        self._saboteur = Saboteur(ctx, runtime, plan.source.experiment, plan.kubelet_hosts)
+        #: The drains under way, by their steps.
+        self.drains: dict[int, Drain] = {}
 
     async def play(self) -> None:
         """Requests go out in order without waiting for replies, so latency does not hold up the timeline."""
@@ -38,9 +43,35 @@ class Director(Actor):
             case Send():
                 self.ctx.spawn(self._send(cue.step, cue.action))
             case PatchNodes(target, patch):
-                # As a task, so that it queues behind the requests before it.
-                for name in await self.ctx.spawn(self._nodes(cue.step, target)):
-                    self.ctx.spawn(self._send(cue.step, Send(Patch("Node", name, patch))))
+                await self._patch_nodes(cue.step, target, patch)
+            case DrainNodes(target, timeout_s):
+                names = await self._patch_nodes(cue.step, target, {"spec": {"unschedulable": True}})
+                self.drains[cue.step] = Drain(self._client, names, timeout_s)
+                self.ctx.spawn(self._drain(cue.step))
+            case Inflict(target, fault):
+                self.ctx.spawn(
+                    self._saboteur.inflict(cue.step, fault, await self.ctx.spawn(self._nodes(cue.step, target)))
+                )
+
+    def give_up_drains(self) -> None:
+        for step in list(self.drains):
+            self._end_drain(step)
+
+    async def _patch_nodes(self, step: int, target: NodeTarget, patch: Obj) -> list[str]:
+        # As a task, so that it queues behind the requests before it.
+        names = await self.ctx.spawn(self._nodes(step, target))
+        for name in names:
+            self.ctx.spawn(self._send(step, Send(Patch("Node", name, patch))))
+        return names
+
+    async def _drain(self, step: int) -> None:
+        await self.drains[step].run()
+        self._end_drain(step)
+
+    def _end_drain(self, step: int) -> None:
+        drain = self.drains.pop(step, None)
+        for pod, why in list(drain.obstacles.items())[:1] if drain else ():
+            self.ctx.emit(StepRefused(step, f"{self._plan.descriptions[step]} did not finish, because of {pod}: {why}"))
 
     async def _nodes(self, step: int, target: NodeTarget) -> list[str]:
         names = [key_of(node) for node in (await self._client.insist(target.query())).items]

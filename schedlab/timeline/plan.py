@@ -1,37 +1,37 @@
 """Reads every input of a timeline, checks it, and lays it out as timed requests. Nothing has started yet."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path as FilePath
 from typing import Any, TypeVar
 
 from kube_model import api, patch
-from kube_model.behaviour import SHARD
 from kube_model.duration import format_duration
-from kube_model.kinds import kind_of
-from kube_model.objects import Obj, dig, key_of, timestamp
-from kube_model.pod import DEFAULT_SCHEDULER
+from kube_model.objects import Obj, key_of, timestamp
+from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import Path, Problem
 from kube_model.taints import Taint
 from schedlab.experiment import steps
 from schedlab.experiment.load import Source
-from schedlab.inputs import openb
+from schedlab.inputs import dumps, openb
 from schedlab.inputs.errors import InputError, report, within
 from schedlab.inputs.files import STANDARD_INPUT, File, read_file
 from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.timeline import synthetic
-from schedlab.timeline.actions import Action, Cue, NodeTarget, PatchNodes, Send
+from schedlab.timeline.actions import Action, Cue, DrainNodes, Inflict, NodeTarget, PatchNodes, Send
 from schedlab.timeline.inventory import Inventory
+from schedlab.timeline.surprises import surprises
 from scheduler_shard.setup import SchedulerConfig
 
 T = TypeVar("T")
 
 #: The date inside a run at time 0: 2026-01-01.
 EPOCH = 1_767_225_600.0
+NODES_PER_HOST = 2500
 #: Others depend on these, so within a step they are applied first.
-_FIRST = ("Namespace", "PriorityClass", "Node")
-_IDLE_KINDS = ("DaemonSet", "StatefulSet", "Job", "CronJob", "ReplicationController")
+_FIRST = ("Namespace", "PriorityClass", "StorageClass", "LimitRange", "ResourceQuota", RESOURCE_POLICY, "Node")
 
 
 @dataclass
@@ -44,6 +44,15 @@ class Plan:
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
     epoch: float = EPOCH
+
+    @property
+    def kubelet_hosts(self) -> int:
+        experiment = self.source.experiment
+        by_size = max(1, math.ceil(self.node_count / NODES_PER_HOST))
+        return (
+            experiment.kubelet.hosts
+            or {"sim": 1, "grpc": by_size, "ray": max(by_size, experiment.ray.nodes)}[experiment.runtime]
+        )
 
     @property
     def scheduler_config(self) -> SchedulerConfig:
@@ -64,7 +73,9 @@ class _Planner:
     def __init__(self, source: Source) -> None:
         self._source, self._experiment, self._warnings = source, source.experiment, source.warnings
         self._plan = Plan(source)
-        self._inventory = Inventory([pool.as_pool() for pool in self._experiment.nodes])
+        self._inventory = Inventory(
+            [(pool.as_pool(), pool.autoscale.max if pool.autoscale else pool.count) for pool in self._experiment.nodes]
+        )
         self._index, self._at = 0, 0.0
         self._path: Path = ()
 
@@ -101,8 +112,10 @@ class _Planner:
                 manifests += check_manifests([each], locate, self._warnings)
         if not manifests:
             self._complain("there are no objects here. Check that the file is the right one, and complete.")
+        self._resume([each for each in manifests if dumps.is_dumped(each) and not dumps.is_stale(each)])
+        written = (each for each in manifests if not dumps.is_dumped(each))
         for manifest in sorted(
-            manifests, key=lambda each: _FIRST.index(each.kind) if each.kind in _FIRST else len(_FIRST)
+            written, key=lambda each: _FIRST.index(each.kind) if each.kind in _FIRST else len(_FIRST)
         ):
             self._put(manifest, self._at)
         return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
@@ -167,73 +180,62 @@ class _Planner:
     def _uncordon(self, step: steps.Targeted) -> str:
         return self._patch_nodes(step, {"spec": {"unschedulable": None}})
 
+    def _drain(self, step: steps.Drain) -> str:
+        self._cue(DrainNodes(target := self._node_target(step), step.timeout))
+        return str(target)
+
+    def _fault(self, fault: steps.Fault) -> str:
+        self._cue(Inflict(target := self._node_target(fault), fault))
+        return f"{fault.kind} of {target}" + ("" if fault.lasts is None else f" for {format_duration(fault.lasts)}")
+
     # What those have in common.
 
+    def _resume(self, dumped: list[Manifest]) -> None:
+        if not dumped:
+            return
+        for manifest in dumped:
+            self._inventory.add(manifest.kind, manifest.object, applied=False)
+        for name, implied in dumps.implied_priority_classes(dumped).items():
+            if name not in self._inventory.objects["PriorityClass"]:
+                self._complain(f'the dump lacks PriorityClass "{name}", so it is made from its pods.', is_warning=True)
+                self._cue(Send(api.Apply(implied, self._inventory.add("PriorityClass", implied))))
+        for manifest in dumped:
+            self._need_namespace(manifest)
+            self._check(manifest)
+        self._plan.epoch = max(self._plan.epoch, math.ceil(dumps.latest_moment(dumped) - self._at))
+        self._cue(Send(api.Restore(dumps.resumable(dumped))))
+
     def _put(self, manifest: Manifest, at: float, check: bool = True) -> None:
-        obj = manifest.object
-        namespace = obj["metadata"].get("namespace")
+        self._need_namespace(manifest)
+        last_applied = self._inventory.add(manifest.kind, manifest.object)
+        if check:
+            self._check(manifest)
+        self._cue(Send(api.Apply(manifest.object, last_applied), lambda: manifest.locate(())), at)
+
+    def _need_namespace(self, manifest: Manifest) -> None:
+        namespace = manifest.object["metadata"].get("namespace")
         if namespace and namespace not in self._inventory.objects["Namespace"]:
             place = manifest.locate(("metadata", "namespace"))
             self._warnings.append(f'{place}: there is no namespace "{namespace}", so it is created.')
             made = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
             self._cue(Send(api.Apply(made, self._inventory.add("Namespace", made))))
-        if check:
-            report(
-                self._surprises(obj),
-                manifest.locate,
-                self._warnings,
-                f"{obj['kind']} {obj['metadata'].get('name', '')}: ",
-            )
-        self._cue(Send(api.Apply(obj, self._inventory.add(manifest.kind, obj)), lambda: manifest.locate(())), at)
 
-    def _surprises(self, obj: Obj) -> Iterator[Problem]:
-        """What Kubernetes would accept, but would not work out here as its author meant."""
-        kind = kind_of(obj)
-        if kind in _IDLE_KINDS:
-            yield Problem(
-                ("kind",), "this version has no controller for it: it is stored, and makes no pods.", is_warning=True
-            )
-        if (
-            kind == "Node"
-            and (room := dig(obj, "status", "allocatable") or dig(obj, "status", "capacity"))
-            and "pods" not in room
-        ):
-            yield Problem(("status",), 'it has room for no pods. Add pods: "110" to its allocatable.', is_warning=True)
-        profiles = self._source.scheduling.config.profiles if self._source.scheduling else []
-        if (
-            kind in PLUGIN_FOR
-            and profiles
-            and not any(PLUGIN_FOR[kind] in each.plugins["preFilter"] for each in profiles)
-        ):
-            yield Problem(
-                ("kind",),
-                f"this has no effect until a profile enables {PLUGIN_FOR[kind]} under multiPoint.",
-                is_warning=True,
-            )
-        if kind not in ("Pod", "Deployment", "ReplicaSet"):
-            return
-        path, pod = ((), obj) if kind == "Pod" else (("spec", "template"), obj["spec"]["template"])
-        shards, shard = self._experiment.scheduler.shards, int(dig(pod, "metadata", "annotations", SHARD, default=0))
-        if shard >= shards:
-            message = f"the shards count from 0 to {shards - 1}, so the pod goes to shard {shard % shards}."
-            yield Problem((*path, "metadata", "annotations", SHARD), message, is_warning=True)
-        scheduler = pod["spec"].get("schedulerName") or DEFAULT_SCHEDULER
-        if scheduler not in ([each.scheduler_name for each in profiles] or [DEFAULT_SCHEDULER]) and not pod["spec"].get(
-            "nodeName"
-        ):
-            message = f'no profile is named "{scheduler}", so the pod will stay Pending.'
-            yield Problem((*path, "spec", "schedulerName"), message, is_warning=True)
+    def _check(self, manifest: Manifest) -> None:
+        obj = manifest.object
+        about = f"{obj['kind']} {obj['metadata'].get('name', '')}: "
+        report(surprises(obj, self._source, self._inventory), manifest.locate, self._warnings, about)
 
     def _patch_deployment(self, name: str, spec: Obj) -> None:
         key = self._found("deployment", lambda: self._inventory.key_named("Deployment", name))
         self._cue(Send(api.Patch("Deployment", key, {"spec": spec})))
 
     def _patch_nodes(self, step: steps.Targeted, change: Obj) -> str:
-        target = NodeTarget(
-            *self._found("target", lambda: self._inventory.node_target(step.target)), step.count, step.percent
-        )
-        self._cue(PatchNodes(target, change))
+        self._cue(PatchNodes(target := self._node_target(step), change))
         return str(target)
+
+    def _node_target(self, step: steps.Targeted) -> NodeTarget:
+        kind, name = self._found("target", lambda: self._inventory.node_target(step.target))
+        return NodeTarget(kind, name, step.count, step.percent)
 
     def _cue(self, action: Action, at: float | None = None) -> None:
         self._plan.cues.append(Cue(self._at if at is None else at, self._index, action))

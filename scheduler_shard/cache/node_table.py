@@ -1,6 +1,6 @@
 """The nodes, as columns. Nothing here depends on pods."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -98,6 +98,11 @@ class NodeTable:
             turns = np.concatenate([np.arange(len(rows)) for rows in zones])
             self._order = np.concatenate(zones)[np.argsort(turns, kind="stable")]
         return self._order
+
+    def rows_of(self, names: Iterable[str]) -> Ints:
+        """Of those that are there."""
+        rows = np.array([self.row_of[name] for name in names if name in self.row_of], np.int64)
+        return rows[self.present[rows]]
 
     def allocatable(self, resource: str) -> Ints:
         if resource not in self._allocatable:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_shard.cache.arrays import Ints, Mask
+from scheduler_shard.cache.arrays import Ints, Mask, grown
 from scheduler_shard.framework.interface import Refusals, Rejection
 
 
@@ -54,10 +54,22 @@ class Diagnosis:
         self.verdicts: list[Verdict] = []
         #: Set when a PreFilter plugin turned down every node at once.
         self.blanket: Verdict | None = None
+        #: Those whose hints decide when the pod is tried again.
+        self.plugins: list[str] = []
+        self._judged: Mask = np.zeros(0, bool)
 
-    @property
-    def plugins(self) -> list[str]:
-        return list(dict.fromkeys(verdict.plugin for verdict in self.verdicts))
+    def add(self, verdict: Verdict, blanket: bool = False) -> None:
+        """Only the first verdict on a node stands."""
+        rows = verdict.rows
+        if blanket:
+            self.blanket = verdict
+        if (len(rows) or blanket) and verdict.plugin not in self.plugins:
+            self.plugins.append(verdict.plugin)
+        if len(rows) and (needed := int(rows.max()) + 1) > len(self._judged):
+            self._judged = grown(self._judged, max(needed, 2 * self.node_count))
+        if len(fresh := rows[~self._judged[rows]]):
+            self._judged[fresh] = True
+            self.verdicts.append(verdict._replace(rows=fresh))
 
     def resolvable_rows(self) -> Ints:
         """The nodes on which preemption might help."""

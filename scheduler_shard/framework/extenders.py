@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from kube_model.api import CONFLICT, ApiError, Bind
+from kube_model.api import CONFLICT, ApiError
 from kube_model.objects import Obj
 from kube_model.pod import Pod
 from kube_model.trace import BindAnswered, BindSent, PluginFailed
@@ -15,6 +15,7 @@ from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import Diagnosis, Verdict
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import SELF, ClusterEvent, Plugin, Rejection, SchedulerError
+from scheduler_shard.plugins.default_binder import binding
 
 #: For each node, the victims and how many of them a budget protects.
 Proposal = dict[str, tuple[list[Pod], int]]
@@ -62,7 +63,8 @@ class Extenders(Plugin):
                 if extender.ignorable:
                     continue
                 raise
-            diagnosis.verdicts += [Verdict(self.name, why, self._rows([name])) for name, why in refused.items()]
+            for name, why in refused.items():
+                diagnosis.add(Verdict(self.name, why, self._rows([name])))
         return Nodes(nodes.cache, self._rows(names))
 
     async def rank(self, pod: Pod, nodes: Nodes) -> dict[str, Ints | int]:
@@ -113,7 +115,7 @@ class Extenders(Plugin):
             await self._call(binders[0], "bind", body, _checked)
             code, version = (
                 201,
-                int((await live.client.call(Bind(pod.key, pod.uid, node))).object["metadata"]["resourceVersion"]),
+                int((await live.client.call(binding(pod, node))).object["metadata"]["resourceVersion"]),
             )
         except ApiError as error:
             code = error.code
@@ -163,10 +165,7 @@ class Extenders(Plugin):
         return {"Pod": pod.raw, "Nodes": {"metadata": {}, "items": items}, "NodeNames": None}
 
     def _rows(self, names: list[str]) -> Ints:
-        table = self.handle.cache.nodes
-        return np.array(
-            [row for name in names if (row := table.row_of.get(name)) is not None and table.present[row]], np.int64
-        )
+        return self.handle.cache.nodes.rows_of(names)
 
     def _victims(self, reply: Obj) -> Proposal:
         placed = self.handle.cache.placed

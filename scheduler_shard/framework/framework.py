@@ -31,6 +31,7 @@ class Framework:
         self._weighted = [(plugin, profile.weights.get(plugin.name, 1)) for plugin in self._at["score"]]
         #: If nothing ranks or sifts the feasible nodes, the first will do.
         self.first_fit = not self._weighted and not extenders.each
+        self.tiers = plugins["ResourcePolicy"].tiers
         self.sort_key = self._at["queueSort"][0].sort_key
 
     def pre_enqueue(self, pod: Pod) -> tuple[str, Rejection] | None:

@@ -75,6 +75,13 @@ def scaled_to_best(raw: Ints) -> Ints | int:
     return MAX_SCORE * raw // highest if highest else 0
 
 
+class Tier(NamedTuple):
+    """Some rows, and either the pod as it would be placed there or why it may not be. No rows means all, at once."""
+
+    rows: Mask | None
+    verdict: Pod | Rejection
+
+
 class Nomination(NamedTuple):
     """From PostFilter. `node` is where room is being made; "" clears an earlier nomination and None keeps it."""
 
@@ -125,6 +132,10 @@ class Plugin:
         return True
 
     # The scheduling cycle: one pod at a time.
+
+    def tiers(self, pod: Pod) -> list[Tier] | None:
+        """Not in Kubernetes: groups of nodes to try in order. A later one is tried only if no earlier node fits."""
+        return None
 
     def pre_filter(self, pod: Pod) -> Rejection | frozenset[str] | None:
         """May turn down all nodes at once, or name the only ones worth trying."""

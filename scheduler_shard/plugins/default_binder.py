@@ -1,7 +1,15 @@
 from kube_model.api import ApiError, Bind
 from kube_model.pod import Pod
+from kube_model.resource_policy import SUBSET_LABEL
 from kube_model.trace import BindAnswered, BindSent
 from scheduler_shard.framework.interface import Plugin, SchedulerError
+
+
+def binding(pod: Pod, node: str) -> Bind:
+    if SUBSET_LABEL not in pod.labels:
+        return Bind(pod.key, pod.uid, node)
+    metadata = {"labels": {SUBSET_LABEL: pod.labels[SUBSET_LABEL]}, "annotations": pod.annotations}
+    return Bind(pod.key, pod.uid, node, {"metadata": metadata, "spec": {"tolerations": pod.raw["spec"]["tolerations"]}})
 
 
 class DefaultBinder(Plugin):
@@ -11,7 +19,7 @@ class DefaultBinder(Plugin):
         live = self.handle.acting
         emit = live.ctx.emit
         try:
-            bound = await live.client.call(Bind(pod.key, pod.uid, node), on_send=lambda: emit(BindSent(pod.uid, node)))
+            bound = await live.client.call(binding(pod, node), on_send=lambda: emit(BindSent(pod.uid, node)))
         except ApiError as error:
             emit(BindAnswered(pod.uid, error.code, 0))
             raise SchedulerError(f'running Bind plugin "{self.name}": {error.message}') from None

@@ -84,7 +84,7 @@ def test_how_a_run_ends(lab):
         run = lab(nodes=[pool()], **experiment)
         return run["endedBy"], round(run["clockSeconds"])
 
-    assert ending(timeline=[apply(100, pod("fits"))]) == ("quiet", 101)
+    assert ending(timeline=[apply(100, pod("fits"))]) == ("quiet", 111)
     assert ending(timeline=[apply(0, pod("too-big", 2))]) == ("quiet", 330)
     assert ending(timeline=[apply(0, pod("slow", annotations={"schedlab/startup": "2h"}))]) == ("limit", 3600)
     assert ending(duration="3h") == ("duration", 10_800)

@@ -1,0 +1,92 @@
+"""Quotas, limits and ordered pools."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from kube_model.objects import Obj
+from kube_model.resource_policy import RESOURCE_POLICY
+from kube_model.schemas.common import LABELS, NODE_REQUIREMENT, count, kind, label_value, quantity
+from kube_model.schemas.pod import TOLERATION
+from kube_model.shapes import Fields, Map, Problem, nearest, one_of, text
+
+_PLAIN = ["cpu", "memory", "ephemeral-storage"]
+_QUOTA_NAMES = [
+    *_PLAIN,
+    *(f"{side}.{name}" for side in ("requests", "limits") for name in _PLAIN),
+    *"pods requests.storage persistentvolumeclaims services services.loadbalancers services.nodeports".split(),
+    *"configmaps secrets replicationcontrollers resourcequotas".split(),
+]
+_SCOPE = one_of(
+    "BestEffort", "NotBestEffort", "Terminating", "NotTerminating", "PriorityClass", "CrossNamespacePodAffinity"
+)
+_WHEN = one_of("ScheduleAnyWay", "DoNotSchedule")
+
+
+def _quota_name(value: Any) -> str:
+    if text(value) in _QUOTA_NAMES or "/" in value or "hugepages-" in value:
+        return str(value)
+    advice = (
+        f'Did you mean "{meant}"?' if (meant := nearest(value, _QUOTA_NAMES)) else "Count a kind as count/jobs.batch."
+    )
+    raise ValueError(f'a quota cannot limit "{value}". {advice}')
+
+
+def _ratio(value: Any) -> Any:
+    try:
+        if len(str(value)) < 30 and "e" not in str(value) and 0 <= Fraction(str(value)) <= 1:
+            return value
+    except (ValueError, ZeroDivisionError):
+        pass
+    raise ValueError(f'"{value}" is not a share. Write a number from 0 to 1, such as 0.6.')
+
+
+def _policy_is_sound(spec: Obj) -> Iterator[Problem]:
+    names = [subset["name"] for subset in spec["subsets"]]
+    for index, subset in enumerate(spec["subsets"]):
+        if subset["name"] in names[:index]:
+            yield Problem(("subsets", index, "name"), "an earlier subset has this name. Give each its own.")
+        if "maxReplicasRatio" in subset and (spec | subset).get("whenNotReachMax") == "DoNotSchedule":
+            message = (
+                "with DoNotSchedule, a ratio keeps pods Pending until this subset has its share, "
+                "which grows with every pod."
+            )
+            yield Problem(("subsets", index, "maxReplicasRatio"), message, is_warning=True)
+
+
+_AMOUNTS = Map(quantity)
+_SUBSET = Fields(
+    must="name",
+    name=label_value,
+    nodeSelectorTerm=[NODE_REQUIREMENT],
+    tolerations=[TOLERATION],
+    maxReplicas=count,
+    maxReplicasRatio=_ratio,
+    whenNotReachMax=_WHEN,
+)
+_LIMIT = Fields(
+    must="type",
+    type=one_of("Container", "Pod", "PersistentVolumeClaim"),
+    min=_AMOUNTS,
+    max=_AMOUNTS,
+    default=_AMOUNTS,
+    defaultRequest=_AMOUNTS,
+    maxLimitRequestRatio=_AMOUNTS,
+)
+_SCOPE_RULE = Fields(
+    must="scopeName operator", scopeName=_SCOPE, operator=one_of("In", "NotIn", "Exists", "DoesNotExist"), values=[str]
+)
+
+SHAPES = {
+    "ResourceQuota": kind(
+        spec=Fields(
+            hard=Map(quantity, _quota_name), scopes=[_SCOPE], scopeSelector=Fields(matchExpressions=[_SCOPE_RULE])
+        )
+    ),
+    "LimitRange": kind(spec=Fields(limits=[_LIMIT])),
+    RESOURCE_POLICY: kind(
+        spec=Fields(
+            must="selector subsets", rule=_policy_is_sound, selector=LABELS, subsets=[_SUBSET], whenNotReachMax=_WHEN
+        )
+    ),
+}
