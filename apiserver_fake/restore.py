@@ -13,7 +13,7 @@ _DEPENDENT = {"Deployment": "ReplicaSet"} | dict.fromkeys(["ReplicaSet", "Daemon
 def restore(registry: Registry, objects: Sequence[Obj], by: str) -> None:
     """All in one step, and dependents before their owners, so that no controller acts on half of it."""
     store, last_version = registry.store, dict[str, int]()
-    for given in sorted(objects, key=lambda obj: (kind_of(obj) in _DEPENDENT) + (kind_of(obj) == "Deployment")):
+    for given in sorted(objects, key=_turn):
         kind, key = kind_of(given), key_of(given)
         if key in store.objects[kind]:
             if kind != "Pod":
@@ -32,3 +32,11 @@ def restore(registry: Registry, objects: Sequence[Obj], by: str) -> None:
         status = {"status": fresh["status"] | obj.get("status", {})} if "status" in fresh else {}
         store.put(kind, key, obj | fresh | status, by)
         last_version[kind] = store.version
+
+
+def _turn(obj: Obj) -> int:
+    """Placed pods come before pending ones too, or a scheduler would give their room away."""
+    kind = kind_of(obj)
+    if kind == "Pod":
+        return 1 if obj["spec"].get("nodeName") else 2
+    return 4 if kind == "Deployment" else 3 if kind in _DEPENDENT else 0

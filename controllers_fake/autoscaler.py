@@ -138,9 +138,8 @@ class Autoscaler(Controller):
         receiving: set[str] = set(awaited)
         allowed = {key: dig(budget, "status", "disruptionsAllowed", default=0) for key, budget in self._budgets.items()}
         # The emptiest first, and among equals the newest.
-        for node in sorted(
-            nodes[::-1], key=lambda node: (utilization(node, self._pods_on(node)), node.name not in since)
-        ):
+        nodes.reverse()
+        for node in sorted(nodes, key=lambda node: (utilization(node, self._pods_on(node)), node.name not in since)):
             pool = self._pools[node.labels[POOL]]
             if (
                 spare[pool.name] > 0

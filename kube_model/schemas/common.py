@@ -151,5 +151,7 @@ def _kind_is_spelt_right(obj: Obj) -> Iterator[Problem]:
         yield Problem(("apiVersion",), f"Kubernetes 1.34 has no {obj['kind']} in {obj['apiVersion']}. Use {version}.")
 
 
-TYPED = Fields(must="apiVersion kind", rule=_kind_is_spelt_right, apiVersion=str, kind=str)
+_API_VERSION = matching(r"([a-z0-9.-]+/)?[a-z0-9]+", "an API version", "Write it like v1 or apps/v1.")
+_KIND = matching(r"[A-Za-z][A-Za-z0-9]*", "a kind", "Use only plain letters and digits, as in Deployment.")
+TYPED = Fields(must="apiVersion kind", rule=_kind_is_spelt_right, apiVersion=_API_VERSION, kind=_KIND)
 OTHER_KIND = Partial({"metadata": metadata(any_name)}, must="metadata")

@@ -79,7 +79,7 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
     except ValidationError as error:
         report(_problems(error), locate, [])
         raise
-    warnings: list[str] = []
+    warnings = [] if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
     scheduling = _scheduling(experiment.scheduler.config, folder, within(locate, ("scheduler", "config")), warnings)
     if scheduling:
         experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})

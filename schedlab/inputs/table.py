@@ -25,6 +25,12 @@ class Row:
     def number(self, column: str) -> int:
         """Whole numbers only: 1.000 and 1,000 mean different things in different countries."""
         text = self.text(column)
+        # A spreadsheet's 1.2000E+04 is exact, but its 1.25E+07 has lost digits.
+        if (scientific := re.fullmatch(r"([0-9])[.,]([0-9]{1,15})[Ee]\+?([0-9]{1,2})", text)) and len(
+            scientific[2]
+        ) >= int(scientific[3]):
+            places = int(scientific[3])
+            text = scientific[1] + scientific[2][:places] if not scientific[2][places:].strip("0") else text
         if not (whole := re.fullmatch(r"([0-9]{1,15})([.,]00?)?", text)):
             found = f'"{text}" is not' if text else "this cell is empty, and needs"
             raise self.error(column, f"{found} a plain whole number. Write only digits, with no separators.")
@@ -45,6 +51,10 @@ def read_rows(file: File, needed: Sequence[str], optional: Sequence[str] = ()) -
             raise InputError(f'{file.name}:{start + 1}: the column "{slip}" is unknown. Did you mean "{column}"?')
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True)
     width = max(index for index, name in enumerate(header) if name) + 1
+    if not any(line.strip(f"{delimiter} \n") for line in lines[start + 1 :]):
+        raise InputError(
+            f"{file.name}:{start + 1}: there are no rows below the header. Check that the file is complete."
+        )
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]

@@ -20,6 +20,7 @@ from schedlab.inputs.files import File
 
 DEEPEST = 100
 MOST_ALIASED = 5_000_000
+TOO_DEEP = f"this is nested more than {DEEPEST} levels deep. Check for unclosed brackets."
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONSTANTS: dict[str, Any] = {
@@ -232,7 +233,7 @@ class _Reader:
 
     def _check_depth(self, more: int, line: int) -> None:
         if len(self._stack) + more > DEEPEST:
-            raise self._error(line, f"this is nested more than {DEEPEST} levels deep. Check for unclosed brackets.")
+            raise self._error(line, TOO_DEEP)
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, lines: list[str]) -> InputError:
         at, opened = error.problem_mark, error.context_mark
@@ -240,7 +241,16 @@ class _Reader:
         unclosed = opened and any(word in (error.context or "") for word in ("flow", "quoted", "simple key"))
         if opened and unclosed:
             line = min(opened.line, line)
-        if "{{" in lines[line]:
+        if "nesting depth" in (error.problem or ""):
+            return self._error(line + 1, TOO_DEEP)
+        pasted = next(
+            (number for number in (line - 1, line) if number >= 0 and re.search(r"^\s*\xa0|:\xa0", lines[number])), None
+        )
+        if pasted is not None:
+            line, advice = pasted, "It has no-break spaces, as pasted from a page. Use plain spaces."
+        elif lines[line].startswith("```"):
+            advice = "Remove the Markdown fence around it."
+        elif "{{" in lines[line]:
             advice = "If this is a template, render it first, as with `helm template`."
         elif "\t" in re.split(r"[^ \t-]", lines[line])[0]:
             advice = "Indent with spaces, not tabs."

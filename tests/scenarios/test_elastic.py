@@ -35,7 +35,7 @@ def test_it_grows_only_where_a_new_node_would_fit_and_only_to_its_maximum(lab):
         pool(0, 4, "tainted", taints=["a:NoSchedule"], autoscale={"max": 9}),
     ]
     pools += [pool(1, 4, "large", zones=["a", "b"], autoscale={"max": 3})]
-    run = lab(nodes=pools, timeline=[load(9, cpu=2, nodeSelector={ZONE: "b"}), apply(0, pod("huge", 64))])
+    run = lab(duration=300, nodes=pools, timeline=[load(9, cpu=2, nodeSelector={ZONE: "b"}), apply(0, pod("huge", 64))])
     assert [record.event.node for record in run.all(PoolResized)] == ["large-1", "large-3"]
     assert by_pool(run) == {"large": 4, None: 5}
 

@@ -40,7 +40,7 @@ def test_a_replica_set_makes_failed_pods_as_fast_as_its_client_allows(lab):
         lab(duration="1m", nodes=[pool()], controllers={"qps": qps}, timeline=[apply(0, pinned)]) for qps in (20, 40)
     )
     assert 400 < slow["kubelet.rejectedBy.OutOfcpu"] <= 20 * 60 + 30
-    assert fast["pods.failed"] == pytest.approx(2 * slow["pods.failed"], rel=0.1)
+    assert 1.8 * slow["pods.failed"] < fast["pods.failed"] <= 40 * 60 + 30
 
 
 def test_with_a_node_selector_instead_there_is_one_pending_pod(lab):

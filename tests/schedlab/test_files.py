@@ -68,6 +68,7 @@ SHEETS = {
     "semicolons": PODS.replace(",", ";"),
     "a title and empty rows": "Pods of March,,\n,,\n" + PODS.replace("\n", "\n,,,\n"),
     "spaces, capitals and a BOM": "\ufeff" + PODS.replace(",", " , ").replace("cpu_milli", "CPU Milli"),
+    "exact exponents": PODS.replace("1024", "1.0240E+03"),
     "decimals": PODS.replace("1024", "1024.0"),
 }
 
