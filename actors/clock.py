@@ -75,6 +75,16 @@ class VirtualClock(Clock):
     async def outside(self, blocking: Callable[[], T]) -> T:
         return blocking()  # and the clock stands still meanwhile
 
+    def next_due(self) -> float:
+        while self._heap and self._heap[0][2].callback is None:
+            heapq.heappop(self._heap)
+            self._cancelled -= 1
+        return self._heap[0][0] if self._heap else float("inf")
+
+    def advance_to(self, moment: float) -> None:
+        """No further than the next timer."""
+        self._now = max(self._now, moment)
+
     def fire_next(self) -> bool:
         """Fire one timer, or return False if none can fire."""
         while self._heap and (self.started or self._heap[0][0] <= 0):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from random import Random
@@ -57,8 +58,9 @@ class Timer:
             self._disarm()
 
     def fire(self) -> None:
-        self._disarm()
-        self._callback(*self._arguments)
+        if self._alarm:  # it may have been cancelled while it lay in a paused actor's mailbox
+            self._disarm()
+            self._callback(*self._arguments)
 
     def _disarm(self) -> None:
         self._alarm = None
@@ -85,6 +87,9 @@ class Context:
         self.streams: dict[int, Stream] = {}
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._sequence = 0
+        self._paused = False
+        #: What has come during a pause, and is not yet worked off.
+        self._mailbox: deque[tuple[Callable[[Any], object], Any]] | None = None
 
     # Time.
 
@@ -151,6 +156,10 @@ class Context:
         """Start another actor on this host. The result is done once that is ready."""
         return self.host.start_actor(name, build, link)
 
+    def restart(self) -> None:
+        """Exit, and be started again with no memory, as by a supervisor."""
+        self.host.restart_actor(self.name)
+
     def signal_neighbour(self, name: str, message: Message) -> None:
         self.host.signal(name, message)
 
@@ -188,12 +197,30 @@ class Context:
 
     def deliver(self, callback: Callable[[Any], object], argument: Any) -> None:
         """The actor's mailbox: every message and timer gets in through here."""
-        if self.stopped:
+        if self._mailbox is not None:
+            self._mailbox.append((callback, argument))
+        elif not self.stopped:
+            try:
+                callback(argument)
+            except Exception as error:
+                self.host.fail(self.name, error)
+
+    def set_paused(self, paused: bool) -> None:
+        was, self._paused = self._paused, paused
+        if paused and self._mailbox is None:
+            self._mailbox = deque()
+        elif was and not paused:
+            self._work_off(None)
+
+    def _work_off(self, _: None) -> None:
+        """One at a time, so that the tasks that each wakes run before the next."""
+        if self._paused or (mailbox := self._mailbox) is None:
             return
-        try:
-            callback(argument)
-        except Exception as error:
-            self.host.fail(self.name, error)
+        self._mailbox = None
+        if mailbox:
+            self.deliver(*mailbox.popleft())
+            self._mailbox = mailbox
+            self.host.clock.call_at(self.now(), self._work_off, None, False)
 
     def deliver_timer(self, timer: Timer) -> None:
         self.deliver(Timer.fire, timer)

@@ -16,6 +16,7 @@ from actors.context import Actor, Context
 from actors.disk import Disk, Journal
 from actors.link import Link, Links
 from actors.messages import AnyPacket, AnyRecord, Message
+from actors.troubles import PAUSE, Afflict
 
 
 class HostSettings(Struct, frozen=True):
@@ -23,6 +24,8 @@ class HostSettings(Struct, frozen=True):
     #: The date at time 0, in Unix seconds.
     epoch: float = 0.0
     speed: float = 1.0
+    #: Counts the processes that have been this host.
+    life: int = 1
 
 
 class ActorSpec(Struct, frozen=True):
@@ -69,9 +72,13 @@ class Host:
         await self.start_actor(spec.name, lambda ctx: factory(ctx, settings), spec.link)
 
     def start_actor(self, name: str, build: Callable[[Context], Actor], link: Link) -> asyncio.Future[None]:
-        self._incarnations[name] = incarnation = self._incarnations.get(name, 0) + 1
+        self._incarnations[name] = incarnation = self._incarnations.get(name, self.settings.life - 1) + 1
         ctx = Context(self, name, incarnation, link)
         self.actors[name] = actor = build(ctx)
+        if name == self.name:
+            self._main = build, link
+        if self.links.troubles.by_actor:
+            ctx.set_paused(bool(self.links.troubles.of(name, PAUSE)))
         # If `start` raises, its own context reports that. Whoever waits hears only that it is over.
         over = self.loop.create_future()
         ctx.spawn(actor.start()).add_done_callback(lambda _: None if over.done() else over.set_result(None))
@@ -83,8 +90,17 @@ class Host:
             if name == self.name:
                 self.links.hang_up(name)
 
+    def restart_actor(self, name: str) -> asyncio.Future[None]:
+        """Only the actor that is named after its host can be restarted."""
+        self.stop_actor(name)
+        return self.start_actor(name, *self._main)
+
     def signal(self, name: str, message: Message) -> None:
-        if actor := self.actors.get(name):
+        if isinstance(message, Afflict):
+            self.links.afflict(message)
+            for afflicted in filter(None, map(self.actors.get, message.actors)):
+                afflicted.ctx.set_paused(bool(self.links.troubles.of(afflicted.ctx.name, PAUSE)))
+        elif actor := self.actors.get(name):
             actor.ctx.deliver(actor.on_signal, message)
 
     def halt(self) -> None:

@@ -1,7 +1,7 @@
 """Requests and streams between actors, and what the network does to them.
 
 A link behaves like TCP. What it carries arrives in order, and nothing goes missing silently:
-a request that gets no reply times out, and a stream that loses an item ends.
+a request that gets no reply times out, and a stream that loses an item ends. A server that is down answers None.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from actors.clock import Alarm
 from actors.messages import CANCEL, END, ITEM, OPEN, REPLY, REQUEST, TELL, AnyPacket, Message, Packet
+from actors.troubles import CUT_BOTH, CUT_IN, CUT_OUT, EVERYONE, LAG, REFUSE, RESET, STALL, Afflict, Troubles
 
 if TYPE_CHECKING:
     from actors.context import Context
@@ -50,6 +51,10 @@ class Call:
     def round_trip_s(self) -> float:
         return 2 * self._packet.delay_s
 
+    @property
+    def is_background(self) -> bool:
+        return self._packet.background
+
     def reply(self, message: Message | None) -> None:
         """Answer a request, or end a stream."""
         asked = self._packet
@@ -76,6 +81,8 @@ class Stream(Struct, eq=False):
     on_end: Callable[[Any], None]
     last_due: float = 0.0
     backlog: int = 0
+    #: What has come while the stream is stalled.
+    held: list[AnyPacket] | None = None
 
 
 class _Request(Struct):
@@ -83,6 +90,8 @@ class _Request(Struct):
     reply: asyncio.Future[Any]
     deadline: float
     background: bool
+    server: str
+    doomed: bool = False
 
 
 class Links:
@@ -93,7 +102,9 @@ class Links:
         self.serving: dict[tuple[str, int], Call] = {}
         self._host = host
         self._clock = host.clock
-        self._calls = itertools.count(1)
+        self.troubles = Troubles()
+        # A reply to an earlier life of this host must match no call of this one.
+        self._calls = itertools.count(host.settings.life << 40)
         self._requests: dict[int, _Request] = {}
         self._streams: dict[int, Stream] = {}
         self._last_due: dict[str, float] = {}
@@ -108,10 +119,20 @@ class Links:
         call, clock = next(self._calls), self._clock
         reply = self._host.loop.create_future()
         deadline = clock.now() + REQUEST_TIMEOUT_S
-        self._requests[call] = _Request(client, reply, deadline, background)
+        self._requests[call] = request = _Request(client, reply, deadline, background, server)
         clock.work += not background
         if self._sweep is None:
             self._sweep = clock.call_at(deadline, self._time_out, None, True)
+        trouble = self.troubles.striking(client.name, message, client.link_random) if self.troubles.by_actor else None
+        if trouble and trouble.kind == REFUSE:
+            clock.call_at(
+                clock.now() + client.link.round_trip_s,
+                self._deliver_reply,
+                Packet(REPLY, call, trouble.make_answer()),
+                background,
+            )
+            return reply
+        request.doomed = trouble is not None
         self._ask(REQUEST, call, client, server, message, background)
         return reply
 
@@ -127,30 +148,64 @@ class Links:
         stream = Stream(next(self._calls), client, server, on_item, on_end)
         self._streams[stream.call] = client.streams[stream.call] = stream
         self._ask(OPEN, stream.call, client, server, message, background)
+        for reset in self.troubles.of(client.name, RESET).values() if self.troubles.by_actor else ():
+            self._break(stream, reset.make_answer())
         return stream
 
     def close(self, stream: Stream) -> None:
         if self._forget(stream):
             self._ask(CANCEL, stream.call, stream.client, stream.server, None, True)
 
-    def break_streams(self, host: str) -> None:
-        """Packets from `host` were lost, so no stream from it can be trusted to be whole."""
+    def disconnect(self, host: str) -> None:
+        """Packets from `host` were lost, or it has died: nothing that is open to it can be trusted to finish."""
+        for call in [call for call, request in self._requests.items() if request.server == host]:
+            self._deliver_reply(Packet(REPLY, call, None))
         for stream in [stream for stream in self._streams.values() if stream.server == host]:
             self._break(stream)
 
+    def abandon(self, host: str) -> None:
+        """Stop serving a host that has died."""
+        for key in [key for key in self.serving if key[0] == host]:
+            if on_cancel := self.serving.pop(key).on_cancel:
+                on_cancel()
+
+    def afflict(self, change: Afflict) -> None:
+        self.troubles.change(change)
+        kind, names = change.trouble.kind, set(change.actors)
+        for stream in [each for each in self._streams.values() if names & {EVERYONE, each.client.name}]:
+            if kind == RESET and change.active:
+                self._break(stream, change.trouble.make_answer())
+            elif kind in (CUT_IN, CUT_OUT, CUT_BOTH) and not change.active:
+                self._break(stream)
+            elif kind == STALL and stream.held:
+                held, stream.held = stream.held, None
+                for packet in held:
+                    self._deliver_item(packet)
+
     def _ask(self, kind: int, call: int, client: Context, server: str, body: Message | None, background: bool) -> None:
-        if not client.stopped:
-            delay = client.link.round_trip_s / 2 if self._clock.started else 0.0
+        cut = self.troubles.by_actor and kind != CANCEL and self.troubles.of(client.name, CUT_OUT, CUT_BOTH)
+        if not client.stopped and not cut:
             # A server is named after its host.
-            self.send(server, Packet(kind, call, body, background, client.name, server, self._host.name, delay))
+            self.send(
+                server,
+                Packet(kind, call, body, background, client.name, server, self._host.name, self._one_way_s(client)),
+            )
+
+    def _one_way_s(self, client: Context) -> float:
+        usual = client.link.round_trip_s / 2 if self._clock.started else 0.0
+        return usual + self.troubles.one_way_s(client.name, client.link_random) if self.troubles.by_actor else usual
+
+    def _is_deaf(self, client: Context) -> bool:
+        return bool(self.troubles.of(client.name, CUT_IN, CUT_BOTH))
 
     def _forget(self, stream: Stream) -> bool:
         stream.client.streams.pop(stream.call, None)
         return self._streams.pop(stream.call, None) is not None
 
-    def _break(self, stream: Stream) -> None:
-        self.close(stream)
-        stream.client.deliver(stream.on_end, None)
+    def _break(self, stream: Stream, last_word: Message | None = None) -> None:
+        if stream.call in self._streams:
+            self.close(stream)
+            stream.client.deliver(stream.on_end, last_word)
 
     def _time_out(self, _: None) -> None:
         """One timer serves all requests, since their deadlines come in order."""
@@ -161,8 +216,7 @@ class Links:
                 return
             del self._requests[call]
             self._clock.work -= not request.background
-            if not request.reply.done() and not request.client.stopped:
-                request.reply.set_exception(TimeoutError(f"no reply within {REQUEST_TIMEOUT_S:g} s"))
+            request.client.deliver(_give_up, request.reply)
 
     # Arrival.
 
@@ -173,10 +227,10 @@ class Links:
             return
         if kind == REPLY:
             request = self._requests.get(packet.call)
-            if request is None:
+            if request is None or request.doomed or (self.troubles.by_actor and self._is_deaf(request.client)):
                 return
             client, deliver = request.client.name, self._deliver_reply
-            due = clock.now() + request.client.link.round_trip_s / 2 if clock.started else 0.0
+            due = clock.now() + self._one_way_s(request.client)
         else:
             client, deliver = packet.sender, self._deliver_call
             due = clock.now() + packet.delay_s
@@ -185,14 +239,17 @@ class Links:
 
     def _hold_item(self, packet: AnyPacket) -> None:
         stream = self._streams.get(packet.call)
-        if stream is None:
-            return
+        troubled = bool(self.troubles.by_actor)
+        if stream is None or (troubled and self._is_deaf(stream.client)):
+            return  # when the cut ends, so does the stream
         if stream.backlog >= STREAM_BACKLOG:
             self._break(stream)
             return
         if self._clock.started:
             link = stream.client.link
-            due = self._clock.now() + link.round_trip_s / 2 + link.lag_s
+            due = self._clock.now() + self._one_way_s(stream.client) + link.lag_s
+            if troubled:
+                due += sum(each.seconds for each in self.troubles.of(stream.client.name, LAG).values())
             if link.jitter_s:
                 due += stream.client.link_random.uniform(-link.jitter_s, link.jitter_s)
             if due > stream.last_due:
@@ -203,6 +260,10 @@ class Links:
     def _deliver_item(self, packet: AnyPacket) -> None:
         stream = self._streams.get(packet.call)
         if stream is None:
+            return
+        if self.troubles.by_actor and self.troubles.of(stream.client.name, STALL):
+            stream.held = stream.held or []
+            stream.held.append(packet)
             return
         stream.backlog -= 1
         if packet.kind == ITEM:
@@ -215,8 +276,7 @@ class Links:
         request = self._requests.pop(packet.call, None)
         if request is not None:
             self._clock.work -= not request.background
-            if not request.reply.done():
-                request.client.deliver(request.reply.set_result, packet.body)
+            request.client.deliver(_resolve, (request.reply, packet.body))
 
     def _deliver_call(self, packet: AnyPacket) -> None:
         server = self._host.actors.get(packet.receiver)
@@ -230,10 +290,20 @@ class Links:
             self.serving[packet.origin, packet.call] = call
         if server:
             server.ctx.deliver(server.handle, call)
-        elif packet.kind == OPEN:
-            call.reply(None)
+        elif packet.kind != TELL:
+            call.reply(None)  # connection refused
 
     def hang_up(self, server: str) -> None:
         """End the streams that a stopped actor was serving."""
         for call in [call for call in self.serving.values() if call.is_to(server)]:
             call.reply(None)
+
+
+def _resolve(answer: tuple[asyncio.Future[Any], Any]) -> None:
+    if not answer[0].done():
+        answer[0].set_result(answer[1])
+
+
+def _give_up(reply: asyncio.Future[Any]) -> None:
+    if not reply.done():
+        reply.set_exception(TimeoutError(f"no reply within {REQUEST_TIMEOUT_S:g} s"))

@@ -1,6 +1,7 @@
 """What a driver may ask of any runtime."""
 
 import asyncio
+import contextlib
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
@@ -33,6 +34,8 @@ class RuntimeOptions:
     folder: Path
     ray_address: str = "local"
     ray_nodes: int = 1
+    #: Whether sim keeps to the wall clock too, so that people can take part.
+    paced: bool = False
 
 
 class Runtime(ABC):
@@ -44,6 +47,10 @@ class Runtime(ABC):
     def __init__(self, options: RuntimeOptions) -> None:
         self.options = options
         self._loop: asyncio.AbstractEventLoop | None = None
+        #: Told when a host's process dies unasked. It is started again.
+        self.on_lost: Callable[[str], None] = lambda host: None
+        #: Told when a host is back in a new process, which knows of no troubles, and given when its actors are ready.
+        self.on_revived: Callable[[str, asyncio.Future[Any]], None] = lambda host, ready: None
         self._main: asyncio.Task[Any] | None = None
         self._stopped_by: Exception | None = None
 
@@ -64,8 +71,16 @@ class Runtime(ABC):
         """Discard an actor's memory, timers and streams. Its disk stays."""
 
     @abstractmethod
+    async def crash(self, host: str) -> None:
+        """Kill a host. Only its journals survive."""
+
+    @abstractmethod
+    async def revive(self, host: str) -> None:
+        """Start a crashed host's actors again."""
+
+    @abstractmethod
     def signal(self, host: str, actor: str, message: Message) -> None:
-        """Reach an actor past its links."""
+        """Reach an actor past its links. An Afflict goes to its host instead."""
 
     @abstractmethod
     async def start_clock(self) -> None:
@@ -81,10 +96,16 @@ class Runtime(ABC):
 
     def interrupt(self) -> None:
         """Make `run` raise Interrupted. Safe in a signal handler and from another thread."""
-        if self._loop is None:
+        if not self.call_from_outside(lambda: self.abort(Interrupted())):
             self._stopped_by = self._stopped_by or Interrupted()
-        else:
-            self._loop.call_soon_threadsafe(self.abort, Interrupted())
+
+    def call_from_outside(self, callback: Callable[[], object]) -> bool:
+        """From any thread, on the driver's loop. False if that is not running."""
+        if loop := self._loop:
+            with contextlib.suppress(RuntimeError):  # it has just closed
+                loop.call_soon_threadsafe(callback)
+                return True
+        return False
 
     def fail(self, report: str) -> None:
         self.abort(RuntimeFailed(report))

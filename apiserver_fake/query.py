@@ -34,10 +34,10 @@ _READERS = {
 
 
 class Query:
-    __slots__ = ("_fields", "_labels", "index", "kind")
+    __slots__ = ("_fields", "_labels", "index", "kind", "namespace")
 
     def __init__(self, request: List) -> None:
-        self.kind = request.kind
+        self.kind, self.namespace = request.kind, request.namespace
         readers = _READERS.get(request.kind) or _READERS[""]
         fields = (
             (*request.fields, ("metadata.namespace", True, request.namespace)) if request.namespace else request.fields

@@ -30,7 +30,7 @@ def restore(registry: Registry, objects: Sequence[Obj], by: str) -> None:
             obj = with_metadata(obj, annotations=without(annotations_of(obj), AFTER_DEPENDENTS))
         fresh = first_status(kind, obj)
         status = {"status": fresh["status"] | obj.get("status", {})} if "status" in fresh else {}
-        store.put(kind, key, obj | fresh | status, by)
+        store.put(kind, key, obj | fresh | status, by, restored=True)
         last_version[kind] = store.version
 
 

@@ -19,7 +19,7 @@ from apiserver_fake.query import Lister, Query
 from apiserver_fake.registry import Registry
 from apiserver_fake.restore import restore
 from apiserver_fake.store import Change, Store
-from apiserver_fake.tracing import describe
+from apiserver_fake.tracing import describe, recovered
 from apiserver_fake.watch import Watcher, Watches
 from kube_model import api
 from kube_model.api import ApiError, Listed, Ok, Status
@@ -53,7 +53,9 @@ class ApiServer(Actor):
         self._inflight_until: deque[float] = deque()
 
     async def start(self) -> None:
-        if not self._store.version:
+        if self._store.version:
+            self.ctx.emit(recovered(self._store))
+        else:
             self._registry.bootstrap(self.ctx.name)
             self._publish()
 
@@ -65,7 +67,10 @@ class ApiServer(Actor):
             elif type(request) is api.Watch:
                 self._watch(call, request)
             elif self._has_room_for(call):
-                call.reply(self._answer(request, call.sender))
+                before, answer = self._store.version, self._answer(request, call.sender)
+                if type(answer) is Ok and self._store.version > before:
+                    answer.version, answer.life = self._store.version, self.ctx.incarnation
+                call.reply(answer)
             else:
                 call.reply(_BUSY)
         except ApiError as error:
@@ -109,7 +114,11 @@ class ApiServer(Actor):
         raise bad_request(f"{type(request).__name__} is not a request")
 
     def _list(self, query: Query) -> list[Obj]:
-        made = leases.node_leases(self._store).values() if query.kind == "Lease" else ()
+        made = (
+            leases.node_leases(self._store).values()
+            if query.kind == "Lease" and query.namespace in ("", leases.NAMESPACE)
+            else ()
+        )
         return [*self._lister.select(query), *filter(query.matches, made)]
 
     def _watch(self, call: Call, request: api.Watch) -> None:
@@ -120,7 +129,7 @@ class ApiServer(Actor):
     def _has_room_for(self, call: Call) -> bool:
         """A request keeps its seat for one round trip."""
         limit = self._settings.max_inflight
-        if limit is None or call.sender in self._settings.privileged or type(call.message) is api.Beat:
+        if limit is None or call.sender in self._settings.privileged or call.is_background:
             return True
         now, seats = self.ctx.now(), self._inflight_until
         while seats and seats[0] <= now:

@@ -18,6 +18,7 @@ class Change(Struct):
     old: Obj | None
     new: Obj | None
     by: str
+    restored: bool = False
 
 
 class Store:
@@ -34,11 +35,11 @@ class Store:
                 self.objects[kind][key] = value
                 self.version = max(self.version, int(value["metadata"][_VERSION]))
 
-    def put(self, kind: str, key: str, obj: Obj, by: str) -> Obj:
+    def put(self, kind: str, key: str, obj: Obj, by: str, restored: bool = False) -> Obj:
         self.version += 1
         obj = {**obj, "metadata": {**obj["metadata"], _VERSION: str(self.version)}}
         objects = self.objects[kind]
-        change = Change(self.version, kind, key, objects.get(key), obj, by)
+        change = Change(self.version, kind, key, objects.get(key), obj, by, restored)
         objects[key] = obj
         self._disk.put(f"{kind} {key}", obj)
         self._announce(change)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from controllers_fake.base import Controller, Shared
 from controllers_fake.movable import belongs_to_node, is_replaceable, utilization
-from kube_model.api import CONFLICT, NOT_FOUND, ApiError, Create, Evict, Patch, pods_on
+from kube_model.api import ApiError, Create, Evict, Patch, pods_on
 from kube_model.daemon import daemon_spec
 from kube_model.node import HOSTNAME, POOL, Node
 from kube_model.objects import Obj, condition_of, dig, labels_of, with_metadata
@@ -195,7 +195,7 @@ class Autoscaler(Controller):
                     if not pod.terminating:
                         await self.client.call(Evict(pod.key, pod.uid, "scale-down"))
             except ApiError as error:
-                if error.code not in (NOT_FOUND, CONFLICT):
+                if not error.is_about_absence:
                     await self.ctx.sleep(SCAN_EVERY_S)
             await self.ctx.sleep(1)
         await self.client.insist(Patch("Node", node.name, {"spec": {"taints": [LEAVING | DELETE]}}))

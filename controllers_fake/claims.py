@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from controllers_fake.base import Controller
-from kube_model.api import NOT_FOUND, ApiError, Patch
+from kube_model.api import ApiError, Patch
 from kube_model.objects import (
     AFTER_DEPENDENTS,
     Obj,
@@ -69,7 +69,7 @@ class Claims:
         try:
             await self._controller.client.call(Patch(self._dependent_kind, key_of(dependent), {"metadata": metadata}))
         except ApiError as error:
-            if error.code != NOT_FOUND:
+            if error.reason != "NotFound":
                 raise
 
     def _on_owner(self, old: Obj | None, new: Obj | None) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from actors.context import Actor, Context
+from actors.messages import Message
 from controllers_fake.autoscaler import Autoscaler, ElasticPool
 from controllers_fake.base import Controller, Shared
 from controllers_fake.daemonset import DaemonSetController
@@ -26,6 +27,7 @@ from kube_model.client import RateLimit
 from kube_model.objects import Obj
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.simulator import Simulator
+from kube_model.trace import CacheShown
 
 _MADE_HERE = ("Pod", "Node", "ReplicaSet", "Deployment", "PersistentVolumeClaim")
 #: These would hear of every pod for nothing, so each runs only if its kind is in use.
@@ -80,6 +82,12 @@ class ControllerManager(Actor):
         await self._shared.start()
         for controller in self._controllers:
             controller.start()
+
+    def on_signal(self, message: Message) -> None:
+        pods = {
+            pod.uid: pod.node_name for pod in self._shared.pods.objects.values() if pod.node_name and not pod.finished
+        }
+        self.ctx.emit(CacheShown(pods, list(self._shared.nodes.objects)))
 
     def _simulator(self, settings: ManagerSettings) -> Simulator:
         simulator: Simulator = pkgutil.resolve_name(settings.simulator)(settings.scheduler_config, self.ctx.random)

@@ -2,7 +2,7 @@
 
 from actors.context import Timer
 from controllers_fake.base import Controller, Shared
-from kube_model.api import CONFLICT, NOT_FOUND, ApiError
+from kube_model.api import ApiError
 from kube_model.client import disruption_patch
 from kube_model.node import Node
 from kube_model.pod import Pod
@@ -31,7 +31,7 @@ class TaintEvictionController(Controller):
         try:
             await self.client.call(disruption_patch(pod.raw, "DeletionByTaintManager", message, self.ctx.unix_time()))
         except ApiError as error:
-            if error.code in (NOT_FOUND, CONFLICT):
+            if error.is_about_absence:
                 return
             raise
         if await self.client.delete(pod.raw) and not pod.finished:

@@ -108,6 +108,9 @@ Request = Get | List | Create | Update | Patch | Apply | Delete | Bind | Evict |
 
 class Ok(Message):
     object: Obj | None = None
+    #: For a write: the store's version after it, and which life of the server says so.
+    version: int = 0
+    life: int = 0
 
 
 class Listed(Message):
@@ -131,9 +134,24 @@ class ApiError(Exception):
         super().__init__(message)
         self.code, self.reason, self.message = code, reason, message
 
+    @property
+    def is_about_absence(self) -> bool:
+        """The object is gone, or is not the one that was meant."""
+        return self.code in (NOT_FOUND, CONFLICT) and self.reason != INJECTED
 
+    @property
+    def is_passing(self) -> bool:
+        return self.code >= 500 or self.code == TOO_MANY_REQUESTS or self.reason == INJECTED
+
+
+#: The reason of a refusal that a fault made up.
+INJECTED = "InjectedFault"
 NOT_FOUND, CONFLICT, GONE, TOO_MANY_REQUESTS, TIMEOUT = 404, 409, 410, 429, 504
 
 
 def pods_on(node: str) -> List:
     return List("Pod", fields=(("spec.nodeName", True, node),))
+
+
+class ShowCache(Message):
+    """A signal from the driver, not a request."""

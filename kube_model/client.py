@@ -8,14 +8,13 @@ from msgspec import Struct
 from actors.context import Context
 from kube_model.api import (
     APISERVER,
-    CONFLICT,
-    NOT_FOUND,
     TIMEOUT,
     TOO_MANY_REQUESTS,
     ApiError,
     Create,
     Delete,
     Get,
+    Ok,
     Patch,
     Request,
     Status,
@@ -23,7 +22,7 @@ from kube_model.api import (
 )
 from kube_model.kinds import kind_of
 from kube_model.objects import Obj, key_of, timestamp
-from kube_model.trace import Throttled
+from kube_model.trace import Acknowledged, Throttled
 
 RETRY_AFTER_S = 1.0
 RETRIES = 10
@@ -83,9 +82,13 @@ class Client:
                 reply = await ctx.request(APISERVER, request, background=background)
             except TimeoutError as error:
                 raise ApiError(TIMEOUT, "Timeout", str(error)) from None
+            if reply is None:
+                raise ApiError(503, "ServiceUnavailable", "the connection to the API server failed")
+            if type(reply) is Ok and reply.version and not background:
+                ctx.emit(Acknowledged(reply.version, reply.life))
             if type(reply) is not Status:
                 return reply
-            if reply.reason != "TooManyRequests" or retries == RETRIES:
+            if reply.code != TOO_MANY_REQUESTS or reply.reason == "DisruptionBudget" or retries == RETRIES:
                 raise ApiError(reply.code, reply.reason, reply.message)
             retries += 1
             ctx.emit(Throttled(type(request).__name__))
@@ -97,9 +100,9 @@ class Client:
             try:
                 return await self.call(request)
             except ApiError as error:
-                if error.code in (NOT_FOUND, CONFLICT):
+                if error.is_about_absence:
                     return None
-                if error.code < 500 and error.code != TOO_MANY_REQUESTS:
+                if not error.is_passing:
                     raise
             await self.ctx.sleep(RETRY_AFTER_S)
 
@@ -107,7 +110,7 @@ class Client:
         try:
             found: Obj = (await self.call(Get(kind, key))).object
         except ApiError as error:
-            if error.code != NOT_FOUND:
+            if not error.is_about_absence:
                 raise
             return None
         return found
@@ -125,7 +128,7 @@ class Client:
         try:
             await self.call(deletion(obj, grace_seconds))
         except ApiError as error:
-            if error.code in (NOT_FOUND, CONFLICT):
+            if error.is_about_absence:
                 return False
             raise
         return True

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from kube_model.api import APISERVER, GONE, ApiError, List, Listed, Status, Watch, WatchEvent
 from kube_model.client import Client
 from kube_model.objects import Obj, key_of
-from kube_model.trace import Relisted
+from kube_model.trace import Relisted, WatchWentBack
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Informer(Generic[T]):
         self._client, self._query, self._parse, self._background = client, query, parse, background
         self._metadata: dict[str, Obj] = {}
         self._handlers: list[Handler[T]] = []
-        self._retry_s = 0.0
+        self._retry_s = self._watching_since = 0.0
 
     def subscribe(self, handler: Handler[T]) -> None:
         self._handlers.append(handler)
@@ -41,18 +41,21 @@ class Informer(Generic[T]):
                 self._replace(await self._client.call(self._query, background=self._background))
                 break
             except ApiError as error:
-                if error.code == 400:
+                if not error.is_passing:
                     raise
                 await self._back_off()
         self._watch()
 
     def _watch(self) -> None:
+        self._watching_since = self._client.ctx.now()
         watch = Watch(self._query, self.resource_version)
         self._client.ctx.open(APISERVER, watch, self._on_event, self._on_end, background=self._background)
 
     def _on_event(self, event: WatchEvent) -> None:
         obj = event.object
-        self.resource_version = int(obj["metadata"]["resourceVersion"])
+        before, self.resource_version = self.resource_version, int(obj["metadata"]["resourceVersion"])
+        if self.resource_version <= before:
+            self._client.ctx.emit(WatchWentBack(self._query.kind, before, self.resource_version))
         self._retry_s = 0.0
         if event.type == "DELETED":
             self._remove(key_of(obj))
@@ -63,6 +66,8 @@ class Informer(Generic[T]):
         self._client.ctx.spawn(self._resume(last_word))
 
     async def _resume(self, last_word: Status | None) -> None:
+        if self._client.ctx.now() - self._watching_since > LAST_RETRY_S:
+            self._retry_s = 0.0
         await self._back_off()
         if last_word and last_word.code == GONE:
             self._client.ctx.emit(Relisted(self._query.kind, self.resource_version))

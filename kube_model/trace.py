@@ -18,6 +18,12 @@ class PodCreated(TraceEvent):
     priority: int
     node: str
     phase: str
+    labels: dict[str, str] = {}
+    scheduler: str = ""
+    #: Its hard rules about its own namespace: a topology key, a selector, and a maxSkew or, for anti-affinity, 0.
+    rules: list[tuple[str, list[tuple[str, str, list[str]]], int]] = []
+    #: From a dump, and so past admission.
+    restored: bool = False
 
 
 class PodBound(TraceEvent):
@@ -35,6 +41,8 @@ class PodChanged(TraceEvent):
     reason: str
     ready: bool
     terminating: bool
+    #: Only if they changed.
+    labels: dict[str, str] | None = None
 
 
 class PodDeleted(TraceEvent):
@@ -51,10 +59,38 @@ class NodeWritten(TraceEvent):
     zone: str
     taints: list[str]
     ready: bool
+    labels: dict[str, str] = {}
+
+
+class QuotaWritten(TraceEvent):
+    """`hard` is empty if the quota has scopes."""
+
+    rv: int
+    key: str
+    hard: dict[str, int]
+
+
+class BudgetWritten(TraceEvent):
+    rv: int
+    key: str
+    selector: list[tuple[str, str, list[str]]]
+    allowed: int
+
+
+class Recovered(TraceEvent):
+    """What the API server found in its journal.
+
+    A killed one's last records may be missing, and this makes up for them.
+    """
+
+    rv: int
+    pods: list[PodCreated]
+    terminating: list[str]
+    nodes: list[NodeWritten]
 
 
 class ObjectWritten(TraceEvent):
-    """Any other write, a node's deletion included. Events and heartbeats are left out."""
+    """Any other write, a node's deletion included. Events, heartbeats and Leases are left out."""
 
     rv: int
     verb: str  # ADDED, MODIFIED or DELETED
@@ -86,6 +122,26 @@ class Throttled(TraceEvent):
     """The server answered 429, and the client will try again."""
 
     request: str
+
+
+class Acknowledged(TraceEvent):
+    """The API server, in its life number `life`, confirmed a write."""
+
+    rv: int
+    life: int
+
+
+class WatchWentBack(TraceEvent):
+    kind: str
+    from_rv: int
+    to_rv: int
+
+
+class CacheShown(TraceEvent):
+    """The node of each bound pod, and the nodes, as the actor has them."""
+
+    pods: dict[str, str]
+    nodes: list[str]
 
 
 class Relisted(TraceEvent):
@@ -149,6 +205,17 @@ class Waiting(TraceEvent):
 
     uid: str
     plugins: list[str]
+
+
+class HandedOver(TraceEvent):
+    uid: str
+    partition: int
+
+
+class InCharge(TraceEvent):
+    """The shares of the pods, or the partitions, that the shard now schedules for. A leader has them all."""
+
+    shares: list[int]
 
 
 class Nominated(TraceEvent):
@@ -231,3 +298,15 @@ class FaultChanged(TraceEvent):
     kind: str
     actors: list[str]
     active: bool
+
+
+class HostLost(TraceEvent):
+    """Its process died unasked, and is being started again."""
+
+    host: str
+
+
+class AuditBegan(TraceEvent):
+    """All is quiet, and no fault is in force. The caches are shown next."""
+
+    scheduler_names: list[str]

@@ -1,10 +1,8 @@
 """One node's kubelet: it hears of the pods bound to its node, admits or rejects each, and runs them."""
 
-import contextlib
-
 from actors.context import Actor, Context, Timer
 from actors.messages import Message
-from kube_model.api import ApiError, List, pods_on
+from kube_model.api import Create, List, pods_on
 from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
 from kube_model.informer import Informer
@@ -45,8 +43,7 @@ class Kubelet(Actor):
 
     async def start(self) -> None:
         if self._registration:
-            with contextlib.suppress(ApiError):  # it is there from an earlier life
-                await self._client.create(self._registration)
+            await self._client.insist(Create(self._registration))  # it may be there from an earlier life
             self._registration = None
         self._nodes.subscribe(self._on_node)
         await self._nodes.start()

@@ -5,16 +5,32 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kube_model.pod import Pod
+    from schedlab.api import Result, run, run_async
+    from schedlab.inputs.errors import InputError
     from scheduler_shard.cache.views import NodeView
     from scheduler_shard.framework.interface import ClusterEvent, Rejection, Wait
     from scheduler_shard.framework.python_plugins import PluginHandle
 
 __version__ = "0.1.0"
 
-__all__ = ["ClusterEvent", "NodeView", "PluginHandle", "Pod", "Rejection", "Wait", "__version__"]
+__all__ = [
+    "ClusterEvent",
+    "InputError",
+    "NodeView",
+    "PluginHandle",
+    "Pod",
+    "Rejection",
+    "Result",
+    "Wait",
+    "__version__",
+    "run",
+    "run_async",
+]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
+    **dict.fromkeys(["Result", "run", "run_async"], "schedlab.api"),
+    "InputError": "schedlab.inputs.errors",
     "Pod": "kube_model.pod",
     "NodeView": "scheduler_shard.cache.views",
     "PluginHandle": "scheduler_shard.framework.python_plugins",

@@ -16,7 +16,7 @@ import typer
 
 from schedlab import __version__
 from schedlab.inputs.errors import InputError
-from schedlab.terminal import complain, printable, show
+from schedlab.terminal import complain, count_runs, printable, show
 
 
 class Exit(IntEnum):
@@ -57,6 +57,11 @@ Settings = Annotated[
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: a new one under runs/.")]
 
 
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="How many runs at once. Default: one for each core.")
+]
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"schedlab {__version__}")
@@ -81,8 +86,8 @@ def run(
 
     collect_garbage_rarely()
     from schedlab.experiment.load import load_experiment
-    from schedlab.run.display import print_outcome, progress
-    from schedlab.run.runner import Run
+    from schedlab.running.display import print_outcome, progress
+    from schedlab.running.runner import Run
     from schedlab.timeline.plan import make_plan
 
     flags = [f"{key}={value}" for key, value in (("runtime", runtime), ("seed", seed)) if value is not None]
@@ -164,6 +169,59 @@ def explain(
             if pods
             else [("No pod is pending. Name one to see how it would be placed.", "")]
         )
+
+
+@app.command()
+def hunt(
+    file: ExperimentFile = None,
+    runs: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1_000_000, help="How many fault schedules to try.")
+    ] = 200,
+    seed: Annotated[int, typer.Option(metavar="N", help="One seed gives one hunt.")] = 0,
+    settings: Settings = None,
+    out: Out = None,
+    jobs: Jobs = None,
+) -> None:
+    """Add random faults until an invariant or an expectation fails, and shrink them to failure.yaml."""
+    from schedlab.experiment.load import load_experiment
+    from schedlab.studies import hunt as hunting
+    from schedlab.timeline.plan import make_plan
+
+    plan = make_plan(load_experiment(file, settings or ()))
+    _warn(plan.source.warnings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report = hunting.hunt(plan, runs, seed, out, jobs, lambda done: count_runs(done, runs))
+    show(hunting.describe(report))
+    raise typer.Exit(Exit.CHECK_FAILED if report["finding"] else Exit.FINE)
+
+
+@app.command()
+def sweep(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The experiment.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or that of a sweep to go on with.")],
+    vary: Annotated[
+        list[str] | None, typer.Option(metavar="a.b=V1,V2", help="A key and its values. Repeat it for a grid.")
+    ] = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Run each setting with this many seeds, from the file's on.")
+    ] = 1,
+    settings: Settings = None,
+    jobs: Jobs = None,
+) -> None:
+    """Run a grid of settings, and write sweep.csv and sweep.svg."""
+    from schedlab.studies import sweep as sweeping
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    rows = sweeping.sweep(file, settings or [], sweeping.parse_axes(vary or []), seeds, out, jobs, count_runs)
+    failed = [row for row in rows if not row["passed"]]
+    show([(f"{len(rows):,} runs are in {out / sweeping.TABLE}, and drawn in {out / sweeping.PLOT}.", "")])
+    show(
+        [
+            (f"{len(failed):,} did not pass. To see the first: schedlab run {out / row['run']}", "red")
+            for row in failed[:1]
+        ]
+    )
+    raise typer.Exit(Exit.CHECK_FAILED if failed else Exit.FINE)
 
 
 def _warn(warnings: list[str], most: int = 10) -> None:

@@ -28,3 +28,11 @@ def show(lines: Iterable[tuple[str, str]]) -> None:
     console = Console()
     for text, style in lines:
         console.print(Text(printable(text), style), soft_wrap=True)
+
+
+def count_runs(done: int, total: int) -> None:
+    """Progress: in place on a terminal, and otherwise at each tenth."""
+    if sys.stderr.isatty():
+        print(f"\r{done:,} of {total:,} runs\r" if done < total else "\r\x1b[K", end="", file=sys.stderr, flush=True)
+    elif done and done * 10 // total > (done - 1) * 10 // total:
+        print(f"{done:,} of {total:,} runs", file=sys.stderr)

@@ -41,9 +41,10 @@ class Algorithm:
         #: Each search begins where the last one stopped, so that all nodes get their turn.
         self._start = 0
 
-    async def decide(self, framework: Framework, pod: Pod) -> Decision:
+    async def decide(self, framework: Framework, pod: Pod, rows: Ints | None = None) -> Decision:
+        """Among all nodes, or only those `rows`."""
         diagnosis = Diagnosis(self._cache.nodes.count)
-        feasible, pod = self.find_feasible(framework, pod, self._cache.nodes.order, diagnosis)
+        feasible, pod = self.find_feasible(framework, pod, self._cache.nodes.order if rows is None else rows, diagnosis)
         if extenders := framework.extenders.interested_in(pod):
             feasible = await framework.extenders.sift(pod, feasible, diagnosis)
         if len(feasible) <= 1:

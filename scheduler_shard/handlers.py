@@ -32,6 +32,19 @@ class Handlers:
         elif new.uid not in self._cache.assumed:
             self._pod_pending(old, new)
 
+    def reconsider(self) -> None:
+        """The shard's share of the pods has changed."""
+        for pod in list(self._handle.pods.values()):
+            if (
+                not pod.node_name
+                and pod.uid not in self._cache.assumed
+                and self._is_mine(pod) != (pod.uid in self._queue.pods)
+            ):
+                if pod.uid in self._queue.pods:
+                    self._withdraw(pod)
+                else:
+                    self._pod_pending(None, pod)
+
     def on_node(self, old: Node | None, new: Node | None) -> None:
         if new is None:
             assert old

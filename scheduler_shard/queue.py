@@ -139,7 +139,8 @@ class SchedulingQueue:
         missed = self._event_count - self._in_flight.get(queued, self._event_count)
         events = list(itertools.islice(reversed(self._events), missed))
         self.done(queued)
-        self.pods[queued.pod.uid] = queued
+        if self.pods.setdefault(queued.pod.uid, queued) is not queued:
+            return  # it left the queue and came back meanwhile
         queued.since, queued.rejected_by = self._now(), rejected_by
         queued.rejections += bool(rejected_by)
         queued.errors_in_a_row = 0 if rejected_by else queued.errors_in_a_row + 1

@@ -18,6 +18,8 @@ class SchedulerConfig(Struct, frozen=True):
     extenders: list[ExtenderConfig] = []
     #: What a call to an extender takes on the run's clock.
     extender_latency_s: float = 0.0
+    #: Whether a standby fills its caches only once it leads.
+    delay_cache_until_active: bool = False
 
 
 def build_frameworks(config: SchedulerConfig, handle: Handle) -> None:

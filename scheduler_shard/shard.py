@@ -7,25 +7,37 @@ from functools import partial
 from msgspec import Struct
 
 from actors.context import Actor, Context
-from kube_model.api import List
+from actors.messages import Message
+from kube_model.api import ApiError, List, Patch
 from kube_model.client import Client, RateLimit
 from kube_model.events import Recorder
 from kube_model.informer import Informer, as_is
+from kube_model.kinds import POD_GROUP_LABEL
 from kube_model.node import Node
 from kube_model.pod import DEFAULT_SCHEDULER, FINISHED, Pod
-from kube_model.trace import Attempted, Queued, Waiting
-from scheduler_shard.algorithm import NO_NODES, Algorithm
+from kube_model.trace import Attempted, CacheShown, HandedOver, InCharge, Queued, Waiting
+from scheduler_shard.algorithm import NO_NODES, Algorithm, Decision
 from scheduler_shard.assumptions import Assumptions
 from scheduler_shard.cache.cache import Cache
 from scheduler_shard.failure import handle_failure
-from scheduler_shard.framework.framework import rejected_on_its_node
+from scheduler_shard.framework.framework import Framework, rejected_on_its_node
 from scheduler_shard.framework.handle import Handle, Live
 from scheduler_shard.framework.interface import SchedulerError, Unschedulable
 from scheduler_shard.framework.waiting import WaitingPod
 from scheduler_shard.handlers import Handlers
+from scheduler_shard.leases import RETRY_S, Election, Membership
 from scheduler_shard.queue import QueuedPod, SchedulingQueue
 from scheduler_shard.setup import SchedulerConfig, build_frameworks, watched_kinds
-from scheduler_shard.sharding import shard_of
+from scheduler_shard.sharding import (
+    LEADER,
+    PARTITION,
+    PARTITIONED,
+    SHARED,
+    partition_of,
+    rows_in_partition,
+    share_of,
+    shares_served,
+)
 
 UNFINISHED_PODS = List("Pod", fields=tuple(("status.phase", False, phase) for phase in FINISHED))
 
@@ -38,6 +50,7 @@ class ShardSettings(Struct, frozen=True):
     bind_concurrency: int | None = None
     assume_ttl_s: float | None = None
     rate_limit: RateLimit = RateLimit()
+    mode: str = SHARED
 
 
 class Shard(Actor):
@@ -57,8 +70,11 @@ class Shard(Actor):
     async def _scheduling_cycle(self, queued: QueuedPod) -> str | None:
         pod, node = await self._choose_node(queued)
         queued.pod, framework = pod, queued.framework
-        if pod.uid not in self._queue.pods:
-            return None  # deleted, or bound by someone else, while we chose
+        if self._queue.pods.get(pod.uid) is not queued:
+            return None  # deleted, or taken by someone else, while we chose
+        if (partition := self._foreign_partition(pod, node)) is not None:
+            await self._hand_over(pod, partition)
+            return None
         self._assumptions.assume(pod, node)
         try:
             framework.reserve(pod, node)
@@ -97,7 +113,7 @@ class Shard(Actor):
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, ())
-            node, _, _, diagnosis, pod = await self._algorithm.decide(framework, pod)
+            node, _, _, diagnosis, pod = await self._decide(framework, pod)
             if not node:
                 nomination = await framework.post_filter(pod, diagnosis)
                 raise Unschedulable(diagnosis.message(nomination.message), diagnosis.plugins, nomination.node)
@@ -108,6 +124,39 @@ class Shard(Actor):
         if failure:
             raise failure
         return pod, node
+
+    async def _decide(self, framework: Framework, pod: Pod) -> Decision:
+        """With partitions: our own first, and then the others in turn, to see where the pod should move on to."""
+        if self._is_partitioned(pod):
+            table, index, shards = self._handle.cache.nodes, self._settings.index, self._settings.shards
+            for partition in sorted(
+                range(shards), key=lambda each: (each not in self._shares, (each - index) % shards)
+            ):
+                rows = table.derived(
+                    ("partition rows", partition), partial(rows_in_partition, table, partition, shards)
+                )
+                if (decision := await self._algorithm.decide(framework, pod, rows)).node:
+                    return decision
+        return await self._algorithm.decide(framework, pod)
+
+    def _is_partitioned(self, pod: Pod) -> bool:
+        return self._settings.mode == PARTITIONED and POD_GROUP_LABEL not in pod.labels
+
+    def _foreign_partition(self, pod: Pod, node: str) -> int | None:
+        if self._is_partitioned(pod) and (partition := partition_of(node, self._settings.shards)) not in self._shares:
+            return partition
+        return None
+
+    async def _hand_over(self, pod: Pod, partition: int) -> None:
+        """It leaves the queue first, since it may be handed back before our request is answered."""
+        self._queue.remove(pod.uid)
+        try:
+            await self._live.client.call(
+                Patch("Pod", pod.key, {"metadata": {"uid": pod.uid, "annotations": {PARTITION: str(partition)}}})
+            )
+        except ApiError as error:
+            raise SchedulerError(f"handing the pod to partition {partition}: {error}") from None
+        self.ctx.emit(HandedOver(pod.uid, partition))
 
     async def _wait_on_permit(self, pod: Pod) -> None:
         self.ctx.emit(Waiting(pod.uid, self._live.waiting[pod.uid].plugins))
@@ -157,23 +206,75 @@ class Shard(Actor):
         build_frameworks(settings.config, self._handle)
         self._algorithm = Algorithm(self._handle)
         self._assumptions = Assumptions(ctx, self._handle.cache, self._queue, settings.assume_ttl_s)
+        self._handlers = Handlers(self._handle, self._queue, self._assumptions, self._is_mine)
+        self._shares = list(range(settings.shards)) if settings.mode == LEADER else [settings.index]
+        self._filled = False
 
     async def start(self) -> None:
-        handlers = Handlers(self._handle, self._queue, self._assumptions, self._is_mine)
+        settings = self._settings
+        if settings.mode == LEADER:
+            await self._stand_for_election()
+            return
+        await self._fill_caches()
+        self.ctx.spawn(self._schedule_forever())
+        if settings.shards > 1:
+            self.ctx.spawn(Membership(Client(self.ctx)).run(settings.index, settings.shards, self._on_membership))
+
+    def on_signal(self, message: Message) -> None:
+        if self._filled:
+            cache = self._handle.cache
+            pods = {
+                uid: cache.nodes.names[entry.row] for uid, entry in cache.placed.items() if uid not in cache.assumed
+            }
+            self.ctx.emit(CacheShown(pods, [node.name for node in cache.nodes.nodes if node]))
+
+    async def _stand_for_election(self) -> None:
+        """A standby fills its caches when it starts, and not when it wins: so it may lead from a stale one."""
+        election = Election(Client(self.ctx))
+
+        async def campaign(has_won: bool) -> None:
+            if not has_won:
+                await self.ctx.sleep(RETRY_S, background=self.ctx.incarnation == 1)
+                await election.win()
+            self.ctx.emit(InCharge(self._shares))
+            self.ctx.spawn(take_office())
+            await election.lead()
+            self.ctx.restart()
+
+        async def take_office() -> None:
+            if not self._filled:
+                await self._fill_caches()
+            await self._schedule_forever()
+
+        # At boot the first shard wins, so that runs are alike on every runtime.
+        has_won = self._settings.index == 0 and await election.try_for_lease()
+        if has_won or not self._settings.config.delay_cache_until_active:
+            await self._fill_caches()
+        self.ctx.spawn(campaign(has_won))
+
+    async def _fill_caches(self) -> None:
         for kind in watched_kinds(self._handle):
             informer = Informer(self._live.client, List(kind), as_is)
-            informer.subscribe(partial(handlers.on_other, kind))
+            informer.subscribe(partial(self._handlers.on_other, kind))
             self._handle.objects[kind] = informer.objects
             await informer.start()
-        self._nodes.subscribe(handlers.on_node)
-        self._pods.subscribe(handlers.on_pod)
+        self._nodes.subscribe(self._handlers.on_node)
+        self._pods.subscribe(self._handlers.on_pod)
         await self._nodes.start()
         await self._pods.start()
-        self.ctx.spawn(self._schedule_forever())
+        self._filled = True
+
+    def _on_membership(self, alive: list[int]) -> None:
+        if self._shares != (shares := shares_served(self._settings.index, alive, self._settings.shards)):
+            self._shares = shares
+            self.ctx.emit(InCharge(shares))
+            self._handlers.reconsider()
 
     def _is_mine(self, pod: Pod) -> bool:
-        index, shards = self._settings.index, self._settings.shards
-        return pod.raw["spec"]["schedulerName"] in self._handle.frameworks and shard_of(pod, shards) == index
+        return (
+            pod.raw["spec"]["schedulerName"] in self._handle.frameworks
+            and share_of(pod, self._settings.shards) in self._shares
+        )
 
     def _on_move(self, queued: QueuedPod, cause: str) -> None:
         self.ctx.emit(Queued(queued.pod.uid, queued.place, cause))

@@ -17,8 +17,8 @@ from schedlab.explain.output import as_json
 from schedlab.explain.snapshot import Snapshot
 from schedlab.inputs.files import File
 from schedlab.inputs.manifests import check_manifests
-from schedlab.run.runner import Run
-from schedlab.run.trace_file import read_trace
+from schedlab.running.runner import Run
+from schedlab.running.trace_file import read_trace
 from schedlab.scheduling.load import load_config
 from schedlab.timeline.plan import make_plan
 

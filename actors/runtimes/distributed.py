@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from abc import abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from actors.disk import read_journal
-from actors.host import ActorSpec
+from actors.host import ActorSpec, HostSettings
 from actors.messages import SIGNAL, AnyRecord, Message, Packet
 from actors.runtime import DRIVER, Runtime, RuntimeOptions
 from actors.runtimes.station import Halt, Introduce, Poll, StartActor, StartClock, Station, StopActor
@@ -23,6 +24,8 @@ POLL_INTERVAL_S = 0.1
 #: Time 0 is set a little ahead, so that every host has heard of it when it comes.
 CLOCK_LEAD_S = 0.1
 HALT_TIMEOUT_S = 10.0
+#: A host that dies by itself this often in a minute would only do so again.
+MOST_DEATHS = 10
 
 
 class _DriverStation(Station):
@@ -42,15 +45,27 @@ class _DriverStation(Station):
 class DistributedRuntime(Runtime):
     def __init__(self, options: RuntimeOptions) -> None:
         super().__init__(options)
-        self._hosts = [DRIVER]
+        self._lives: Counter[str] = Counter()
+        self._specs: defaultdict[str, dict[str, ActorSpec]] = defaultdict(dict)
+        self._beside_driver: set[str] = set()
+        self._deaths: defaultdict[str, list[float]] = defaultdict(list)
+        #: Held while a host is being killed or started.
+        self._busy: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._crashed: set[str] = set()
+        self._origin: float | None = None
+        self._ending = False
 
     @abstractmethod
     async def listen(self) -> str:
         """Begin passing batches to `self.station`, and return the driver's endpoint."""
 
     @abstractmethod
-    async def launch(self, name: str, beside_driver: bool) -> str:
-        """Start a host's process, and return its endpoint."""
+    async def launch(self, name: str, settings: HostSettings, beside_driver: bool) -> str:
+        """Start a host's process, and return its endpoint. If it dies, call `lost`."""
+
+    @abstractmethod
+    async def kill(self, name: str) -> None:
+        """Return once the host's process is dead."""
 
     @abstractmethod
     def connect(self, endpoint: str) -> Carry: ...
@@ -66,6 +81,7 @@ class DistributedRuntime(Runtime):
             try:
                 return await self._supervise(main)
             finally:
+                self._ending = True
                 # The answer to Halt follows a host's last trace record.
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(self._broadcast(Halt()), HALT_TIMEOUT_S)
@@ -75,31 +91,46 @@ class DistributedRuntime(Runtime):
         return asyncio.run(hosted())
 
     async def add_hosts(self, names: Sequence[str], *, beside_driver: Sequence[str] = ()) -> None:
-        endpoints = await asyncio.gather(*(self.launch(name, name in beside_driver) for name in names))
-        self.station.endpoints.update(zip(names, endpoints, strict=True))
-        self._hosts += names
-        await self._broadcast(Introduce(self.station.endpoints))
+        self._beside_driver.update(beside_driver)
+        self._lives.update(names)
+        lives = {name: replace(self.options.host, life=self._lives[name]) for name in names}
+        launches = (self.launch(name, settings, name in self._beside_driver) for name, settings in lives.items())
+        self.station.introduce(self.station.endpoints | dict(zip(names, await asyncio.gather(*launches), strict=True)))
+        await self._announce()
 
     async def start(self, host: str, spec: ActorSpec, *, durable: bool = False) -> None:
-        journal = str(self._journal(spec.name)) if durable else None
-        await self.station.command(host, StartActor(replace(spec, journal=journal)))
+        self._specs[host][spec.name] = spec = replace(spec, journal=str(self._journal(spec.name)) if durable else None)
+        await self.station.command(host, StartActor(spec))
 
     async def stop(self, host: str, actor: str) -> None:
+        del self._specs[host][actor]
         await self.station.command(host, StopActor(actor))
+
+    async def crash(self, host: str) -> None:
+        self._crashed.add(host)
+        async with self._busy[host]:
+            await self._bury(host)
+
+    async def revive(self, host: str) -> None:
+        self._crashed.discard(host)
+        await self._restart(host)
 
     def signal(self, host: str, actor: str, message: Message) -> None:
         self.station.send(host, Packet(SIGNAL, 0, message, receiver=actor))
 
     async def start_clock(self) -> None:
-        origin = time.time() + CLOCK_LEAD_S
-        await self._broadcast(StartClock(origin))
-        await asyncio.sleep(origin - time.time())
+        self._origin = time.time() + CLOCK_LEAD_S
+        await self._broadcast(StartClock(self._origin))
+        await asyncio.sleep(self._origin - time.time())
 
     async def quiet(self) -> None:
         previous = None
         while True:
             polled = await self._broadcast(Poll())
-            if polled == previous and not any(host.work for host in polled):
+            settled = all(host and not host.work for host in polled) and not any(
+                map(asyncio.Lock.locked, self._busy.values())
+            )
+            if settled and polled == previous:
                 return
             previous = polled
             await asyncio.sleep(POLL_INTERVAL_S)
@@ -107,13 +138,45 @@ class DistributedRuntime(Runtime):
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         return read_journal(self._journal(actor))
 
-    def lost(self, name: str, how: str) -> None:
-        if name in self._hosts:
-            self._hosts.remove(name)
-        self.fail(f"the process of host {name} {how}")
+    def lost(self, name: str, life: int, how: str) -> None:
+        """A process has died. Unless that was our doing, it is started again."""
+        if life != self._lives[name] or name not in self.station.endpoints:
+            return
+        self._forget(name)
+        self._deaths[name] = [*(at for at in self._deaths[name] if at > time.monotonic() - 60), time.monotonic()]
+        if self._origin is None or len(self._deaths[name]) >= MOST_DEATHS:
+            self.fail(f"the process of host {name} {how}")
+        elif not self._ending:
+            self.on_lost(name)
+            self.station.spawn(self._restart(name))
+
+    async def _restart(self, host: str) -> None:
+        async with self._busy[host]:
+            if host in self._crashed or host in self.station.endpoints:
+                return
+            await self._announce()
+            await self.add_hosts([host])
+            assert self._origin
+            await self.station.command(host, StartClock(self._origin))
+            # Nobody waits for these: an actor may not be ready until some other fault has ended.
+            starts = [self.station.command(host, StartActor(spec)) for spec in self._specs[host].values()]
+            self.on_revived(host, asyncio.gather(*starts))
+
+    async def _bury(self, host: str) -> None:
+        if host in self.station.endpoints:
+            self._forget(host)
+            await self.kill(host)
+            await self._announce()
+
+    def _forget(self, host: str) -> None:
+        self.station.introduce({name: endpoint for name, endpoint in self.station.endpoints.items() if name != host})
+
+    async def _announce(self) -> None:
+        await self._broadcast(Introduce(self.station.endpoints))
 
     def _journal(self, actor: str) -> Path:
         return self.options.folder.absolute() / f"{actor.replace('/', '-')}.journal"
 
     async def _broadcast(self, command: Message) -> list[Any]:
-        return await asyncio.gather(*(self.station.command(host, command) for host in self._hosts))
+        """A host that dies meanwhile answers None."""
+        return await asyncio.gather(*(self.station.command(host, command) for host in self.station.endpoints))

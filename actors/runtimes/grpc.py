@@ -85,7 +85,7 @@ class GrpcRuntime(DistributedRuntime):
         super().__init__(options)
         self._token = secrets.token_urlsafe(32)
         self._transport = Transport(self._token)
-        self._processes: list[asyncio.subprocess.Process] = []
+        self._processes: dict[str, asyncio.subprocess.Process] = {}
 
     async def listen(self) -> str:
         return await self._transport.listen(self.station.receive)
@@ -93,33 +93,34 @@ class GrpcRuntime(DistributedRuntime):
     def connect(self, endpoint: str) -> Carry:
         return self._transport.connect(endpoint)
 
-    async def launch(self, name: str, beside_driver: bool) -> str:
+    async def launch(self, name: str, settings: HostSettings, beside_driver: bool) -> str:
         pipe = asyncio.subprocess.PIPE
         # In a session of its own, so that Ctrl-C reaches only the driver, which then collects the trace.
         process = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", __name__, name, stdin=pipe, stdout=pipe, start_new_session=True
         )
-        self._processes.append(process)
+        self._processes[name] = process
         assert process.stdin
         assert process.stdout
-        boot = _Boot(name, self.options.host, self._token, self.station.endpoints[DRIVER])
+        boot = _Boot(name, settings, self._token, self.station.endpoints[DRIVER])
         process.stdin.write(msgspec.json.encode(boot) + b"\n")
         endpoint = (await process.stdout.readline()).decode().strip()
         if not endpoint:
             raise RuntimeFailed(f"the process of host {name} did not start")
-        self.station.spawn(self._mourn(name, process))
+        self.station.spawn(self._mourn(name, settings.life, process))
         return endpoint
 
+    async def kill(self, name: str) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self._processes[name].kill()
+        await self._processes[name].communicate()
+
     async def end_processes(self) -> None:
-        for process in self._processes:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-        for process in self._processes:
-            await process.communicate()
+        await asyncio.gather(*map(self.kill, self._processes))
         await self._transport.close()
 
-    async def _mourn(self, name: str, process: asyncio.subprocess.Process) -> None:
-        self.lost(name, f"ended with status {await process.wait()}")
+    async def _mourn(self, name: str, life: int, process: asyncio.subprocess.Process) -> None:
+        self.lost(name, life, f"ended with status {await process.wait()}")
 
 
 async def _be_a_host() -> None:

@@ -82,7 +82,10 @@ class RayHost:
 class RayRuntime(DistributedRuntime):
     def __init__(self, options: RuntimeOptions) -> None:
         super().__init__(options)
-        self._actors: list[Any] = []
+        self._actors: dict[str, Any] = {}
+        self._ended: dict[str, asyncio.Task[None]] = {}
+        #: A local cluster of several nodes, if the run has one.
+        self.cluster: Any = None
 
     def run(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with contextlib.ExitStack() as cleanup:
@@ -101,35 +104,40 @@ class RayRuntime(DistributedRuntime):
     def connect(self, endpoint: str) -> Carry:
         return _connect(endpoint)
 
-    async def launch(self, name: str, beside_driver: bool) -> str:
+    async def launch(self, name: str, settings: HostSettings, beside_driver: bool) -> str:
         here = ray.get_runtime_context().get_node_id()
         nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        node = here if beside_driver else nodes[len(self._actors) % len(nodes)]
+        nodes.sort(key=lambda node: node != here)
+        node = here if beside_driver or settings.life > 1 else nodes[len(self._actors) % len(nodes)]
         host_class: Any = ray.remote(RayHost)
         actor = host_class.options(
-            name=name,
+            name=(endpoint := f"{name}#{settings.life}"),
             num_cpus=0,  # or a two-core machine would run only two hosts
             enable_task_events=False,
             scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=not beside_driver),
         ).remote()
-        self._actors.append(actor)
+        self._actors[name] = actor
         try:
-            await actor.boot.remote(name, msgspec.msgpack.encode(self.options.host))
+            await actor.boot.remote(name, msgspec.msgpack.encode(settings))
         except RayError as error:
             raise RuntimeFailed(f"host {name} did not start; is schedlab on every Ray node?\n{error}") from error
-        self.station.spawn(self._collect(name, actor))
-        return name
+        self._ended[name] = self.station.spawn(self._collect(name, settings.life, actor))
+        return endpoint
+
+    async def kill(self, name: str) -> None:
+        ray.kill(self._actors[name])
+        await asyncio.wait([self._ended[name]])
 
     async def end_processes(self) -> None:
-        for actor in self._actors:
+        for actor in self._actors.values():
             ray.kill(actor)
 
-    async def _collect(self, name: str, actor: Any) -> None:
+    async def _collect(self, name: str, life: int, actor: Any) -> None:
         try:
             while True:
                 self.station.receive(Batch.FromString(await actor.collect.remote()))
         except RayError as error:
-            self.lost(name, f"was lost: {error}")
+            self.lost(name, life, f"was lost: {error}")
 
     def _join_cluster(self, cleanup: contextlib.ExitStack) -> None:
         options = self.options
@@ -147,12 +155,28 @@ class RayRuntime(DistributedRuntime):
             cleanup.callback(ray.shutdown, wait_for_processes=True)
             ray.init(address="local", **local, **common)
             return
-        cluster: Any = Cluster(shutdown_at_exit=False)
+        self.cluster = cluster = Cluster(shutdown_at_exit=False)
         cleanup.callback(cluster.shutdown)
         cleanup.callback(ray.shutdown)
         for _ in range(options.ray_nodes):
             cluster.add_node(num_cpus=1, **local)
         ray.init(address=cluster.address, **common)
+
+
+def map_on_cluster(address: str, function: Callable[[Any], T], items: list[Any]) -> Iterator[tuple[int, T]]:
+    """Run a function on each item as a Ray task, and yield each result with its index as it comes."""
+    try:
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise RuntimeFailed(f"Ray could not be reached (ray.address: {address}): {error}") from error
+    try:
+        task: Any = ray.remote(function)
+        waiting = {task.remote(item): index for index, item in enumerate(items)}
+        while waiting:
+            for done in ray.wait(list(waiting))[0]:
+                yield waiting.pop(done), ray.get(done)
+    finally:
+        ray.shutdown()
 
 
 @contextlib.contextmanager

@@ -44,11 +44,19 @@ class SimRuntime(Runtime):
     async def stop(self, host: str, actor: str) -> None:
         self._hosts[host].stop_actor(actor)
 
+    async def crash(self, host: str) -> None:
+        self._hosts[host].stop_actor(host)
+
+    async def revive(self, host: str) -> None:
+        self._hosts[host].restart_actor(host)
+
     def signal(self, host: str, actor: str, message: Message) -> None:
         self._hosts[host].signal(actor, message)
 
     async def start_clock(self) -> None:
         self._clock.started = True
+        if self.options.paced:
+            self._virtual_loop.keep_pace(self.options.host.speed)
 
     async def quiet(self) -> None:
         await self._virtual_loop.quiet()

@@ -9,7 +9,7 @@ from typing import Any
 from actors.clock import WallClock
 from actors.generated.wire_pb2 import Batch
 from actors.host import ActorSpec, Host, HostSettings
-from actors.messages import ANSWER, COMMAND, SIGNAL, AnyPacket, AnyRecord, Message, Packet
+from actors.messages import ANSWER, COMMAND, END, OPEN, REPLY, REQUEST, SIGNAL, AnyPacket, AnyRecord, Message, Packet
 from actors.runtime import DRIVER
 from actors.runtimes.wire import Carry, Inbox, Outbox
 
@@ -54,17 +54,32 @@ class Station:
         self.clock = WallClock(settings.speed)
         self.host = Host(name, settings, self.clock, self)
         self._connect = connect
-        self._inbox = Inbox(self.host.links.break_streams)
-        self._outboxes: dict[str, Outbox] = {}
+        self._inbox = Inbox(lambda source: self.host.links.disconnect(source.rpartition("#")[0]))
+        self._outboxes: dict[str, tuple[Outbox, asyncio.Task[None]]] = {}
         self._commands = itertools.count(1)
-        self._answers: dict[int, asyncio.Future[Any]] = {}
+        self._answers: dict[int, tuple[str, asyncio.Future[Any]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def send(self, host: str, packet: AnyPacket) -> None:
         if host == self.name:
             self._arrive(packet)
-        else:
+        elif host in self.endpoints:
             self._outbox(host).put(packet)
+        elif packet.kind in (REQUEST, OPEN, COMMAND):  # connection refused
+            self._arrive(
+                Packet({REQUEST: REPLY, OPEN: END, COMMAND: ANSWER}[packet.kind], packet.call, None, packet.background)
+            )
+
+    def introduce(self, endpoints: dict[str, str]) -> None:
+        """A host that is left out, or has moved, is dead."""
+        before, self.endpoints = self.endpoints, endpoints
+        for host in [host for host in before if endpoints.get(host) != before[host]]:
+            if host in self._outboxes:
+                self._outboxes.pop(host)[1].cancel()
+            self.host.links.disconnect(host)
+            self.host.links.abandon(host)
+            for call in [call for call, (asked, _) in self._answers.items() if asked == host]:
+                self._arrive(Packet(ANSWER, call, None))
 
     def trace(self, record: AnyRecord) -> None:
         self._outbox(DRIVER).trace(record)
@@ -84,13 +99,15 @@ class Station:
 
     def command(self, host: str, command: Message) -> asyncio.Future[Any]:
         call = next(self._commands)
-        self._answers[call] = answer = asyncio.get_running_loop().create_future()
+        answer = asyncio.get_running_loop().create_future()
+        self._answers[call] = host, answer
         self.send(host, Packet(COMMAND, call, command, background=True, origin=self.name))
         return answer
 
-    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(coroutine))
         task.add_done_callback(self._task_done)
+        return task
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -101,11 +118,12 @@ class Station:
         if packet.kind == COMMAND:
             self.spawn(self._answer(packet))
         elif packet.kind == SIGNAL and packet.body:
-            self.host.signal(packet.receiver, packet.body)
+            # After the commands that came before it have begun.
+            asyncio.get_running_loop().call_soon(self.host.signal, packet.receiver, packet.body)
         elif packet.kind != ANSWER:
             self.host.links.arrive(packet)
-        elif (answer := self._answers.pop(packet.call, None)) and not answer.done():
-            answer.set_result(packet.body)
+        elif (asked := self._answers.pop(packet.call, None)) and not asked[1].done():
+            asked[1].set_result(packet.body)
 
     async def _answer(self, packet: AnyPacket) -> None:
         self.send(packet.origin, Packet(ANSWER, packet.call, await self._obey(packet.body), background=True))
@@ -113,7 +131,7 @@ class Station:
     async def _obey(self, command: Message | None) -> Message | None:
         match command:
             case Introduce(endpoints):
-                self.endpoints.update(endpoints)
+                self.introduce(endpoints)
             case StartActor(spec):
                 await self.host.start(spec)
             case StopActor(name):
@@ -131,9 +149,9 @@ class Station:
     def _outbox(self, host: str) -> Outbox:
         if host not in self._outboxes:
             carry = self._connect(self.endpoints[host])
-            self._outboxes[host] = outbox = Outbox(self.name, self.clock, carry, self.host.sync_disks)
-            self.spawn(outbox.pump())
-        return self._outboxes[host]
+            outbox = Outbox(f"{self.name}#{self.host.settings.life}", self.clock, carry, self.host.sync_disks)
+            self._outboxes[host] = outbox, self.spawn(outbox.pump())
+        return self._outboxes[host][0]
 
     def _task_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -1,6 +1,7 @@
 """An asyncio loop with no I/O, whose clock jumps to the next timer whenever no task can run."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from contextvars import Context
@@ -18,6 +19,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
     def __init__(self, clock: VirtualClock) -> None:
         self._clock = clock
         self._ready: deque[tuple[Callable[..., object], tuple[Any, ...], Context | None]] = deque()
+        self._pace: tuple[float, float] | None = None
         self._quiet: list[asyncio.Future[None]] = []
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
@@ -34,6 +36,18 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._quiet.append(waiter := self.create_future())
         return waiter
 
+    def keep_pace(self, speed: float) -> None:
+        self._pace = time.monotonic(), speed
+
+    def _wait_for_wall(self, origin: float, speed: float) -> bool:
+        """Whether the next timer is still to come. The naps are short, so that calls from outside are heard."""
+        wall = (time.monotonic() - origin) * speed
+        if (ahead := self._clock.next_due() - wall) <= 0:
+            return False
+        self._clock.advance_to(wall)
+        time.sleep(min(ahead / speed, 0.01))
+        return True
+
     def _run_until(self, task: asyncio.Task[Any]) -> None:
         ready, clock = self._ready, self._clock
         while True:
@@ -48,6 +62,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             if self._quiet and not clock.work:
                 if not (waiter := self._quiet.pop(0)).done():
                     waiter.set_result(None)
+            elif self._pace and self._wait_for_wall(*self._pace):
+                continue
             elif not clock.fire_next():
                 raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
 

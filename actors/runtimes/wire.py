@@ -51,11 +51,14 @@ class Outbox:
         self._records.append(record)
 
     async def pump(self) -> None:
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            while self._packets or self._records:
-                await self._send_batch()
+        try:
+            while True:
+                await self._wanted.wait()
+                self._wanted.clear()
+                while self._packets or self._records:
+                    await self._send_batch()
+        finally:
+            self._clock.work -= sum(not packet.background for packet in self._packets)
 
     async def _send_batch(self) -> None:
         packets = [self._packets.popleft() for _ in range(min(BATCH_PACKETS, len(self._packets)))]

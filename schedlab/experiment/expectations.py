@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from kube_model.objects import Obj, dig
 from kube_model.shapes import suggest, text
-from schedlab.run.summary import OPEN_COUNTS, blank_summary
+from schedlab.running.summary import OPEN_COUNTS, blank_summary
 
 _COMPARISONS = {
     "==": operator.eq,
@@ -34,7 +34,7 @@ class Expectation:
         if not (match := _LINE.fullmatch(text(line))):
             parts = f"a summary path, one of {' '.join(_COMPARISONS)}, and a plain number"
             raise ValueError(f'"{line}" is not an expectation. Write {parts}, as in "pods.pending == 0".')
-        known = list(_numeric_paths(blank_summary()))
+        known = list(numeric_paths(blank_summary()))
         if match[1] not in known and not match[1].startswith(tuple(f"{parent}." for parent in OPEN_COUNTS)):
             raise ValueError(f'the summary has no number "{match[1]}". {suggest(match[1], known)}')
         return cls(*match.groups())
@@ -49,17 +49,19 @@ class Expectation:
         return f"{self.path} {self.comparison} {self.number}"
 
 
-def value_at(summary: Obj, path: str) -> Any:
+def value_at(summary: Obj, path: str, missing: Any = None) -> Any:
     for parent in OPEN_COUNTS:
         if path.startswith(f"{parent}."):
             return dig(summary, *parent.split("."), path[len(parent) + 1 :], default=0)
-    value = dig(summary, *path.split("."))
+    *parents, last = path.split(".")
+    holder = dig(summary, *parents)
+    value = holder.get(last, missing) if isinstance(holder, dict) else missing
     return len(value) if isinstance(value, list) else value
 
 
-def _numeric_paths(section: Obj, prefix: str = "") -> Iterator[str]:
+def numeric_paths(section: Obj, prefix: str = "") -> Iterator[str]:
     for key, value in section.items():
         if isinstance(value, dict):
-            yield from _numeric_paths(value, f"{prefix}{key}.")
+            yield from numeric_paths(value, f"{prefix}{key}.")
         elif not isinstance(value, str):
             yield prefix + key

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
@@ -25,8 +25,6 @@ class FieldProblems(ValueError):
 
 class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, frozen=True, strict=True, use_attribute_docstrings=True)
-    #: Keys of the interface that this version cannot honour.
-    not_built: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -35,12 +33,7 @@ class Section(BaseModel):
             raise ValueError(shapes.wrong_type(given, dict))
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         if unknown := [key for key in given if key not in keys]:
-            raise FieldProblems(
-                Problem((key,), "this version of schedlab does not have this yet. Remove it.")
-                if key in cls.not_built
-                else Problem((key,), f"unknown key. {shapes.suggest(key, keys)}")
-                for key in unknown
-            )
+            raise FieldProblems(Problem((key,), f"unknown key. {shapes.suggest(key, keys)}") for key in unknown)
         return {key: value for key, value in given.items() if value is not None}
 
 

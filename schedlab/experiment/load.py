@@ -4,17 +4,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path as FilePath
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from kube_model.shapes import Path, Problem, wrong_type
-from schedlab.experiment.fields import FieldProblems
+from schedlab.experiment.fields import FieldProblems, Section
 from schedlab.experiment.model import Experiment
 from schedlab.inputs.errors import InputError, Locate, report, within
 from schedlab.inputs.files import File, read_file
 from schedlab.inputs.yaml_reader import Documents, read_value
 from schedlab.scheduling.load import LoadedConfig, load_config, load_config_file
+
+S = TypeVar("S", bound=Section)
 
 DEFAULT_NAME = "cluster.yaml"
 #: Maps whose keys may contain dots. In `--set`, all that follows one of these is a single key.
@@ -74,16 +76,20 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
                 return place
         return documents.locate((0, *path))
 
-    try:
-        experiment = Experiment.model_validate(tree)
-    except ValidationError as error:
-        report(_problems(error), locate, [])
-        raise
+    experiment = validated(Experiment, tree, locate)
     warnings = [] if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
     scheduling = _scheduling(experiment.scheduler.config, folder, within(locate, ("scheduler", "config")), warnings)
     if scheduling:
         experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})
     return Source(experiment, file.name, folder, locate, warnings, scheduling)
+
+
+def validated(section: type[S], tree: Any, locate: Locate) -> S:
+    try:
+        return section.model_validate(tree)
+    except ValidationError as error:
+        report(_problems(error), locate, [])
+        raise
 
 
 def _scheduling(config: Any, folder: FilePath, locate: Locate, warnings: list[str]) -> LoadedConfig | None:

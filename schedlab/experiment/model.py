@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any, NamedTuple, Self
+from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -19,6 +20,7 @@ from schedlab.experiment.fields import (
     Duration,
     DurationOrNever,
     FieldProblems,
+    Flag,
     HostCount,
     HostsOrAuto,
     Labels,
@@ -78,6 +80,18 @@ def _path_or_inline(value: Any) -> Any:
     if not isinstance(value, str | dict):
         raise ValueError("expected a file's name, or the configuration itself. Replace it.")
     return value
+
+
+def _broker(value: Any) -> str:
+    if "@" in shapes.text(value):
+        raise ValueError(
+            "a password here would be copied into the run folder. "
+            "Set SCHEDLAB_MQTT_USERNAME and SCHEDLAB_MQTT_PASSWORD."
+        )
+    parts = urlsplit(value)
+    if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.port == 0:
+        raise ValueError(f'"{value}" is not a broker\'s address. Write it like mqtt://127.0.0.1:1883.')
+    return str(value)
 
 
 def _threshold(value: Any) -> str:
@@ -197,7 +211,7 @@ class Scheduler(Section):
 
     shards: HostCount = 1
     mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
-    """shared: the pods are split among the shards, and each sees all nodes."""
+    """shared: the pods are split among the shards. partitioned: the nodes are too. leader: one shard is active."""
     conflicts: Annotated[str, *choice("kubelet", "apiserver")] = "kubelet"
     """Who finds a node overbooked: its kubelet, as in Kubernetes, or the API server, at the bind."""
     watch_lag: Annotated[
@@ -230,10 +244,6 @@ class Scheduler(Section):
                 f"there are {len(self.watch_lag)} lags for {self.shards} shard(s). Give one for each, or one for all."
             )
             raise FieldProblems([Problem(("watchLag",), message)])
-        if self.mode != "shared":
-            raise FieldProblems(
-                [Problem(("mode",), f'this version of schedlab does not have {self.mode} yet. Use "shared".')]
-            )
         return self
 
 
@@ -306,10 +316,20 @@ class Ray(Section):
         return self
 
 
+class Mqtt(Section):
+    """Publishes the run, and takes commands."""
+
+    url: Annotated[str, *checked(_broker, {"type": "string"})] = "mqtt://127.0.0.1:1883"
+    """mqtt:// or mqtts://. A user and password go in SCHEDLAB_MQTT_USERNAME and SCHEDLAB_MQTT_PASSWORD."""
+    topic: Annotated[
+        str, *checked(shapes.matching(r"[^+#$\0][^+#\0]{0,200}", "a topic", "Leave out + and #."), {"type": "string"})
+    ] = "schedlab"
+    commands: Flag = True
+    """While commands are taken, sim keeps to the wall clock, times `speed`."""
+
+
 class Experiment(Section):
     """A cluster, what happens to it, and what should be true at the end. Everything is optional."""
-
-    not_built = ("mqtt",)
 
     api_version: Annotated[str, *choice("schedlab/v1")] = "schedlab/v1"
     kind: Annotated[str, *choice("Experiment")] = "Experiment"
@@ -327,6 +347,8 @@ class Experiment(Section):
     """Off when left out. {} turns it on."""
     kubelet: Kubelets = Kubelets()
     ray: Ray = Ray()
+    mqtt: Mqtt | None = None
+    """Off when left out."""
     timeline: list[Step] = []
     """Time 0 is when the nodes are Ready and every cache is filled."""
     expect: list[Annotated[Expectation, *checked(Expectation.parse, {"type": "string"}, str)]] = []

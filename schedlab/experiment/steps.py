@@ -145,19 +145,59 @@ class Drain(Targeted):
     """When to give up. Left out: never."""
 
 
-class Fault(Targeted):
-    """Break something."""
+#: Each kind of fault, and the keys that it takes beside its target and `for`.
+FAULT_KEYS = {
+    "crash": (),
+    "pause": (),
+    "partition": ("direction",),
+    "delay": ("latency", "jitter"),
+    "watchLag": ("lag",),
+    "watchStall": (),
+    "watchReset": (),
+    "reject": ("code", "verb", "probability", "times"),
+    "loseReply": ("verb", "probability", "times"),
+    "pressure": ("resource",),
+}
+VERBS = ("bind", "create", "update", "patch", "delete", "evict", "get", "list")
 
-    kind: Annotated[str, *choice("crash", "pressure")]
+
+class Fault(Targeted):
+    """Break something. The target may also be apiserver, controllers, scheduler, scheduler/N or scheduler/leader."""
+
+    kind: Annotated[str, *choice(*FAULT_KEYS)]
     lasts: Duration | None = Field(default=None, alias="for")
-    """Left out: until the end."""
+    """Left out: until the end. A watchReset happens once."""
+    direction: Annotated[str, *choice("in", "out", "both")] | None = None
+    """Which way is cut, as the target sees it. Default: both."""
+    latency: Duration | None = None
+    """Added to each round trip."""
+    jitter: Duration | None = None
+    lag: Duration | None = None
+    code: Annotated[int, *checked(shapes.integer(400, 599), {"type": "integer"})] | None = None
+    """Default: 500."""
+    verb: Annotated[str, *choice(*VERBS)] | None = None
+    """Default: every request."""
+    probability: Positive | None = None
+    times: Some | None = None
+    """At most this many requests, on each host."""
     resource: Annotated[str, *choice("memory", "disk", "pid")] | None = None
-    """For pressure. Default: memory."""
+    """Default: memory."""
 
     @model_validator(mode="after")
-    def _has_only_its_own_keys(self) -> Self:
-        if self.resource and self.kind != "pressure":
-            raise FieldProblems([Problem(("resource",), f"this means nothing to a {self.kind} fault. Remove it.")])
+    def _has_its_own_keys(self) -> Self:
+        others = dict.fromkeys(key for keys in FAULT_KEYS.values() for key in keys if key not in FAULT_KEYS[self.kind])
+        problems = [
+            Problem((key,), f"this means nothing to a {self.kind} fault. Remove it.")
+            for key in others
+            if getattr(self, key) is not None
+        ]
+        needed = {"delay": "latency", "watchLag": "lag"}.get(self.kind)
+        if needed and getattr(self, needed) is None and not self.jitter:
+            problems.append(Problem((), f'a {self.kind} fault needs "{needed}". Add it, as in {needed}: 2s.'))
+        if (self.probability or 0) > 1:
+            problems.append(Problem(("probability",), "this is more than certain. Use a number up to 1."))
+        if problems:
+            raise FieldProblems(problems)
         return self
 
 

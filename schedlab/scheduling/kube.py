@@ -27,7 +27,6 @@ _UNUSED = {
     "leaderElection": "scheduler.mode decides who is active",
     "enableProfiling": "there is no Go runtime to profile",
     "enableContentionProfiling": "there is no Go runtime to profile",
-    "delayCacheUntilActive": "no shard waits to lead",
 }
 
 
@@ -100,7 +99,10 @@ class KubeReader:
                     Problem(("profiles", index), "all profiles share one queue. Give them the same queueSort plugin.")
                 )
         backoff = Backoff(config.get("podInitialBackoffSeconds", 1), config.get("podMaxBackoffSeconds", 10))
-        return SchedulerConfig(profiles, backoff, list(map(shapes.extender_config, config.get("extenders", ()))))
+        extenders = list(map(shapes.extender_config, config.get("extenders", ())))
+        return SchedulerConfig(
+            profiles, backoff, extenders, delay_cache_until_active=config.get("delayCacheUntilActive", False)
+        )
 
     def _profile(self, profile: Obj, path: Path, config: Obj) -> Profile:
         sets = profile.get("plugins", EMPTY)

@@ -50,7 +50,8 @@ class DrainNodes:
 
 @dataclass(frozen=True, slots=True)
 class Inflict:
-    target: NodeTarget
+    #: None for a part of the control plane, which the fault names.
+    target: NodeTarget | None
     fault: Fault
 
 

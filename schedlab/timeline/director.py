@@ -1,18 +1,18 @@
 """Plays a plan against the API server, as an administrator with no rate limit would."""
 
-import math
-from random import Random
+import asyncio
+from typing import Any
 
 from actors.context import Actor, Context
 from actors.runtime import Runtime
-from kube_model.api import ApiError, Patch
-from kube_model.client import Client
+from kube_model.api import ApiError, Patch, Request
+from kube_model.client import RETRY_AFTER_S, Client
 from kube_model.objects import Obj, key_of
 from kube_model.trace import StepBegan, StepRefused
 from schedlab.inputs.errors import InputError
 from schedlab.timeline.actions import Cue, DrainNodes, Inflict, NodeTarget, PatchNodes, Send
 from schedlab.timeline.drain import Drain
-from schedlab.timeline.faults import Saboteur
+from schedlab.timeline.faults import Saboteur, pick
 from schedlab.timeline.plan import Plan
 
 DIRECTOR = "timeline"
@@ -23,14 +23,15 @@ class Director(Actor):
         super().__init__(ctx)
         self._plan, self._abort = plan, runtime.abort
         self._client = Client(ctx)
-        self._saboteur = Saboteur(ctx, runtime, plan.source.experiment, plan.kubelet_hosts)
+        self.saboteur = Saboteur(self._client, runtime, plan.source.experiment, plan.kubelet_hosts)
+        self._retrying = asyncio.Lock()
         #: The drains under way, by their steps.
         self.drains: dict[int, Drain] = {}
 
-    async def play(self) -> None:
+    async def play(self, cues: list[Cue]) -> None:
         """Requests go out in order without waiting for replies, so latency does not hold up the timeline."""
         begun: set[int] = set()
-        for cue in self._plan.cues:
+        for cue in cues:
             if cue.at > self.ctx.now():
                 await self.ctx.sleep_until(cue.at)
             if cue.step not in begun:
@@ -48,10 +49,12 @@ class Director(Actor):
                 names = await self._patch_nodes(cue.step, target, {"spec": {"unschedulable": True}})
                 self.drains[cue.step] = Drain(self._client, names, timeout_s)
                 self.ctx.spawn(self._drain(cue.step))
-            case Inflict(target, fault):
-                self.ctx.spawn(
-                    self._saboteur.inflict(cue.step, fault, await self.ctx.spawn(self._nodes(cue.step, target)))
-                )
+            case Inflict(None, fault):
+                await self.ctx.sleep(0)  # the requests of earlier steps go out first
+                self.saboteur.begin(cue.step, fault, await self.saboteur.components(fault))
+            case Inflict(target, fault) if target:
+                names = await self.ctx.spawn(self._nodes(cue.step, target))
+                self.saboteur.begin(cue.step, fault, [f"node/{name}" for name in names])
 
     def give_up_drains(self) -> None:
         for step in list(self.drains):
@@ -74,17 +77,34 @@ class Director(Actor):
             self.ctx.emit(StepRefused(step, f"{self._plan.descriptions[step]} did not finish, because of {pod}: {why}"))
 
     async def _nodes(self, step: int, target: NodeTarget) -> list[str]:
-        names = [key_of(node) for node in (await self._client.insist(target.query())).items]
+        names = [key_of(node) for node in (await self._in_order(target.query())).items]
         if not names:
             self.ctx.emit(StepRefused(step, f"{target} has no nodes"))
-        # One order for each target, so that a later step with the same count picks the same nodes.
-        Random(f"{self._plan.source.experiment.seed}/{target.kind}/{target.name}").shuffle(names)
-        return sorted(names[: target.count or math.ceil(len(names) * (target.percent or 100) / 100)])
+        return pick(
+            names, self._plan.source.experiment.seed, f"{target.kind}/{target.name}", target.count, target.percent
+        )
+
+    async def _in_order(self, request: Request) -> Any:
+        """While the API server is down, requests wait their turn, and are then sent one by one."""
+        if not self._retrying.locked():
+            try:
+                return await self._client.call(request)
+            except ApiError as error:
+                if not error.is_passing:
+                    raise
+        async with self._retrying:
+            while True:
+                try:
+                    return await self._client.call(request)
+                except ApiError as error:
+                    if not error.is_passing:
+                        raise
+                await self.ctx.sleep(RETRY_AFTER_S)
 
     async def _send(self, step: int, send: Send) -> None:
         """A refusal is one of the things that can happen in a cluster. An invalid request is the file's fault."""
         try:
-            await self._client.call(send.request)
+            await self._in_order(send.request)
         except ApiError as error:
             self.ctx.emit(StepRefused(step, error.message))
             if error.reason == "Invalid":

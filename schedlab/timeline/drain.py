@@ -2,7 +2,7 @@
 
 import asyncio
 
-from kube_model.api import CONFLICT, NOT_FOUND, ApiError, Evict, pods_on
+from kube_model.api import ApiError, Evict, pods_on
 from kube_model.client import Client
 from kube_model.pod import MIRROR, Pod
 
@@ -39,7 +39,7 @@ class Drain:
                     break
                 self.obstacles[pod.key] = "It is still terminating."
             except ApiError as error:
-                if error.code in (NOT_FOUND, CONFLICT):
+                if error.is_about_absence:
                     break
                 self.obstacles[pod.key] = error.message
             hopeless = self._ctx.now() - began > PATIENCE_S and self._deadline == float("inf")

@@ -1,36 +1,163 @@
-"""Carrying out a `fault` step."""
+"""Carrying out `fault` steps."""
 
-from collections import defaultdict
+import asyncio
+import math
+from collections import Counter, defaultdict
+from random import Random
+from typing import Any
 
-from actors.context import Context
+from actors import troubles
+from actors.messages import Message
 from actors.runtime import Runtime
+from actors.troubles import EVERYONE, Afflict, Trouble
 from controllers_fake.node_lifecycle import MONITOR_EVERY_S
+from kube_model.api import APISERVER, GONE, INJECTED, Get
+from kube_model.client import Client
 from kube_model.node import kubelet_host
-from kube_model.trace import FaultChanged
+from kube_model.shapes import suggest
+from kube_model.trace import FaultChanged, HostLost
 from kubelet_fake.node_status import PRESSURES
 from kubelet_fake.signals import NodeFault
 from schedlab.experiment.model import Experiment
 from schedlab.experiment.steps import Fault
+from scheduler_shard.leases import LEADER_LEASE, LEASE_S, NAMESPACE, RETRY_S
+
+_STATUS = "kube_model.api:Status"
+
+
+def component_targets(experiment: Experiment) -> list[str]:
+    shards = [f"scheduler/{index}" for index in range(experiment.scheduler.shards)]
+    return [
+        APISERVER,
+        "controllers",
+        "scheduler",
+        *shards,
+        *(["scheduler/leader"] if experiment.scheduler.mode == "leader" else []),
+    ]
+
+
+def check_component(fault: Fault, experiment: Experiment) -> None:
+    if fault.target == "scheduler/leader" and experiment.scheduler.mode != "leader":
+        raise ValueError('only "mode: leader" has a leader. Set scheduler.mode, or name a shard, as in scheduler/0.')
+    if fault.target not in (known := component_targets(experiment)):
+        raise ValueError(
+            f'there is no "{fault.target}". {suggest(fault.target, [*known, "node/NAME", "pool/NAME", "zone/NAME"])}'
+        )
+    if fault.kind == "pressure":
+        raise ValueError("only nodes can be under pressure. Write node/NAME, pool/NAME or zone/NAME.")
+    if (fault.count or fault.percent) and fault.target != "scheduler":
+        raise ValueError(f"there is only one {fault.target}. Remove count or percent.")
+
+
+def pick(names: list[str], seed: int, target: str, count: int | None, percent: float | None) -> list[str]:
+    """One order for each target, so that a later step with the same count picks the same ones."""
+    Random(f"{seed}/{target}").shuffle(names := list(names))
+    return sorted(names[: count or math.ceil(len(names) * (percent or 100) / 100)])
 
 
 class Saboteur:
-    def __init__(self, ctx: Context, runtime: Runtime, experiment: Experiment, kubelet_hosts: int) -> None:
-        self._ctx, self._runtime, self._experiment, self._kubelet_hosts = ctx, runtime, experiment, kubelet_hosts
+    def __init__(self, client: Client, runtime: Runtime, experiment: Experiment, kubelet_hosts: int) -> None:
+        self._client, self._ctx, self._runtime, self._experiment = client, client.ctx, runtime, experiment
+        self._shards = [f"scheduler/{index}" for index in range(experiment.scheduler.shards)]
+        self._kubelet_hosts = [f"kubelets/{index}" for index in range(kubelet_hosts)]
+        #: What each fault in force has told which host, to be told again to one that is restarted.
+        self._told: dict[int, list[tuple[str, Message]]] = {}
+        self._crashes: Counter[str] = Counter()
+        runtime.on_lost = lambda host: self._ctx.emit(HostLost(host))
+        runtime.on_revived = self._on_revived
 
-    async def inflict(self, step: int, fault: Fault, nodes: list[str]) -> None:
-        self._switch(step, fault, nodes, active=True)
-        if fault.lasts is not None:
-            await self._ctx.sleep(fault.lasts)
-            self._switch(step, fault, nodes, active=False)
-        # Heartbeats are background work, so the run must be kept going until one has told the controllers.
+    @property
+    def all_healed(self) -> bool:
+        return not self._told
+
+    async def components(self, fault: Fault) -> list[str]:
+        if fault.target == "scheduler/leader":
+            lease = await self._client.insist(Get("Lease", f"{NAMESPACE}/{LEADER_LEASE}"))
+            return [lease.object["spec"]["holderIdentity"].rpartition("_")[0]]
+        if fault.target == "scheduler":
+            return pick(self._shards, self._experiment.seed, fault.target, fault.count, fault.percent)
+        return [fault.target]
+
+    def begin(self, step: int, fault: Fault, actors: list[str]) -> None:
+        """Takes effect before any later step."""
+        self._switch(step, fault, actors, active=True)
+        self._ctx.spawn(self._see_through(step, fault, actors))
+
+    async def _see_through(self, step: int, fault: Fault, actors: list[str]) -> None:
+        hosts = [name for name in actors if fault.kind == "crash" and not name.startswith("node/")]
+        lasts = 0.0 if fault.lasts is None and fault.kind == "watchReset" else fault.lasts
+        over = None if lasts is None else self._ctx.sleep(lasts)
+        self._crashes.update(hosts)
+        await asyncio.gather(*map(self._runtime.crash, hosts))
+        if over is not None:
+            await over
+            self._crashes.subtract(hosts)
+            self._switch(step, fault, actors, active=False)
+            await asyncio.gather(*(self._runtime.revive(host) for host in hosts if not self._crashes[host]))
+        # Heartbeats and Leases are background work, so the run is kept going until they have shown what happened.
         lag = self._experiment.controllers.watch_lag
-        await self._ctx.sleep(self._experiment.kubelet.heartbeat + lag.mean + lag.jitter + 2 * MONITOR_EVERY_S)
+        heard_s = self._experiment.kubelet.heartbeat + lag.mean + lag.jitter + 2 * MONITOR_EVERY_S
+        await self._ctx.sleep(LEASE_S + 3 * RETRY_S if actors and actors[0] in self._shards else heard_s)
 
-    def _switch(self, step: int, fault: Fault, nodes: list[str], active: bool) -> None:
-        self._ctx.emit(FaultChanged(step, fault.kind, [f"node/{name}" for name in nodes], active))
+    def _switch(self, step: int, fault: Fault, actors: list[str], active: bool) -> None:
+        self._ctx.emit(FaultChanged(step, fault.kind, actors, active))
+        self._told[step] = self._messages(step, fault, actors, active)
+        for host, message in self._told[step] if active else self._told.pop(step):
+            self._runtime.signal(host, host, message)
+
+    def _messages(self, step: int, fault: Fault, actors: list[str], active: bool) -> list[tuple[str, Message]]:
         by_host = defaultdict(list)
-        for name in nodes:
-            by_host[f"kubelets/{kubelet_host(name, self._kubelet_hosts)}"].append(name)
-        kind = PRESSURES[fault.resource or "memory"] if fault.kind == "pressure" else fault.kind
-        for host, names in by_host.items():
-            self._runtime.signal(host, host, NodeFault(step, kind, names, active))
+        for name in actors:
+            is_node = name.startswith("node/")
+            by_host[self._kubelet_hosts[kubelet_host(name[5:], len(self._kubelet_hosts))] if is_node else name].append(
+                name
+            )
+        messages: list[tuple[str, Message]] = []
+        if seen_as := _as_machines_see_it(fault):
+            messages += [
+                (host, NodeFault(step, seen_as, [name[5:] for name in names], active))
+                for host, names in by_host.items()
+                if host in self._kubelet_hosts
+            ]
+        if actors == [APISERVER] and fault.kind != "pause":  # the trouble is on everyone's link to it
+            by_host = defaultdict(
+                list, {host: [EVERYONE] for host in ("controllers", *self._shards, *self._kubelet_hosts)}
+            )
+        if trouble := _trouble(fault):
+            messages += [(host, Afflict(step, names, trouble, active)) for host, names in by_host.items()]
+        return messages
+
+    def _on_revived(self, host: str, ready: asyncio.Future[Any]) -> None:
+        def tell(kind: type) -> None:
+            for told, message in (each for messages in self._told.values() for each in messages):
+                if told == host and isinstance(message, kind):
+                    self._runtime.signal(host, host, message)
+
+        tell(Afflict)
+        ready.add_done_callback(lambda _: tell(NodeFault))
+
+
+def _as_machines_see_it(fault: Fault) -> str | None:
+    if fault.kind == "pause" or (fault.kind == "partition" and fault.direction != "in"):
+        return "silence"
+    return {"crash": "crash", "pressure": PRESSURES[fault.resource or "memory"]}.get(fault.kind)
+
+
+def _trouble(fault: Fault) -> Trouble | None:
+    direction, code = fault.direction or "both", fault.code or 500
+    if fault.target == APISERVER:
+        direction = {"in": "out", "out": "in"}.get(direction, direction)
+    requests = (fault.verb.title(),) if fault.verb else ()
+    striking: dict[str, Any] = {"requests": requests, "probability": fault.probability or 1, "times": fault.times}
+    return {
+        "pause": Trouble(troubles.PAUSE),
+        "partition": Trouble({"in": troubles.CUT_IN, "out": troubles.CUT_OUT, "both": troubles.CUT_BOTH}[direction]),
+        "delay": Trouble(troubles.DELAY, fault.latency or 0, fault.jitter or 0),
+        "watchLag": Trouble(troubles.LAG, fault.lag or 0),
+        "watchStall": Trouble(troubles.STALL),
+        "watchReset": Trouble(troubles.RESET, answer=(_STATUS, GONE, "Expired", "too old resource version")),
+        "reject": Trouble(
+            troubles.REFUSE, answer=(_STATUS, code, INJECTED, f"a fault refused this with {code}"), **striking
+        ),
+        "loseReply": Trouble(troubles.LOSE_REPLY, **striking),
+    }.get(fault.kind)

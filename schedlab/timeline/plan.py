@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path as FilePath
 from typing import Any, TypeVar
 
@@ -21,7 +21,8 @@ from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests,
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import Action, Cue, DrainNodes, Inflict, NodeTarget, PatchNodes, Send
-from schedlab.timeline.inventory import Inventory
+from schedlab.timeline.faults import check_component
+from schedlab.timeline.inventory import WORKLOADS, Inventory
 from schedlab.timeline.surprises import surprises
 from scheduler_shard.setup import SchedulerConfig
 
@@ -37,6 +38,7 @@ _FIRST = ("Namespace", "PriorityClass", "StorageClass", "LimitRange", "ResourceQ
 @dataclass
 class Plan:
     source: Source
+    planner: "Planner"
     cues: list[Cue] = field(default_factory=list)
     descriptions: dict[int, str] = field(default_factory=dict)
     #: The files that each path in the experiment stands for, by the place of that path.
@@ -66,29 +68,50 @@ class Plan:
 
 
 def make_plan(source: Source) -> Plan:
-    return _Planner(source).run()
+    return Planner(source).run()
 
 
-class _Planner:
+class Planner:
     def __init__(self, source: Source) -> None:
         self._source, self._experiment, self._warnings = source, source.experiment, source.warnings
-        self._plan = Plan(source)
+        self._plan = Plan(source, self)
         self._inventory = Inventory(
             [(pool.as_pool(), pool.autoscale.max if pool.autoscale else pool.count) for pool in self._experiment.nodes]
         )
         self._index, self._at = 0, 0.0
         self._path: Path = ()
 
+    def add_live(self, step: steps.Step) -> list[Cue]:
+        """Take a step that comes during the run. It joins the experiment, so that the run folder has it."""
+        plan, before, source = self._plan, len(self._plan.cues), self._source
+        self._source = replace(source, locate=lambda path: "the command")
+        try:
+            self._add(len(self._experiment.timeline), step)
+            self._experiment.timeline.append(step)
+            return plan.cues[before:]
+        finally:
+            del plan.cues[before:]
+            self._source = source
+
+    def _add(self, index: int, step: steps.Step) -> None:
+        self._index, self._at, self._path = index, step.at, ("timeline", index, step.action)
+        what = getattr(self, f"_{step.action}")(getattr(step, step.action))
+        self._plan.descriptions[index] = f"{step.action} {what}"
+        if (duration := self._experiment.duration) is not None and step.at > duration:
+            self._complain(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
+
     def run(self) -> Plan:
-        plan, duration = self._plan, self._experiment.duration
+        plan = self._plan
         for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
-            self._index, self._at, self._path = index, step.at, ("timeline", index, step.action)
-            what = getattr(self, f"_{step.action}")(getattr(step, step.action))
-            plan.descriptions[self._index] = f"{step.action} {what}"
-            if duration is not None and step.at > duration:
-                self._complain(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
+            self._add(index, step)
         plan.cues.sort(key=lambda cue: cue.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
+        if self._experiment.mqtt and self._experiment.mqtt.commands:  # there is no telling what will come
+            plan.kinds += [
+                kind
+                for kind in (*WORKLOADS, "PodDisruptionBudget", RESOURCE_POLICY, *PLUGIN_FOR)
+                if kind not in plan.kinds
+            ]
         plan.node_count = len(self._inventory.targets["node"])
         if not plan.node_count and plan.cues:
             self._warnings.append(
@@ -185,8 +208,14 @@ class _Planner:
         return str(target)
 
     def _fault(self, fault: steps.Fault) -> str:
-        self._cue(Inflict(target := self._node_target(fault), fault))
-        return f"{fault.kind} of {target}" + ("" if fault.lasts is None else f" for {format_duration(fault.lasts)}")
+        on_nodes = fault.target.partition("/")[0] in self._inventory.targets
+        target = self._node_target(fault) if on_nodes else None
+        if not on_nodes:
+            self._found("target", lambda: check_component(fault, self._experiment))
+        self._cue(Inflict(target, fault))
+        return f"{fault.kind} of {target or fault.target}" + (
+            "" if fault.lasts is None else f" for {format_duration(fault.lasts)}"
+        )
 
     # What those have in common.
 

@@ -3,7 +3,7 @@ from collections import Counter
 
 import numpy as np
 
-from kube_model.api import CONFLICT, NOT_FOUND, ApiError
+from kube_model.api import ApiError
 from kube_model.client import disruption_patch, status_patch
 from kube_model.objects import Obj, condition_of
 from kube_model.pod import Pod
@@ -160,5 +160,5 @@ class DefaultPreemption(Plugin):
                 live.ctx.emit(Evicted(victim.uid, node, "preemption", pod.key))
                 live.recorder.normal(victim.raw, "Preempted", f"Preempted by pod {pod.uid} on node {node}")
         except ApiError as error:
-            return error.code in (NOT_FOUND, CONFLICT)
+            return error.is_about_absence
         return True

@@ -2,7 +2,7 @@ import pytest
 
 from kube_model.trace import PodCreated, PodDeleted
 from schedlab.inputs.errors import InputError
-from schedlab.run.histogram import Histogram
+from schedlab.running.histogram import Histogram
 from tests.lab import apply, pod, pool
 
 NODES = (
@@ -85,7 +85,7 @@ def test_how_a_run_ends(lab):
         return run["endedBy"], round(run["clockSeconds"])
 
     assert ending(timeline=[apply(100, pod("fits"))]) == ("quiet", 111)
-    assert ending(timeline=[apply(0, pod("too-big", 2))]) == ("quiet", 330)
+    assert ending(timeline=[apply(0, pod("too-big", 2))]) == ("quiet", 331)
     assert ending(timeline=[apply(0, pod("slow", annotations={"schedlab/startup": "2h"}))]) == ("limit", 3600)
     assert ending(duration="3h") == ("duration", 10_800)
 

@@ -2,28 +2,35 @@
 
 import contextlib
 import gc
+import shlex
 import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from actors.host import HostSettings, collect_garbage_rarely
 from actors.messages import AnyRecord
 from actors.runtime import Interrupted, RuntimeOptions, make_runtime
 from apiserver_fake.server import stored_objects
 from kube_model import trace
-from kube_model.api import APISERVER
+from kube_model.api import APISERVER, ShowCache
 from kube_model.objects import Obj
-from schedlab.run import folder as files
-from schedlab.run.checkers import Checkers
-from schedlab.run.cluster import link, wire
-from schedlab.run.summary import FORMAT_VERSION, Summary
-from schedlab.run.trace_file import TraceWriter
+from schedlab.checking.checkers import Checkers
+from schedlab.checking.hazards import HAZARDS
+from schedlab.checking.story import stories
+from schedlab.running import folder as files
+from schedlab.running.cluster import link, wire
+from schedlab.running.summary import FORMAT_VERSION, Summary
+from schedlab.running.trace_file import TraceWriter, read_trace
 from schedlab.timeline import drain
 from schedlab.timeline.director import DIRECTOR, Director
 from schedlab.timeline.plan import Plan
 from scheduler_shard.queue import FLUSH_AFTER_S, FLUSH_EVERY_S
+
+if TYPE_CHECKING:
+    from schedlab.live.mqtt import MqttBridge
 
 #: How long after its timeline a run without `duration` may go on.
 OVERTIME_S = 3600.0
@@ -62,12 +69,15 @@ class Run:
         self._time_zero: float | None = None
         self._ended: tuple[float, float] = 0.0, 0.0
         experiment = self.experiment
+        paced = bool(experiment.mqtt and experiment.mqtt.commands)
         host = HostSettings(experiment.seed, plan.epoch, experiment.speed)
         options = RuntimeOptions(
-            host, self._read, self.folder / "journal", experiment.ray.address, experiment.ray.nodes
+            host, self._read, self.folder / "journal", experiment.ray.address, experiment.ray.nodes, paced
         )
         self.runtime = make_runtime(experiment.runtime, options)
-        self._batch = 2000 if self.runtime.virtual_time else 1
+        self._waiting_is_free = self.runtime.virtual_time and not paced
+        self._batch = 2000 if self._waiting_is_free else 1
+        self._mqtt: MqttBridge | None = None
 
     @property
     def started(self) -> bool:
@@ -79,8 +89,12 @@ class Run:
     def wall_seconds(self) -> float:
         return 0.0 if self._time_zero is None else time.perf_counter() - self._time_zero
 
-    def execute(self) -> Outcome:
+    def execute(self, keep_objects: bool = True) -> Outcome:
         error: Exception | None = None
+        if self.experiment.mqtt:
+            from schedlab.live.mqtt import MqttBridge  # slow to import
+
+            self._mqtt = MqttBridge(self.experiment.mqtt, self.plan, self.runtime)
         with _rare_garbage_collection():
             try:
                 self.runtime.run(self._main)
@@ -89,7 +103,11 @@ class Run:
                 ended_by = "limit" if self.experiment.duration is None else "duration"
             except Exception as raised:
                 ended_by, error = "interrupt" if isinstance(raised, Interrupted) else "error", raised
-            return Outcome(self.folder, self._write_results(ended_by), error)
+            summary = self._write_summary(ended_by)
+            if keep_objects:
+                files.write_objects(self.folder, stored_objects(self.runtime.read_disk(APISERVER, APISERVER)))
+            shutil.rmtree(self.runtime.options.folder, ignore_errors=True)
+            return Outcome(self.folder, summary, error)
 
     async def _main(self) -> None:
         runtime, experiment = self.runtime, self.experiment
@@ -102,10 +120,16 @@ class Run:
         self._time_zero = time.perf_counter()
         last_cue = self.plan.cues[-1].at if self.plan.cues else 0.0
         end = last_cue + OVERTIME_S if experiment.duration is None else experiment.duration
-        ctx.call_at(end, runtime.abort, _TimeIsUp(), background=experiment.duration is None)
+        ctx.call_at(end, runtime.abort, _TimeIsUp(), background=True)
+        if self._mqtt:
+            self._mqtt.attach(director, self.summary.figures)
         try:
-            await director.play()
+            await director.play(self.plan.cues)
             await self._settle(director)
+            if director.saboteur.all_healed:
+                await self._audit(director)
+            if experiment.duration is not None:
+                await ctx.sleep_until(end + 1)
         finally:
             director.give_up_drains()
             self._ended = min(end, ctx.now()), self.wall_seconds()
@@ -121,11 +145,20 @@ class Run:
                 return
             await director.ctx.sleep(patience_s)
 
+    async def _audit(self, director: Director) -> None:
+        """Have every cache shown, for the checkers to compare with the store."""
+        director.ctx.emit(trace.AuditBegan([profile.scheduler_name for profile in self.plan.scheduler_config.profiles]))
+        for host in ("controllers", *(f"scheduler/{index}" for index in range(self.experiment.scheduler.shards))):
+            self.runtime.signal(host, host, ShowCache())
+        await self.runtime.quiet()
+        self._catch_up()
+        self._checkers.end_audit()
+
     def _patience_s(self, director: Director) -> float:
         summary, descheduler = self.summary, self.experiment.descheduler
         stuck = summary.unscheduled or summary.counts[trace.CreateRefused]
         return max(
-            FLUSH_AFTER_S + FLUSH_EVERY_S if stuck and self.runtime.virtual_time else 0,
+            FLUSH_AFTER_S + FLUSH_EVERY_S + 1 if stuck and self._waiting_is_free else 0,
             self.plan.scheduler_config.backoff.max_s + 1 if summary.any_backing_off() else 0,
             drain.RETRY_S + 1 if director.drains else 0,
             descheduler.interval + 1 if descheduler else 0,
@@ -140,14 +173,17 @@ class Run:
             self._catch_up()
 
     def _catch_up(self) -> None:
-        for reader in (self._writer.write, self.summary.read, self._checkers.read):
+        publishing = [self._mqtt.publish_record] if self._mqtt else []
+        for reader in (self._writer.write, self.summary.read, self._checkers.read, *publishing):
             for record in self._unread:
                 reader(record)
         self._unread.clear()
 
-    def _write_results(self, ended_by: str) -> Obj:
+    def _write_summary(self, ended_by: str) -> Obj:
         experiment = self.experiment
         self._catch_up()
+        self._checkers.finish(self._ended[0])
+        digest, findings = self._writer.close(), self._findings()
         summary = {
             "formatVersion": FORMAT_VERSION,
             "runtime": experiment.runtime,
@@ -156,15 +192,34 @@ class Run:
             "wallSeconds": round(self._ended[1], 6),
             "setupSeconds": round((self._time_zero or time.perf_counter()) - self._began, 6),
             "endedBy": ended_by,
-            "digest": self._writer.close(),
+            "digest": digest,
             **self.summary.figures(self._last_bind_wall_s),
-            "violations": self._checkers.violations,
+            "violations": [each for each in findings if each["rule"] not in HAZARDS],
+            "hazards": self._checkers.hazards(),
+            "hazardFindings": [each for each in findings if each["rule"] in HAZARDS],
         }
+        if self._mqtt:
+            summary["mqtt"] = self._mqtt.close(summary)
+            files.write_experiment(self.folder, self.plan)  # now with the commands
         summary["expectations"] = [expectation.judge(summary) for expectation in experiment.expect]
         files.write_summary(self.folder, summary)
-        files.write_objects(self.folder, stored_objects(self.runtime.read_disk(APISERVER, APISERVER)))
-        shutil.rmtree(self.runtime.options.folder, ignore_errors=True)
         return summary
+
+    def _findings(self) -> list[Obj]:
+        findings = self._checkers.findings
+        uids = {uid for finding in findings for uid in finding.uids}
+        told = stories(read_trace(self.folder / files.EVENTS), uids) if uids else {}
+        replay = f"schedlab run {shlex.quote(str(self.folder))}"
+        return [
+            {
+                "rule": each.rule,
+                "at": each.at,
+                "message": each.message,
+                "story": [line for uid in each.uids for line in told[uid]],
+                "replay": replay,
+            }
+            for each in findings
+        ]
 
 
 @contextlib.contextmanager

@@ -47,7 +47,8 @@ class TraceWriter:
 def read_trace(path: Path) -> Iterator[AnyRecord]:
     """A file that was cut short is read as far as it goes."""
     with path.open("rb") as file:
-        values = msgpack.Unpacker(file)
+        values = msgpack.Unpacker(file, max_buffer_size=0)
         next(values, None)
         for at, actor, incarnation, sequence, (name, *fields) in values:
-            yield Record(at, actor, incarnation, sequence, EVENTS[name](*fields))
+            event = msgspec.convert([name, *fields], EVENTS[name]) if name == "Recovered" else EVENTS[name](*fields)
+            yield Record(at, actor, incarnation, sequence, event)

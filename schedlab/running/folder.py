@@ -41,7 +41,13 @@ def claim_folder(wanted: Path | None) -> Path:
 def write_experiment(folder: Path, plan: Plan) -> None:
     """With every default spelt out and every input copied, so that it runs again from there."""
     tree = plan.source.experiment.model_dump(by_alias=True, mode="json")
-    tree["timeline"] = [{key: value for key, value in step.items() if value is not None} for step in tree["timeline"]]
+    tree["timeline"] = [
+        {
+            key: _given(value) if key != "apply" and isinstance(value, dict) else value
+            for key, value in _given(step).items()
+        }
+        for step in tree["timeline"]
+    ]
     copies: dict[tuple[File, ...], str] = {}
     for (*parents, last), files in plan.files.items():
         holder: Any = tree
@@ -55,8 +61,15 @@ def write_experiment(folder: Path, plan: Plan) -> None:
             copies[file,] = copies.get((file,)) or _copy(folder, [file], len(copies) + 1)
         moved = {name: f"{copies[file,]}:{name.rpartition(':')[2]}" for name, file in scheduling.plugin_files.items()}
         tree["scheduler"]["config"] = _renamed(scheduling.document, moved)
-    text = yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-    (folder / EXPERIMENT).write_text(text, encoding="utf-8")
+    (folder / EXPERIMENT).write_text(as_yaml(tree), encoding="utf-8")
+
+
+def as_yaml(tree: Obj) -> str:
+    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+
+def _given(fields: Obj) -> Obj:
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _renamed(value: Any, names: dict[str, str]) -> Any:
@@ -82,7 +95,7 @@ _Dumper.add_implicit_resolver(
 def _copy(folder: Path, files: list[File], number: int) -> str:
     names = ["stdin.yaml" if file.name == "standard input" else Path(file.name).name for file in files]
     place = Path(INPUTS, str(number))
-    (folder / place).mkdir(parents=True)
+    (folder / place).mkdir(parents=True, exist_ok=True)
     for name, file in zip(names, files, strict=True):
         (folder / place / name).write_bytes(file.data)
     return (place / names[0] if len(files) == 1 else place).as_posix()
@@ -98,4 +111,6 @@ def write_objects(folder: Path, objects: Iterable[Obj]) -> None:
 
 
 def write_summary(folder: Path, summary: Obj) -> None:
-    (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    """Whole or not at all: a sweep takes it as the sign that a run is done."""
+    (partial := folder / f"{SUMMARY}.new").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    partial.replace(folder / SUMMARY)

@@ -13,7 +13,7 @@ from rich.text import Text
 from kube_model import trace
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.run.runner import Outcome, Run
+from schedlab.running.runner import Outcome, Run
 from schedlab.terminal import printable
 
 #: How often progress is written when nobody is watching a terminal.
@@ -158,6 +158,17 @@ def _lines(summary: Obj) -> Iterator[tuple[str, str, str]]:
         )
     for violation in summary["violations"][:REASONS_SHOWN]:
         yield "Violations", f"{violation['rule']}: {violation['message']}", "red"
+    for violation in summary["violations"][:1]:
+        yield "Violations", "\n".join([*violation["story"], f"To replay it: {violation['replay']}"]), ""
+    if hazards := _listed(summary["hazards"]):
+        yield "Hazards", f"{hazards}; their stories are in summary.json", "yellow"
+    if mqtt := summary.get("mqtt"):
+        trouble = f" ({mqtt['lastError']})" if mqtt["dropped"] and mqtt["lastError"] else ""
+        yield (
+            "MQTT",
+            f"{mqtt['published']:,} published, {mqtt['dropped']:,} dropped{trouble}, {mqtt['commands']:,} commands",
+            "",
+        )
     for each in summary["expectations"] if summary["endedBy"] not in ("interrupt", "error") else ():
         found = "null" if each["value"] is None else f"{each['value']:g}"
         yield (

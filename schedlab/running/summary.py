@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from actors.messages import AnyRecord
+from actors.messages import AnyRecord, Record, TraceEvent
 from kube_model import trace
 from kube_model.api import CONFLICT
 from kube_model.objects import Obj
-from schedlab.run.histogram import Histogram
+from schedlab.checking.hazards import HAZARDS
+from schedlab.running.histogram import Histogram
 
 FORMAT_VERSION = 1
 #: Maps whose keys depend on the run. A key that is absent counts as 0.
@@ -42,7 +43,9 @@ class Summary:
         self._waiting_because: dict[str, str] = {}
         self._latency = Histogram()
         self._last_bind: float | None = None
-        self._in_flight = self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
+        self._in_flight: Counter[str] = Counter()
+        self._actor = ""
+        self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
@@ -55,6 +58,9 @@ class Summary:
             trace.PodChanged: self._changed,
             trace.PodDeleted: self._deleted,
             trace.NodeWritten: lambda event, _: self._nodes_ready.update({event.node: event.ready}),
+            trace.Recovered: self._recovered,
+            trace.FaultChanged: self._fault_changed,
+            trace.HostLost: lambda event, _: self._forget_binds([event.host]),
             trace.ObjectWritten: self._written,
             trace.PoolResized: lambda event, _: self._resized.update([event.change]),
             trace.Queued: self._queued,
@@ -76,6 +82,7 @@ class Summary:
         kind = type(record.event)
         self.counts[kind] += 1
         if reader := self._readers.get(kind):
+            self._actor = record.actor
             reader(record.event, record.at)
 
     @property
@@ -126,6 +133,7 @@ class Summary:
                 "relists": counts[trace.Relisted],
                 "forbidden": counts[trace.CreateRefused],
             },
+            "hostsLost": counts[trace.HostLost],
             "conflictFraction": self.conflicts / admitted if admitted else None,
             "latency": {
                 f"{name}Seconds": _tidy(self._latency.percentile(percent))
@@ -178,6 +186,28 @@ class Summary:
         if not pod.bound and pod.phase == "Pending":
             self.unscheduled += sign
 
+    def _recovered(self, event: trace.Recovered, at: float) -> None:
+        """Make up for the records that a killed API server took with it."""
+        found, terminating = {pod.uid for pod in event.pods}, set(event.terminating)
+        missed: list[TraceEvent] = [trace.PodDeleted(0, uid, "") for uid in self._pods if uid not in found]
+        for pod in event.pods:
+            if pod.uid not in self._pods:
+                missed.append(pod)
+            elif pod.node and not self._pods[pod.uid].bound:
+                missed.append(trace.PodBound(0, pod.uid, pod.node, ""))
+            missed.append(trace.PodChanged(0, pod.uid, "", pod.phase, "", False, pod.uid in terminating))
+        for each in missed:
+            self.read(Record(at, "", 0, 0, each))
+        self._nodes_ready = {node.node: node.ready for node in event.nodes}
+
+    def _fault_changed(self, event: trace.FaultChanged, at: float) -> None:
+        if event.kind == "crash" and event.active:
+            self._forget_binds(event.actors)
+
+    def _forget_binds(self, shards: list[str]) -> None:
+        for shard in shards:
+            self._in_flight.pop(shard, None)
+
     def _written(self, event: trace.ObjectWritten, at: float) -> None:
         if event.kind == "Node":
             del self._nodes_ready[event.key]
@@ -211,11 +241,11 @@ class Summary:
         self._plugin_errors.setdefault((event.plugin, event.method), first)["count"] += 1
 
     def _bind_sent(self, event: trace.BindSent, at: float) -> None:
-        self._in_flight += 1
-        self._peak_in_flight = max(self._peak_in_flight, self._in_flight)
+        self._in_flight[self._actor] += 1
+        self._peak_in_flight = max(self._peak_in_flight, self._in_flight.total())
 
     def _bind_answered(self, event: trace.BindAnswered, at: float) -> None:
-        self._in_flight -= 1
+        self._in_flight[self._actor] = max(0, self._in_flight[self._actor] - 1)
         self._bind_errors += event.code >= 400 and event.code != CONFLICT
 
     def _bind_refused(self, event: trace.BindRefused, at: float) -> None:
@@ -234,7 +264,16 @@ class Summary:
 
 def blank_summary() -> Obj:
     """Every path that an expectation can name."""
-    return {"seed": 0, "clockSeconds": 0, "wallSeconds": 0, "setupSeconds": 0, **Summary().figures(), "violations": []}
+    return {
+        "seed": 0,
+        "clockSeconds": 0,
+        "wallSeconds": 0,
+        "setupSeconds": 0,
+        **Summary().figures(),
+        "violations": [],
+        "hazards": dict.fromkeys(HAZARDS, 0),
+        "mqtt": dict.fromkeys(["published", "dropped", "commands"], 0),
+    }
 
 
 def _tidy(seconds: float | None) -> float | None:

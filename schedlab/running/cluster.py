@@ -131,6 +131,7 @@ def _shards(plan: Plan) -> list[ActorSpec]:
                 section.bind_concurrency,
                 section.assume_ttl,
                 RateLimit(section.qps, section.burst),
+                section.mode,
             ),
             link(experiment, section.lag_of(index)),
         )

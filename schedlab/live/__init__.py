@@ -1,0 +1,1 @@
+"""Taking part in a run while it goes: MQTT."""
