@@ -26,6 +26,8 @@ class HostSettings(Struct, frozen=True):
     speed: float = 1.0
     #: Counts the processes that have been this host.
     life: int = 1
+    #: What its earlier lives ran. Peers may send those actors' messages before the actors are back.
+    factories: tuple[str, ...] = ()
 
 
 class ActorSpec(Struct, frozen=True):

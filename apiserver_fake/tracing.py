@@ -49,7 +49,7 @@ def _describe_pod(change: Change, old: Obj | None, new: Obj | None) -> TraceEven
     if old is None:
         return _pod_created(pod, by, change.restored)
     relabelled = pod.labels if pod.labels != labels_of(old) else None
-    if pod.node_name and "nodeName" not in old["spec"]:
+    if pod.node_name != old["spec"].get("nodeName", ""):
         return PodBound(version, pod.uid, pod.node_name, by)
     return PodChanged(
         version, pod.uid, by, pod.phase, new["status"].get("reason", ""), pod.ready, pod.terminating, relabelled

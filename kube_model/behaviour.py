@@ -1,35 +1,8 @@
 """The annotations that say how a pod's containers behave, and which shard schedules it."""
 
-from collections.abc import Callable, Iterator
-
-from kube_model.duration import parse_duration
-from kube_model.objects import Obj
-from kube_model.schemas.common import quantity
-from kube_model.shapes import Problem, matching, suggest
-
 RUN_FOR = "schedlab/run-for"
 EXIT_CODE = "schedlab/exit-code"
 STARTUP = "schedlab/startup"
 SHUTDOWN = "schedlab/shutdown"
 MEMORY_USAGE = "schedlab/memory-usage"
 SHARD = "schedlab/shard"
-
-_CHECKS: dict[str, Callable[[str], object]] = {
-    RUN_FOR: parse_duration,
-    STARTUP: parse_duration,
-    SHUTDOWN: parse_duration,
-    MEMORY_USAGE: quantity,
-    EXIT_CODE: matching(r"1?[0-9]{1,2}|2[0-4][0-9]|25[0-5]", "an exit code", "Use 0 to 255."),
-    SHARD: matching(r"[0-9]{1,6}", "a shard's number", 'Use "0" for the first.'),
-}
-
-
-def check_annotations(annotations: Obj) -> Iterator[Problem]:
-    for name, value in annotations.items():
-        if name in _CHECKS:
-            try:
-                _CHECKS[name](value)
-            except ValueError as error:
-                yield Problem((name,), str(error))
-        elif name.startswith("schedlab/"):
-            yield Problem((name,), f"this version of schedlab has no such annotation. {suggest(name, _CHECKS)}")

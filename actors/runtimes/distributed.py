@@ -93,9 +93,12 @@ class DistributedRuntime(Runtime):
     async def add_hosts(self, names: Sequence[str], *, beside_driver: Sequence[str] = ()) -> None:
         self._beside_driver.update(beside_driver)
         self._lives.update(names)
-        lives = {name: replace(self.options.host, life=self._lives[name]) for name in names}
+        lives = {
+            name: replace(self.options.host, life=self._lives[name], factories=self._factories(name)) for name in names
+        }
         launches = (self.launch(name, settings, name in self._beside_driver) for name, settings in lives.items())
-        self.station.introduce(self.station.endpoints | dict(zip(names, await asyncio.gather(*launches), strict=True)))
+        launched = dict(zip(names, await asyncio.gather(*launches), strict=True))
+        self.station.introduce(self.station.endpoints | launched)  # read only now: other hosts come and go meanwhile
         await self._announce()
 
     async def start(self, host: str, spec: ActorSpec, *, durable: bool = False) -> None:
@@ -167,6 +170,9 @@ class DistributedRuntime(Runtime):
             self._forget(host)
             await self.kill(host)
             await self._announce()
+
+    def _factories(self, host: str) -> tuple[str, ...]:
+        return tuple(spec.factory for spec in self._specs[host].values())
 
     def _forget(self, host: str) -> None:
         self.station.introduce({name: endpoint for name, endpoint in self.station.endpoints.items() if name != host})

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import pkgutil
 import traceback
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -49,6 +50,8 @@ class Failure(Message):
 
 class Station:
     def __init__(self, name: str, settings: HostSettings, connect: Callable[[str], Carry]) -> None:
+        for factory in settings.factories:
+            pkgutil.resolve_name(factory)
         self.name = name
         self.endpoints: dict[str, str] = {}
         self.clock = WallClock(settings.speed)

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from kube_model import quantity as quantities
-from kube_model.behaviour import RUN_FOR, check_annotations
+from kube_model.behaviour import RUN_FOR
 from kube_model.objects import Obj, dig
 from kube_model.pod import PREFERRED, REQUIRED
 from kube_model.resources import is_extended
+from kube_model.schemas.annotations import check_annotations
 from kube_model.schemas.common import (
     CONDITIONS,
     LABELS,

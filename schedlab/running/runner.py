@@ -43,6 +43,10 @@ class _TimeIsUp(Exception):
     pass
 
 
+class _Violated(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Outcome:
     folder: Path
@@ -77,6 +81,7 @@ class Run:
         self.runtime = make_runtime(experiment.runtime, options)
         self._waiting_is_free = self.runtime.virtual_time and not paced
         self._batch = 2000 if self._waiting_is_free else 1
+        self._stop_at_violation = False
         self._mqtt: MqttBridge | None = None
 
     @property
@@ -89,7 +94,8 @@ class Run:
     def wall_seconds(self) -> float:
         return 0.0 if self._time_zero is None else time.perf_counter() - self._time_zero
 
-    def execute(self, keep_objects: bool = True) -> Outcome:
+    def execute(self, keep_objects: bool = True, stop_at_violation: bool = False) -> Outcome:
+        self._stop_at_violation = stop_at_violation
         error: Exception | None = None
         if self.experiment.mqtt:
             from schedlab.live.mqtt import MqttBridge  # slow to import
@@ -99,6 +105,8 @@ class Run:
             try:
                 self.runtime.run(self._main)
                 ended_by = "quiet"
+            except _Violated:
+                ended_by = "violation"
             except _TimeIsUp:
                 ended_by = "limit" if self.experiment.duration is None else "duration"
             except Exception as raised:
@@ -178,6 +186,8 @@ class Run:
             for record in self._unread:
                 reader(record)
         self._unread.clear()
+        if self._stop_at_violation and any(finding.rule not in HAZARDS for finding in self._checkers.findings):
+            self.runtime.abort(_Violated())  # a broken cluster can go round in circles for its whole hour
 
     def _write_summary(self, ended_by: str) -> Obj:
         experiment = self.experiment

@@ -26,7 +26,7 @@ def hunt(
     """Always on sim, since only there does a finding repeat. Returns what it writes to hunt.json."""
     folder = files.claim_folder(out)
     files.write_experiment(folder, plan)
-    base = Trial.of(folder)
+    base = Trial.of(folder)._replace(stop_at_violation=True)
     tree = read_value(base.experiment, files.EXPERIMENT) | {"runtime": "sim", "mqtt": None}
 
     def trial(run_seed: int, faults: list[Obj]) -> Trial:

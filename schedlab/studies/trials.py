@@ -20,6 +20,7 @@ class Trial(NamedTuple):
 
     experiment: str
     inputs: dict[str, bytes]
+    stop_at_violation: bool = False
 
     @classmethod
     def of(cls, folder: Path) -> "Trial":
@@ -38,11 +39,15 @@ def run_trial(trial: Trial) -> Obj:
         for name, data in {**trial.inputs, EXPERIMENT: trial.experiment.encode()}.items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_bytes(data)
-        outcome = Run(make_plan(load_experiment(Path(scratch))), Path(scratch, "out")).execute(keep_objects=False)
+        outcome = Run(make_plan(load_experiment(Path(scratch))), Path(scratch, "out")).execute(
+            False, trial.stop_at_violation
+        )
     return outcome.summary | ({"error": str(outcome.error)} if outcome.error else {})
 
 
-def run_trials(trials: list[Trial], jobs: int | None, ray_address: str = "local") -> Generator[tuple[int, Obj], None, None]:
+def run_trials(
+    trials: list[Trial], jobs: int | None, ray_address: str = "local"
+) -> Generator[tuple[int, Obj], None, None]:
     """Each summary with its trial's index: in order, unless on Ray. Closing this stops the rest."""
     jobs = min(len(trials), jobs or os.cpu_count() or 1)
     if trials and ray_address != "local":

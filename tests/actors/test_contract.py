@@ -123,15 +123,17 @@ def test_an_actors_exception_fails_the_run_in_its_name(played):
     assert "ValueError: on purpose" in played.failure
 
 
-def test_a_lost_process_fails_the_run(tmp_path, monkeypatch):
+def test_a_lost_process_is_started_again_with_its_journal(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     scenes = Scenes("grpc", tmp_path)
 
     async def main():
         await scenes.boot()
+        await scenes.runtime.start_clock()
         await scenes.ctx.request("server", Remember("acknowledged"))
-        await scenes.ctx.request("server", Misbehave("exit"))
+        assert await scenes.ctx.request("server", Misbehave("exit")) is None
+        while not (reply := await scenes.ctx.request("server", Remember("later"))):
+            await scenes.ctx.sleep(5)
+        return reply.value
 
-    with pytest.raises(RuntimeFailed, match="host server ended with status 9"):
-        scenes.runtime.run(main)
-    assert scenes.runtime.read_disk("server", "server") == {"acknowledged": 1}
+    assert scenes.runtime.run(main) == {"acknowledged": 1, "later": 2}

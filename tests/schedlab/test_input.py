@@ -38,6 +38,12 @@ BAD = {
         '"spec" is missing',
     ),
     "an unknown summary path": ("expect:\n- pods.runing > 0\n", "test.yaml:2", '"pods.running"'),
+    "a fault's wrong key": (
+        POOL + "- fault: {kind: crash, target: apiserver, lag: 1s}\n",
+        "test.yaml:3",
+        "means nothing",
+    ),
+    "no such shard": (POOL + "- fault: {kind: crash, target: scheduler/1}\n", "test.yaml:3", '"scheduler/0"'),
     "a manifest": ("apiVersion: v1\nkind: Pod\nmetadata: {name: p}\n", "test.yaml:2", "not an experiment"),
 }
 

@@ -1,0 +1,8 @@
+# 190 pods race for 200 places, and the schedulers are the bottleneck. docs/chaos.md sweeps it.
+nodes:
+  - {name: node, count: 50, capacity: {cpu: 4}}
+scheduler: {cycleTime: 40ms}
+controllers: {qps: unlimited}
+timeline:
+  - {at: 0s, load: {name: web, deployments: 5, replicas: 38, requests: {cpu: 1}}}
+expect: [pods.running == 190]
