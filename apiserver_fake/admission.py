@@ -45,7 +45,7 @@ def _prepare_pod(encoded: bytes) -> Obj:
 def _prepare(obj: Obj) -> Obj:
     cleaned, problems = validate(obj)
     if errors := [str(problem) for problem in problems if not problem.is_warning]:
-        raise invalid(str(obj.get("kind")), str(dig(obj, "metadata", "name", default="")), "; ".join(errors))
+        raise invalid(str(obj.get("kind")), str(dig(obj, "metadata", "name", default="")), *errors)
     return with_defaults(cleaned)
 
 

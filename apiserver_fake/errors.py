@@ -29,8 +29,12 @@ def forbidden(kind: str, key: str, why: str) -> ApiError:
     return ApiError(403, "Forbidden", f"{_named(kind, key)} is forbidden: {why}")
 
 
-def invalid(kind: str, key: str, why: str) -> ApiError:
-    return ApiError(422, "Invalid", f'{kind} "{key.rpartition("/")[2]}" is invalid: {why}')
+def invalid(kind: str, key: str, *faults: str) -> ApiError:
+    """Each fault is written `field: what is wrong`."""
+    causes = tuple(
+        (field, what) if what else ("metadata", field) for field, _, what in (fault.partition(": ") for fault in faults)
+    )
+    return ApiError(422, "Invalid", f'{kind} "{key.rpartition("/")[2]}" is invalid: {"; ".join(faults)}', causes)
 
 
 def bad_request(why: str) -> ApiError:

@@ -3,7 +3,8 @@
 from collections import OrderedDict
 
 from apiserver_fake.registry import Registry
-from kube_model.api import APISERVER, RecordEvent
+from apiserver_fake.store import Change
+from kube_model.api import APISERVER, COMBINED, RecordEvent
 from kube_model.objects import Obj, parse_timestamp, timestamp
 
 TIME_TO_LIVE_S = 3600.0
@@ -19,16 +20,27 @@ class EventLog:
         #: The key of each Event and when it was last seen, oldest first.
         self._known: OrderedDict[_Identity, tuple[str, float]] = OrderedDict()
         for key, event in self._events.items():
-            if "lastTimestamp" in event:
-                identity = (event["involvedObject"]["uid"], event["reason"], event["message"])
-                self._known[identity] = (key, parse_timestamp(event["lastTimestamp"]))
+            identity = (event["involvedObject"].get("uid", ""), event.get("reason", ""), event.get("message", ""))
+            seen = parse_timestamp(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
+            self._known[(key, "", "") if identity in self._known else identity] = (key, seen)
+
+    def note(self, change: Change) -> None:
+        """An Event that a client wrote as an object expires like the rest."""
+        if change.new and not change.old and (not self._known or next(reversed(self._known.values()))[0] != change.key):
+            self._known[change.key, "", ""] = (change.key, now := self._registry.unix_time())
+            self._expire(now)
 
     def record(self, report: RecordEvent, by: str) -> None:
         now = self._registry.unix_time()
-        identity = (report.uid, report.reason, report.message)
+        identity = (report.uid, report.reason, COMBINED if report.message.startswith(COMBINED) else report.message)
         key, _ = self._known.pop(identity, ("", 0.0))
         if earlier := self._events.get(key):
-            event = {**earlier, "count": earlier["count"] + 1, "lastTimestamp": timestamp(now)}
+            event = {
+                **earlier,
+                "count": earlier.get("count", 1) + 1,
+                "message": report.message,
+                "lastTimestamp": timestamp(now),
+            }
         else:
             key, event = self._new(report, timestamp(now))
         self._store.put("Event", key, event, by)

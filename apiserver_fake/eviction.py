@@ -17,7 +17,7 @@ def evict(registry: Registry, request: Evict, by: str) -> Evicted | None:
     spent = _spend_budget(registry, pod, by) if pod.phase == "Running" and not pod.terminating else ""
     patch = disruption_patch(pod.raw, "EvictionByEvictionAPI", "Eviction API: evicting", registry.unix_time())
     registry.patch("Pod", pod.key, patch.patch, by, "status")
-    registry.delete("Pod", pod.key, by)
+    registry.delete("Pod", pod.key, by, grace_seconds=request.grace_seconds)
     detail = f"{request.reason}, under budget {spent}" if spent else request.reason
     return None if pod.terminating or pod.finished else Evicted(pod.uid, pod.node_name, "api", detail)
 
@@ -40,9 +40,10 @@ def _spend_budget(registry: Registry, pod: Pod, by: str) -> str:
         status.get("observedGeneration", 0) < budget["metadata"]["generation"]
         or status.get("disruptionsAllowed", 0) < 1
     ):
-        raise ApiError(
-            TOO_MANY_REQUESTS, "DisruptionBudget", "Cannot evict pod as it would violate the pod's disruption budget."
-        )
+        name, needs, has = budget["metadata"]["name"], status.get("desiredHealthy"), status.get("currentHealthy")
+        cause = "", f"The disruption budget {name} needs {needs} healthy pods and has {has} currently"
+        message = "Cannot evict pod as it would violate the pod's disruption budget."
+        raise ApiError(TOO_MANY_REQUESTS, "DisruptionBudget", message, (cause,))
     # Until its controller sees the pod go, this note keeps it from counting the pod as healthy.
     disrupted = status.get("disruptedPods", EMPTY) | {pod.name: timestamp(registry.unix_time())}
     status = status | {"disruptionsAllowed": status["disruptionsAllowed"] - 1, "disruptedPods": disrupted}

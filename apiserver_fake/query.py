@@ -15,13 +15,19 @@ _SELECTABLE = {
     "Pod": "spec.nodeName spec.schedulerName spec.restartPolicy spec.serviceAccountName spec.hostNetwork "
     "status.phase status.podIP status.nominatedNodeName",
     "Node": "spec.unschedulable",
-    "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid reason type",
+    "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid "
+    "involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reason type source "
+    "reportingComponent",
+    "Namespace": "status.phase",
+    "Secret": "type",
 }
 _FLAGS = ("spec.hostNetwork", "spec.unschedulable")
 
 
 def _reader(path: str) -> Callable[[Obj], str]:
     outer, _, inner = path.partition(".")
+    if path == "source":
+        return _reader("source.component")
     if path in _FLAGS:
         return lambda obj: "true" if obj[outer].get(inner) else "false"
     return (lambda obj: obj.get(outer, EMPTY).get(inner, "")) if inner else (lambda obj: obj.get(outer, ""))

@@ -5,11 +5,16 @@ from random import Random
 
 from apiserver_fake import errors
 from apiserver_fake.admission import SYSTEM_PRIORITIES, admit_creation, admit_update, prepare
+from apiserver_fake.field_managers import applied
+from apiserver_fake.patching import patched
 from apiserver_fake.quota import Quotas
+from apiserver_fake.scrutiny import Scrutiny
 from apiserver_fake.store import Store
+from kube_model.api import Patch
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.objects import (
     EMPTY,
+    FINALIZER_FOR,
     NAME_ALPHABET,
     Obj,
     dig,
@@ -45,6 +50,13 @@ _SERVER_SET = (
     "deletionGracePeriodSeconds",
 )
 _HAS_GENERATION = ("Pod", "Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "PodDisruptionBudget")
+#: Clients refuse a status that lacks these.
+_ALWAYS_COUNTED = {
+    "ReplicaSet": "replicas",
+    "StatefulSet": "replicas availableReplicas",
+    "DaemonSet": "currentNumberScheduled desiredNumberScheduled numberMisscheduled numberReady",
+    "PodDisruptionBudget": "currentHealthy desiredHealthy disruptionsAllowed expectedPods",
+}
 _GATED = {
     "type": "PodScheduled",
     "status": "False",
@@ -58,6 +70,8 @@ class Registry:
         self.store = store
         self._random, self.unix_time = random, unix_time
         self.quotas = Quotas(store, unix_time)
+        #: Set for as long as a write from outside is being answered.
+        self.scrutiny: Scrutiny | None = None
 
     def bootstrap(self, by: str) -> None:
         """What every new cluster has."""
@@ -82,8 +96,10 @@ class Registry:
         return obj
 
     def create(self, obj: Obj, by: str) -> Obj:
+        if self.scrutiny:
+            obj = self.scrutiny.check(obj)
         metadata = obj.get("metadata") or EMPTY
-        if "name" not in metadata and "generateName" in metadata:
+        if not metadata.get("name") and "generateName" in metadata:
             obj = with_metadata(obj, name=self._free_name(obj))
         obj = prepare(obj)
         kind, key = kind_of(obj), key_of(obj)
@@ -101,9 +117,14 @@ class Registry:
     def update(self, obj: Obj, by: str, subresource: str = "") -> Obj:
         kind, key, metadata = kind_of(obj), key_of(obj), obj["metadata"]
         old = self.get(kind, key, metadata.get("uid", ""))
-        if metadata.get("resourceVersion") not in (None, old["metadata"]["resourceVersion"]):
+        if metadata.get("resourceVersion") not in (None, "", old["metadata"]["resourceVersion"]):
             why = "the object has been modified; please apply your changes to the latest version and try again"
             raise errors.conflict(kind, key, why)
+        if self.scrutiny and subresource == "status":
+            status = self.scrutiny.check(old | {"status": obj.get("status")}, old).get("status", EMPTY)
+            obj = {"status": _whole_status(kind, old, status)}
+        elif self.scrutiny:
+            obj = self.scrutiny.check(obj, old)
         new = (
             {**old, "status": obj.get("status", {})}
             if subresource == "status"
@@ -119,6 +140,17 @@ class Registry:
     def patch(self, kind: str, key: str, patch: Obj, by: str, subresource: str = "") -> Obj:
         return self.update(merge(self.get(kind, key), patch, by_key=True), by, subresource)
 
+    def patch_from_outside(self, request: Patch, by: str) -> Obj:
+        kind, key, is_apply = request.kind, request.key, request.style == "apply"
+        if is_apply and not request.subresource and key not in self.store.objects[kind]:
+            return self.create(applied(EMPTY, request.patch, request.manager), by)
+        old = self.get(kind, key)
+        new = applied(old, request.patch, request.manager) if is_apply else patched(old, request.patch, request.style)
+        for path in (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")):
+            if dig(new, *path) != dig(old, *path):
+                raise errors.bad_request(f"a patch may not change {'.'.join(path)}")
+        return self.update(new, by, request.subresource)
+
     def apply(self, obj: Obj, last_applied: Obj | None, by: str) -> Obj:
         old = self.store.objects[kind_of(obj)].get(key_of(obj)) if "name" in obj["metadata"] else None
         if old is None:
@@ -131,7 +163,9 @@ class Registry:
             patch["spec"]["updateStrategy"] = {"type": "OnDelete", "rollingUpdate": None}
         return self.update(merge(old, patch), by)
 
-    def delete(self, kind: str, key: str, by: str, uid: str = "", grace_seconds: int | None = None) -> Obj:
+    def delete(
+        self, kind: str, key: str, by: str, uid: str = "", grace_seconds: int | None = None, propagation: str = ""
+    ) -> Obj:
         """A running pod, and whatever has finalizers, is only marked. A later delete can shorten the wait."""
         old = self.get(kind, key, uid)
         if kind == "Namespace" and key in STANDARD_NAMESPACES[:3]:
@@ -148,6 +182,10 @@ class Registry:
         new = with_metadata(old, deletionTimestamp=timestamp(asked_at + grace), deletionGracePeriodSeconds=grace)
         if kind == "Namespace":
             new["status"] = {"phase": "Terminating"}
+        if (finalizer := FINALIZER_FOR.get(propagation)) and kind in API_VERSIONS and kind not in ("Event", "Lease"):
+            new = with_metadata(
+                new, finalizers=list(dict.fromkeys([*new["metadata"].get("finalizers", ()), finalizer]))
+            )
         if _is_finalized(kind, new):
             self.store.remove(kind, key, by)
             return old
@@ -183,7 +221,15 @@ def first_status(kind: str, obj: Obj) -> Obj:
         return {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
     if kind in ("PersistentVolume", "PersistentVolumeClaim"):
         return {"status": {"phase": "Pending"}}
-    return {"status": {}} if kind in _HAS_GENERATION else EMPTY
+    return {"status": dict.fromkeys(_ALWAYS_COUNTED.get(kind, "").split(), 0)} if kind in _HAS_GENERATION else EMPTY
+
+
+def _whole_status(kind: str, old: Obj, given: Obj) -> Obj:
+    """With the fields that everyone relies on, whatever a client left out."""
+    if kind == "Node":
+        return {"allocatable": given.get("capacity", {}), **given}
+    relied_on = {field: old["status"][field] for field in ("phase", "qosClass") if field in old.get("status", EMPTY)}
+    return dict.fromkeys(_ALWAYS_COUNTED.get(kind, "").split(), 0) | relied_on | given
 
 
 def _revised(kind: str, old: Obj, given: Obj, store: Store) -> Obj:
@@ -200,4 +246,4 @@ def _is_finalized(kind: str, obj: Obj) -> bool:
     metadata = obj["metadata"]
     if "deletionTimestamp" not in metadata or metadata.get("deletionGracePeriodSeconds") or metadata.get("finalizers"):
         return False
-    return kind != "Namespace" or not obj["spec"].get("finalizers")
+    return kind != "Namespace" or not dig(obj, "spec", "finalizers")

@@ -12,12 +12,13 @@ from actors.link import Call
 from actors.messages import Message
 from apiserver_fake import leases
 from apiserver_fake.binding import bind
-from apiserver_fake.errors import bad_request
+from apiserver_fake.errors import bad_request, conflict
 from apiserver_fake.events import EventLog
 from apiserver_fake.eviction import evict
 from apiserver_fake.query import Lister, Query
 from apiserver_fake.registry import Registry
 from apiserver_fake.restore import restore
+from apiserver_fake.scrutiny import Scrutiny
 from apiserver_fake.store import Change, Store
 from apiserver_fake.tracing import describe, recovered
 from apiserver_fake.watch import Watcher, Watches
@@ -67,31 +68,56 @@ class ApiServer(Actor):
             elif type(request) is api.Watch:
                 self._watch(call, request)
             elif self._has_room_for(call):
-                before, answer = self._store.version, self._answer(request, call.sender)
+                before, answer_to = (
+                    self._store.version,
+                    self._answer_stranger if getattr(request, "options", None) else self._answer,
+                )
+                answer = answer_to(request, call.sender)
                 if type(answer) is Ok and self._store.version > before:
                     answer.version, answer.life = self._store.version, self.ctx.incarnation
                 call.reply(answer)
             else:
                 call.reply(_BUSY)
         except ApiError as error:
-            if type(request) is api.Bind:
+            if getattr(getattr(request, "options", None), "dry_run", False):
+                pass
+            elif type(request) is api.Bind:
                 self.ctx.emit(BindRefused(request.uid, request.node, call.sender, error.code, error.message))
             elif error.code == 403 and isinstance(request, api.Create | api.Apply):
                 self.ctx.emit(CreateRefused(request.object["kind"], call.sender, error.message))
-            call.reply(Status(error.code, error.reason, error.message))
+            call.reply(Status(error.code, error.reason, error.message, error.causes))
         self._publish()
+
+    def _answer_stranger(self, request: Any, by: str) -> Message:
+        self._registry.scrutiny = scrutiny = Scrutiny(request.options)
+        self._store.dry_run, before = request.options.dry_run, self._store.version
+        try:
+            answer = self._answer(request, by)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            if self._store.version > before:
+                raise
+            raise bad_request(f"the request does not have the shape that its kind has ({error!r})") from None
+        finally:
+            self._registry.scrutiny, self._store.dry_run = None, False
+        assert isinstance(answer, Ok)
+        return Ok(answer.object, warnings=tuple(scrutiny.warnings))
 
     def _answer(self, request: Message, by: str) -> Message:
         registry = self._registry
         match request:
             case api.Patch():
+                if request.style:
+                    return Ok(registry.patch_from_outside(request, by))
                 return Ok(registry.patch(request.kind, request.key, request.patch, by, request.subresource))
             case api.Bind():
                 return Ok(bind(registry, request, by, self._lister if self._settings.refuse_overbooking else None))
             case api.Create():
                 return Ok(registry.create(request.object, by))
             case api.Delete():
-                return Ok(registry.delete(request.kind, request.key, by, request.uid, request.grace_seconds))
+                kind, key, version = request.kind, request.key, request.resource_version
+                if version and version != registry.get(kind, key)["metadata"]["resourceVersion"]:
+                    raise conflict(kind, key, f"Precondition failed: the object is no longer at version {version}")
+                return Ok(registry.delete(kind, key, by, request.uid, request.grace_seconds, request.propagation))
             case api.List():
                 return Listed(self._list(Query(request)), self._store.version)
             case api.Update():
@@ -102,7 +128,7 @@ class ApiServer(Actor):
                 made = leases.node_leases(self._store).get(key) if kind == "Lease" else None
                 return Ok(made or registry.get(kind, key))
             case api.Evict():
-                if evicted := evict(registry, request, by):
+                if (evicted := evict(registry, request, by)) and not self._store.dry_run:
                     self.ctx.emit(evicted)
                 return Ok()
             case api.Restore(objects):
@@ -142,6 +168,8 @@ class ApiServer(Actor):
     def _publish(self) -> None:
         self._registry.quotas.write_statuses()
         for change in self._changes:
+            if change.kind == "Event":
+                self._events.note(change)
             if event := describe(change):
                 self.ctx.emit(event)
             self._watches.publish(change, self.ctx.now())

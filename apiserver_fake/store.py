@@ -28,6 +28,8 @@ class Store:
         self.version: int = disk.entries.get(_VERSION, 0)
         self.objects: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
         self.listeners: list[Callable[[Change], None]] = []
+        #: While this is set, writes are answered as if they had happened.
+        self.dry_run = False
         self._disk = disk
         for entry, value in disk.entries.items():
             if entry != _VERSION:
@@ -36,6 +38,8 @@ class Store:
                 self.version = max(self.version, int(value["metadata"][_VERSION]))
 
     def put(self, kind: str, key: str, obj: Obj, by: str, restored: bool = False) -> Obj:
+        if self.dry_run:
+            return obj
         self.version += 1
         obj = {**obj, "metadata": {**obj["metadata"], _VERSION: str(self.version)}}
         objects = self.objects[kind]
@@ -46,6 +50,8 @@ class Store:
         return obj
 
     def remove(self, kind: str, key: str, by: str) -> None:
+        if self.dry_run:
+            return
         self.version += 1
         self._disk.put(_VERSION, self.version)  # no object is left to carry it
         self._disk.delete(f"{kind} {key}")

@@ -27,7 +27,12 @@ def deployment_status(
     )
     progressing, look_again_s = _progress(controller, deployment, status, new)
     failures = [failure for each in sets if (failure := condition_of(each, "ReplicaFailure"))]
-    return status | {"conditions": [available, progressing, *failures[-1:]]}, look_again_s
+    # A condition that changes its status or reason moves to the end.
+    had = [(each["type"], each["status"], each.get("reason")) for each in deployment["status"].get("conditions", ())]
+    place = {gist: index for index, gist in enumerate(had)}
+    conditions = [available, progressing, *failures[-1:]]
+    conditions.sort(key=lambda each: place.get((each["type"], each["status"], each.get("reason")), len(had)))
+    return status | {"conditions": conditions}, look_again_s
 
 
 def _progress(controller: Controller, deployment: Obj, status: Obj, new: Obj | None) -> tuple[Obj, float | None]:

@@ -1,5 +1,9 @@
 """What can be asked of the API server, and what it answers. A `key` is `namespace/name`, or a bare name."""
 
+from typing import Any
+
+from msgspec import Struct
+
 from actors.messages import Message
 from kube_model.objects import Obj
 
@@ -7,6 +11,14 @@ APISERVER = "apiserver"
 
 #: A field's path, whether it must equal the value or differ from it, and the value.
 FieldRequirement = tuple[str, bool, str]
+
+
+class WriteOptions(Struct, frozen=True):
+    """Comes with a write from outside the lab, which is checked in full."""
+
+    dry_run: bool = False
+    #: What becomes of unknown fields: Ignore, Warn or Strict.
+    validation: str = "Warn"
 
 
 class Get(Message):
@@ -31,6 +43,7 @@ class Watch(Message):
 
 class Create(Message):
     object: Obj
+    options: WriteOptions | None = None
 
 
 class Update(Message):
@@ -38,15 +51,21 @@ class Update(Message):
 
     object: Obj
     subresource: str = ""
+    options: WriteOptions | None = None
 
 
 class Patch(Message):
-    """A merge patch in which conditions and taints merge by key. A uid or resourceVersion in it must hold."""
+    """A uid or resourceVersion in it must hold."""
 
     kind: str
     key: str
-    patch: Obj
+    patch: Any
     subresource: str = ""
+    #: merge, strategic, json or apply. Left out: a merge patch in which conditions and taints merge by key.
+    style: str = ""
+    #: Whose apply it is.
+    manager: str = ""
+    options: WriteOptions | None = None
 
 
 class Apply(Message):
@@ -61,6 +80,11 @@ class Delete(Message):
     key: str
     uid: str = ""
     grace_seconds: int | None = None
+    #: Background, the default, Foreground or Orphan.
+    propagation: str = ""
+    #: Like the uid, it must hold if given.
+    resource_version: str = ""
+    options: WriteOptions | None = None
 
 
 class Bind(Message):
@@ -69,6 +93,7 @@ class Bind(Message):
     node: str
     #: A merge patch that lands with the bind, for what a ResourcePolicy adds to the pod.
     changes: Obj | None = None
+    options: WriteOptions | None = None
 
 
 class Evict(Message):
@@ -76,10 +101,16 @@ class Evict(Message):
     uid: str
     #: For the trace.
     reason: str = ""
+    grace_seconds: int | None = None
+    options: WriteOptions | None = None
 
 
 class Restore(Message):
     objects: list[Obj]
+
+
+#: Events whose messages begin with this count as repeats of one another.
+COMBINED = "(combined from similar events): "
 
 
 class RecordEvent(Message):
@@ -103,7 +134,10 @@ class Beat(Message):
     silent: tuple[str, ...] = ()
 
 
-Request = Get | List | Create | Update | Patch | Apply | Delete | Bind | Evict | Restore | Beat
+Write = Create | Update | Patch | Delete | Bind | Evict
+Request = Get | List | Write | Apply | Restore | Beat
+#: A field, or "", and what is wrong.
+Cause = tuple[str, str]
 
 
 class Ok(Message):
@@ -111,6 +145,7 @@ class Ok(Message):
     #: For a write: the store's version after it, and which life of the server says so.
     version: int = 0
     life: int = 0
+    warnings: tuple[str, ...] = ()
 
 
 class Listed(Message):
@@ -127,12 +162,13 @@ class Status(Message):
     code: int
     reason: str
     message: str
+    causes: tuple[Cause, ...] = ()
 
 
 class ApiError(Exception):
-    def __init__(self, code: int, reason: str, message: str) -> None:
+    def __init__(self, code: int, reason: str, message: str, causes: tuple[Cause, ...] = ()) -> None:
         super().__init__(message)
-        self.code, self.reason, self.message = code, reason, message
+        self.code, self.reason, self.message, self.causes = code, reason, message, causes
 
     @property
     def is_about_absence(self) -> bool:

@@ -55,5 +55,13 @@ def resource_name(kind: str) -> str:
     name, _, group = kind.partition(".")
     name = name.lower()
     group = group or API_VERSIONS.get(kind, "").rpartition("/")[0]
-    plural = f"{name}es" if name.endswith("s") else f"{name[:-1]}ies" if name.endswith("cy") else f"{name}s"
+    plural = (
+        name
+        if name == "endpoints"
+        else f"{name}es"
+        if name.endswith("s")
+        else f"{name[:-1]}ies"
+        if name.endswith(("cy", "ty"))
+        else f"{name}s"
+    )
     return f"{plural}.{group}" if group else plural

@@ -13,6 +13,7 @@ REGION = "topology.kubernetes.io/region"
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 POOL = "schedlab/pool"
+KUBERNETES_VERSION = "v1.34.3"
 
 
 class Node:

@@ -18,6 +18,10 @@ AFTER_DEPENDENTS = "restore.schedlab/after-dependents"
 #: On a dependent from a dump that lacked its owner, so that it is not collected as garbage.
 OWNER_ELSEWHERE = "restore.schedlab/owner-elsewhere"
 
+#: The finalizers by which the garbage collector is told how an owner is to go.
+ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+FINALIZER_FOR = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
+
 #: The letters of generated names: no vowels, so that no words arise.
 NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 

@@ -22,6 +22,7 @@ class Problem(NamedTuple):
     path: Path
     message: str
     is_warning: bool = False
+    is_unknown_field: bool = False
 
     def __str__(self) -> str:
         return f"{spell_path(self.path)}: {self.message}" if self.path else self.message
@@ -67,10 +68,12 @@ class Fields:
 
     def unknown(self, name: str, path: Path) -> Problem:
         if name in self.elsewhere:
-            return Problem(path, f"this field is in the wrong place. Move it to {self.elsewhere[name]}.")
+            return Problem(
+                path, f"this field is in the wrong place. Move it to {self.elsewhere[name]}.", is_unknown_field=True
+            )
         if self.closed or nearest(name, self.fields, 0.8):
-            return Problem(path, f"unknown field. {suggest(name, self.fields)}")
-        return Problem(path, "Kubernetes 1.34 has no such field, so it has no effect.", is_warning=True)
+            return Problem(path, f"unknown field. {suggest(name, self.fields)}", is_unknown_field=True)
+        return Problem(path, "Kubernetes 1.34 has no such field, so it has no effect.", True, is_unknown_field=True)
 
 
 @dataclass(frozen=True)
@@ -155,13 +158,18 @@ def text(value: Any) -> str:
     return value
 
 
-def one_of(*choices: str) -> Callable[[Any], str]:
-    def check(value: Any) -> str:
-        if text(value) not in choices:
-            raise ValueError(f'"{value}" is not allowed here. {suggest(value, choices)}')
+@dataclass(frozen=True)
+class OneOf:
+    choices: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        if text(value) not in self.choices:
+            raise ValueError(f'"{value}" is not allowed here. {suggest(value, self.choices)}')
         return str(value)
 
-    return check
+
+def one_of(*choices: str) -> OneOf:
+    return OneOf(choices)
 
 
 def integer(least: int, most: int = 2**31 - 1) -> Callable[[Any], int]:

@@ -3,6 +3,7 @@
 from actors.context import Actor, Context, Timer
 from actors.messages import Message
 from kube_model.api import Create, List, pods_on
+from kube_model.behaviour import used_memory
 from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
 from kube_model.informer import Informer
@@ -11,7 +12,7 @@ from kube_model.objects import Obj, timestamp
 from kube_model.pod import Pod
 from kube_model.trace import Admitted, Evicted, Rejected, Released
 from kubelet_fake.admission import Ledger, Refusal, refusal_under_pressure
-from kubelet_fake.memory import MemoryBounds, used_memory
+from kubelet_fake.memory import MemoryBounds
 from kubelet_fake.node_status import outdated_conditions, with_images
 from kubelet_fake.pod_worker import PodWorker
 from kubelet_fake.pool import Pool

@@ -14,7 +14,7 @@ from kube_model.informer import Informer, as_is
 from kube_model.node import POOL, kubelet_host
 from kube_model.objects import Obj, labels_of, timestamp
 from kubelet_fake.kubelet import Kubelet
-from kubelet_fake.node_status import node_conditions
+from kubelet_fake.node_status import NODE_INFO, node_conditions
 from kubelet_fake.pool import NO_POOL, Pool
 from kubelet_fake.signals import NodeFault, ReportPressure
 
@@ -47,7 +47,10 @@ class Machines(Actor):
 
     async def start(self) -> None:
         for pool in self._settings.pools:
-            status = pool.resources() | {"conditions": node_conditions(timestamp(self.ctx.unix_time()))}
+            status = pool.resources() | {
+                "conditions": node_conditions(timestamp(self.ctx.unix_time())),
+                "nodeInfo": NODE_INFO,
+            }
             mine = [index for index in range(pool.count) if self._is_mine(pool.node_name(index))]
             for first in range(0, len(mine), BOOT_BATCH):
                 batch = mine[first : first + BOOT_BATCH]

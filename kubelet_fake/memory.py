@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kube_model.behaviour import MEMORY_USAGE
+from kube_model.behaviour import used_memory
 from kube_model.node import Node
 from kube_model.pod import Pod
 from kube_model.quantity import amount
@@ -25,16 +25,6 @@ class MemoryBounds(NamedTuple):
         capacity = max(allocatable, amount("memory", node.raw["status"].get("capacity", {}).get("memory", 0)))
         threshold = min(pool.memory_threshold, capacity - allocatable)
         return cls(capacity, min(capacity - pool.system_memory_usage, allocatable + threshold), threshold)
-
-
-def wanted_memory(pod: Pod) -> int:
-    given = pod.annotations.get(MEMORY_USAGE)
-    return pod.requests.get("memory", 0) if given is None else amount("memory", given)
-
-
-def used_memory(pod: Pod) -> int:
-    wanted = wanted_memory(pod)
-    return min(wanted, pod.spec.memory_limit or wanted)
 
 
 def oom_score_adj(pod: Pod, capacity: int) -> int:

@@ -2,9 +2,20 @@
 
 from collections.abc import Collection
 
+from kube_model.node import KUBERNETES_VERSION
 from kube_model.objects import Obj
 
 MOST_IMAGES = 50
+#: Some clients refuse it unless every field is there.
+NODE_INFO = {
+    **dict.fromkeys(
+        ["machineID", "systemUUID", "bootID", "kernelVersion", "containerRuntimeVersion", "kubeProxyVersion"], ""
+    ),
+    "osImage": "schedlab",
+    "kubeletVersion": KUBERNETES_VERSION,
+    "operatingSystem": "linux",
+    "architecture": "amd64",
+}
 PRESSURES = {"memory": "MemoryPressure", "disk": "DiskPressure", "pid": "PIDPressure"}
 
 _WORDS = {

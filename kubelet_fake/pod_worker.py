@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from actors.context import Context, Timer
 from kube_model import behaviour
+from kube_model.behaviour import used_memory, wanted_memory
 from kube_model.client import deletion, status_patch
 from kube_model.duration import parse_duration
 from kube_model.objects import Obj, parse_timestamp, timestamp
 from kube_model.pod import Pod
 from kube_model.trace import OomKilled
 from kubelet_fake import status
-from kubelet_fake.memory import used_memory, wanted_memory
 from kubelet_fake.pool import Pool
 
 #: The first restart is immediate. Then the wait doubles, unless the container has run long enough to be forgiven.

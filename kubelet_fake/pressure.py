@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from actors.context import Context, Timer
+from kube_model.behaviour import used_memory
 from kube_model.pod import Pod
 from kube_model.trace import Evicted
-from kubelet_fake.memory import MemoryBounds, eviction_order, oom_victim, used_memory
+from kubelet_fake.memory import MemoryBounds, eviction_order, oom_victim
 from kubelet_fake.pod_worker import PodWorker
 
 PASS_EVERY_S = 10.0

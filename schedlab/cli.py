@@ -1,13 +1,11 @@
 """The command line. Each command imports what it needs, so that all of them start quickly."""
 
-import contextlib
 import gc
 import io
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +14,7 @@ import typer
 
 from schedlab import __version__
 from schedlab.inputs.errors import InputError
-from schedlab.terminal import complain, count_runs, printable, show
+from schedlab.terminal import complain, count_runs, printable, show, warn
 
 
 class Exit(IntEnum):
@@ -82,27 +80,27 @@ def run(
     file: ExperimentFile = None, runtime: Runtime = None, seed: Seed = None, settings: Settings = None, out: Out = None
 ) -> None:
     """Run an experiment."""
-    from actors.host import collect_garbage_rarely
+    from schedlab.running.command import play, prepare
 
-    collect_garbage_rarely()
-    from schedlab.experiment.load import load_experiment
-    from schedlab.running.display import print_outcome, progress
-    from schedlab.running.runner import Run
-    from schedlab.timeline.plan import make_plan
+    started = prepare(file, runtime, seed, settings or [], out)
+    raise typer.Exit(Exit.FINE if play(started) else Exit.CHECK_FAILED)
 
-    flags = [f"{key}={value}" for key, value in (("runtime", runtime), ("seed", seed)) if value is not None]
-    source = load_experiment(file, [*(settings or ()), *flags])
-    plan = make_plan(source)
-    _warn(source.warnings)
-    with _signals_held() as forward_to:
-        started = Run(plan, out)
-        forward_to(started.runtime.interrupt)
-        with progress(started):
-            outcome = started.execute()
-        print_outcome(outcome)
-    if outcome.error:
-        raise outcome.error
-    raise typer.Exit(Exit.FINE if outcome.passed else Exit.CHECK_FAILED)
+
+@app.command()
+def serve(
+    kubeconfig: Annotated[Path, typer.Option(metavar="PATH", help="A new file. It appears once the API answers.")],
+    file: ExperimentFile = None,
+    runtime: Runtime = None,
+    seed: Seed = None,
+    settings: Settings = None,
+    out: Out = None,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="On loopback. Default: a free one.")] = 0,
+) -> None:
+    """Keep the cluster up on the real clock, for kubectl, client libraries or your own scheduler."""
+    from schedlab.running.command import play, prepare
+
+    started = prepare(file, runtime, seed, settings or [], out, kubeconfig=kubeconfig, port=port)
+    raise typer.Exit(Exit.FINE if play(started) else Exit.CHECK_FAILED)
 
 
 @app.command()
@@ -160,7 +158,7 @@ def explain(
         warnings.append(
             "there are no nodes in these files. Add -f cluster.yaml, or the output of `kubectl get nodes -o yaml`."
         )
-    _warn(warnings)
+    warn(warnings)
     if output is Format.JSON:
         print("[" + ",".join(f"\n{json.dumps(as_json(snapshot.ask(pod)))}" for pod in pods) + "\n]")
     else:
@@ -188,7 +186,7 @@ def hunt(
     from schedlab.timeline.plan import make_plan
 
     plan = make_plan(load_experiment(file, settings or ()))
-    _warn(plan.source.warnings)
+    warn(plan.source.warnings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = hunting.hunt(plan, runs, seed, out, jobs, lambda done: count_runs(done, runs))
     show(hunting.describe(report))
@@ -224,42 +222,12 @@ def sweep(
     raise typer.Exit(Exit.CHECK_FAILED if failed else Exit.FINE)
 
 
-def _warn(warnings: list[str], most: int = 10) -> None:
-    for warning in warnings[:most]:
-        complain("warning", warning)
-    if len(warnings) > most:
-        complain("warning", f"and {len(warnings) - most} more")
-
-
-@contextlib.contextmanager
-def _signals_held() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Ctrl-C and SIGTERM ask a run to stop, and cannot break off its cleaning up."""
-    caught: list[int] = []
-    listeners: list[Callable[[], None]] = []
-
-    def catch(number: int, frame: object) -> None:
-        caught.append(number)
-        for listener in listeners:
-            listener()
-
-    def forward_to(listener: Callable[[], None]) -> None:
-        listeners.append(listener)
-        if caught:
-            listener()
-
-    before = {number: signal.signal(number, catch) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield forward_to
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core, and we use none
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    gc.set_threshold(2_000_000, 10, 10)  # imports and input make many objects, and little garbage
     try:
         app(prog_name="schedlab")
     except InputError as error:

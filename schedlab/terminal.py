@@ -36,3 +36,10 @@ def count_runs(done: int, total: int) -> None:
         print(f"\r{done:,} of {total:,} runs\r" if done < total else "\r\x1b[K", end="", file=sys.stderr, flush=True)
     elif done and done * 10 // total > (done - 1) * 10 // total:
         print(f"{done:,} of {total:,} runs", file=sys.stderr)
+
+
+def warn(warnings: list[str], most: int = 10) -> None:
+    for warning in warnings[:most]:
+        complain("warning", warning)
+    if len(warnings) > most:
+        complain("warning", f"and {len(warnings) - most} more")

@@ -114,7 +114,7 @@ class RayRuntime(DistributedRuntime):
             name=(endpoint := f"{name}#{settings.life}"),
             num_cpus=0,  # or a two-core machine would run only two hosts
             enable_task_events=False,
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=not beside_driver),
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
         ).remote()
         self._actors[name] = actor
         try:
@@ -158,9 +158,10 @@ class RayRuntime(DistributedRuntime):
         self.cluster = cluster = Cluster(shutdown_at_exit=False)
         cleanup.callback(cluster.shutdown)
         cleanup.callback(ray.shutdown)
-        for _ in range(options.ray_nodes):
+        cluster.add_node(num_cpus=1, **local)
+        ray.init(address=cluster.address, **common)  # now, so that the driver's node is the head
+        for _ in range(1, options.ray_nodes):
             cluster.add_node(num_cpus=1, **local)
-        ray.init(address=cluster.address, **common)
 
 
 def map_on_cluster(address: str, function: Callable[[Any], T], items: list[Any]) -> Iterator[tuple[int, T]]:

@@ -1,6 +1,8 @@
 """An asyncio loop with no I/O, whose clock jumps to the next timer whenever no task can run."""
 
 import asyncio
+import contextlib
+import queue
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
@@ -20,6 +22,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._clock = clock
         self._ready: deque[tuple[Callable[..., object], tuple[Any, ...], Context | None]] = deque()
         self._pace: tuple[float, float] | None = None
+        #: Unlike an Event, this is safe to touch in a signal handler.
+        self._knocks: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._quiet: list[asyncio.Future[None]] = []
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
@@ -40,12 +44,13 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._pace = time.monotonic(), speed
 
     def _wait_for_wall(self, origin: float, speed: float) -> bool:
-        """Whether the next timer is still to come. The naps are short, so that calls from outside are heard."""
-        wall = (time.monotonic() - origin) * speed
-        if (ahead := self._clock.next_due() - wall) <= 0:
+        """Whether the next timer was still to come. A call from outside ends the wait."""
+        due = self._clock.next_due()
+        if (ahead := due - (time.monotonic() - origin) * speed) <= 0:
             return False
-        self._clock.advance_to(wall)
-        time.sleep(min(ahead / speed, 0.01))
+        with contextlib.suppress(queue.Empty):
+            self._knocks.get(timeout=min(ahead / speed, 0.1))
+        self._clock.advance_to(min(due, (time.monotonic() - origin) * speed))
         return True
 
     def _run_until(self, task: asyncio.Task[Any]) -> None:
@@ -70,7 +75,10 @@ class VirtualLoop(asyncio.AbstractEventLoop):
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         self._ready.append((callback, args, context))
 
-    call_soon_threadsafe = call_soon  # type: ignore[assignment]
+    def call_soon_threadsafe(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
+        self.call_soon(callback, *args, context=context)
+        if self._knocks.empty():
+            self._knocks.put(None)
 
     def call_at(self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         """For `asyncio.sleep` and `asyncio.timeout` in a user's code."""

@@ -6,7 +6,7 @@ from kube_model.schemas import cluster, governance, storage, workloads
 from kube_model.schemas.common import OTHER_KIND, TYPED
 from kube_model.shapes import Problem, clean
 
-_SHAPES = {**cluster.SHAPES, **governance.SHAPES, **storage.SHAPES, **workloads.SHAPES}
+SHAPES = {**cluster.SHAPES, **governance.SHAPES, **storage.SHAPES, **workloads.SHAPES}
 
 
 def validate(obj: Obj) -> tuple[Obj, list[Problem]]:
@@ -18,4 +18,4 @@ def validate(obj: Obj) -> tuple[Obj, list[Problem]]:
     kind = kind_of(obj)
     if (served := API_VERSIONS.get(kind, obj["apiVersion"])) != obj["apiVersion"]:
         return obj, [Problem(("apiVersion",), f"Kubernetes 1.34 has no {kind} in {obj['apiVersion']}. Use {served}.")]
-    return clean(obj, _SHAPES.get(kind, OTHER_KIND), problems), problems
+    return clean(obj, SHAPES.get(kind, OTHER_KIND), problems), problems

@@ -9,6 +9,7 @@ from kube_model.schemas.common import (
     LABELS,
     SELECTOR,
     TAINT,
+    any_name,
     count,
     count_or_percent,
     dns_label,
@@ -17,6 +18,7 @@ from kube_model.schemas.common import (
     metadata,
     moment,
     quantity,
+    status,
 )
 from kube_model.shapes import Fields, Map, Partial, Problem, integer, one_of
 
@@ -48,7 +50,19 @@ SHAPES = {
             maxUnavailable=count_or_percent,
             unhealthyPodEvictionPolicy=one_of("IfHealthyBudget", "AlwaysAllow"),
         ),
-        status=Partial({"disruptionsAllowed": count, "disruptedPods": Map(moment), "conditions": CONDITIONS}),
+        status=status("disruptionsAllowed currentHealthy desiredHealthy observedGeneration", disruptedPods=Map(moment)),
+    ),
+    "Lease": kind(spec=Partial({"holderIdentity": str, "renewTime": moment, "leaseDurationSeconds": count})),
+    "Event": Partial(
+        {
+            "metadata": metadata(any_name),
+            "involvedObject": Map(str),
+            "source": Map(str),
+            "count": count,
+            **dict.fromkeys(["reason", "message", "type"], str),
+            **dict.fromkeys(["firstTimestamp", "lastTimestamp", "eventTime"], moment),
+        },
+        must="metadata involvedObject",
     ),
     POD_GROUP: kind(spec=Fields(minMember=count, scheduleTimeoutSeconds=count, minResources=_AMOUNTS)),
     "Namespace": kind("", metadata=metadata(dns_label), spec=dict),

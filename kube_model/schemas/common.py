@@ -88,7 +88,7 @@ NODE_SELECTOR = Fields(must="nodeSelectorTerms", nodeSelectorTerms=[NODE_TERM])
 TAINT = Fields("timeAdded", must="key effect", key=label_key, value=label_value, effect=one_of(*EFFECTS))
 CONDITIONS = [
     Fields(
-        "lastProbeTime lastHeartbeatTime lastUpdateTime observedGeneration",
+        "lastProbeTime lastHeartbeatTime observedGeneration",
         must="type status",
         closed=False,
         type=str,
@@ -96,6 +96,7 @@ CONDITIONS = [
         reason=str,
         message=str,
         lastTransitionTime=moment,
+        lastUpdateTime=moment,
     )
 ]
 _OWNER = Fields(
@@ -117,7 +118,7 @@ def _is_named(fields: Obj) -> Iterator[Problem]:
 def metadata(name: Shape | None = dns_name, annotations: Rule | None = None) -> Fields:
     """A template's metadata has no `name` shape, as it needs no name."""
     return Fields(
-        "managedFields selfLink",
+        "selfLink",
         closed=False,
         rule=_is_named if name else None,
         name=name,
@@ -132,14 +133,20 @@ def metadata(name: Shape | None = dns_name, annotations: Rule | None = None) -> 
         deletionTimestamp=moment,
         deletionGracePeriodSeconds=int,
         finalizers=[str],
+        managedFields=[dict],
         ownerReferences=[_OWNER],
     )
 
 
 def kind(must: str = "spec", rule: Rule | None = None, **fields: Shape) -> Fields:
     """A whole object."""
-    fields = {"metadata": metadata(), "status": Partial({"conditions": CONDITIONS}), **fields}
+    fields = {"metadata": metadata(), "status": status(), **fields}
     return Fields("apiVersion kind", must=f"metadata {must}", closed=False, rule=rule, **fields)
+
+
+def status(counts: str = "", **fields: Shape) -> Partial:
+    """`counts` names, between spaces, the fields that are whole numbers."""
+    return Partial({"conditions": CONDITIONS, **dict.fromkeys(counts.split(), count), **fields})
 
 
 def _kind_is_spelt_right(obj: Obj) -> Iterator[Problem]:

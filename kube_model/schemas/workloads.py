@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
-from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata
+from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata, moment, status
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, POD, TEMPLATE
 from kube_model.schemas.storage import CLAIM_SPEC
 from kube_model.selectors import Selector
@@ -42,7 +42,8 @@ def _workload(others: str = "", **fields: Shape) -> Fields:
         minReadySeconds=count,
         **fields,
     )
-    return kind(spec=spec)
+    counts = "replicas readyReplicas availableReplicas updatedReplicas observedGeneration collisionCount"
+    return kind(spec=spec, status=status(counts))
 
 
 _JOB_EXTRAS = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "maxFailedIndexes", "managedBy")
@@ -101,7 +102,8 @@ SHAPES = {
             ttlSecondsAfterFinished=count,
             suspend=bool,
             podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
-        )
+        ),
+        status=status("active succeeded failed", startTime=moment, completionTime=moment),
     ),
     "Deployment": _workload(
         replicas=count,

@@ -152,9 +152,12 @@ class Audit:
 
     def begin(self, record: AnyRecord, last_written: int) -> None:
         self._began = record.at, last_written, record.event.scheduler_names
+        self._shown = []
 
     def shown(self, record: AnyRecord) -> None:
         self._shown.append(record)
+
+    def _check_assumptions(self, record: AnyRecord) -> None:
         for uid, (life, node) in self._assumed[record.actor].items():
             if life == record.incarnation and not ((pod := self._world.pods.get(uid)) and pod.parked):
                 message = f"{record.actor} still assumes that {self._world.name(uid)} is on {node}"
@@ -170,6 +173,7 @@ class Audit:
             return
         bound = {uid: pod.node for uid, pod in world.pods.items() if pod.holds_room}
         for record in self._shown:
+            self._check_assumptions(record)
             believed = record.event.pods
             for uid in (
                 sorted(uid for uid in believed.keys() | bound.keys() if believed.get(uid) != bound.get(uid))[:1]

@@ -209,7 +209,8 @@ class NodePool(Section):
 class Scheduler(Section):
     """The scheduler shards."""
 
-    shards: HostCount = 1
+    shards: Annotated[int, *checked(shapes.integer(0, 256), {"type": "integer", "minimum": 0})] = 1
+    """0: bring your own scheduler, to `schedlab serve`."""
     mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
     """shared: the pods are split among the shards. partitioned: the nodes are too. leader: one shard is active."""
     conflicts: Annotated[str, *choice("kubelet", "apiserver")] = "kubelet"
@@ -239,7 +240,7 @@ class Scheduler(Section):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if isinstance(self.watch_lag, list) and len(self.watch_lag) != self.shards:
+        if isinstance(self.watch_lag, list) and len(self.watch_lag) != max(1, self.shards):
             message = (
                 f"there are {len(self.watch_lag)} lags for {self.shards} shard(s). Give one for each, or one for all."
             )

@@ -26,6 +26,7 @@ _ENDINGS = {
     "duration": "its duration was over",
     "limit": "it was still busy an hour after its timeline",
     "interrupt": "it was interrupted",
+    "stop": "it was stopped",
     "error": "it failed",
 }
 
@@ -40,8 +41,11 @@ def progress(run: Run) -> Iterator[None]:
     over = threading.Event()
 
     def log() -> None:
+        said = ""
         while not over.wait(LOG_EVERY_S):
-            print(_counts(run).plain, file=sys.stderr)
+            line = _counts(run).plain
+            if said != (said := line.strip().partition("  ")[2]) or not run.plan.interactive:
+                print(line, file=sys.stderr)
 
     threading.Thread(target=log, daemon=True).start()
     try:

@@ -2,13 +2,13 @@
 
 import contextlib
 import gc
+import math
 import shlex
 import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from actors.host import HostSettings, collect_garbage_rarely
 from actors.messages import AnyRecord
@@ -20,6 +20,7 @@ from kube_model.objects import Obj
 from schedlab.checking.checkers import Checkers
 from schedlab.checking.hazards import HAZARDS
 from schedlab.checking.story import stories
+from schedlab.live.guest import Guest
 from schedlab.running import folder as files
 from schedlab.running.cluster import link, wire
 from schedlab.running.summary import FORMAT_VERSION, Summary
@@ -29,11 +30,10 @@ from schedlab.timeline.director import DIRECTOR, Director
 from schedlab.timeline.plan import Plan
 from scheduler_shard.queue import FLUSH_AFTER_S, FLUSH_EVERY_S
 
-if TYPE_CHECKING:
-    from schedlab.live.mqtt import MqttBridge
-
 #: How long after its timeline a run without `duration` may go on.
 OVERTIME_S = 3600.0
+#: For a run that goes on until it is stopped.
+AUDIT_EVERY_S = 10.0
 
 
 _PROGRESS = (trace.PodCreated, trace.PodBound, trace.PodDeleted)
@@ -60,7 +60,7 @@ class Outcome:
 
 
 class Run:
-    def __init__(self, plan: Plan, out: Path | None) -> None:
+    def __init__(self, plan: Plan, out: Path | None, *, until_stopped: bool = False) -> None:
         self.plan, self.experiment = plan, plan.source.experiment
         self.folder = files.claim_folder(out)
         files.write_experiment(self.folder, plan)
@@ -73,7 +73,7 @@ class Run:
         self._time_zero: float | None = None
         self._ended: tuple[float, float] = 0.0, 0.0
         experiment = self.experiment
-        paced = bool(experiment.mqtt and experiment.mqtt.commands)
+        paced = plan.interactive
         host = HostSettings(experiment.seed, plan.epoch, experiment.speed)
         options = RuntimeOptions(
             host, self._read, self.folder / "journal", experiment.ray.address, experiment.ray.nodes, paced
@@ -82,7 +82,8 @@ class Run:
         self._waiting_is_free = self.runtime.virtual_time and not paced
         self._batch = 2000 if self._waiting_is_free else 1
         self._stop_at_violation = False
-        self._mqtt: MqttBridge | None = None
+        self._until_stopped = until_stopped
+        self.guests: list[Guest] = []
 
     @property
     def started(self) -> bool:
@@ -100,7 +101,7 @@ class Run:
         if self.experiment.mqtt:
             from schedlab.live.mqtt import MqttBridge  # slow to import
 
-            self._mqtt = MqttBridge(self.experiment.mqtt, self.plan, self.runtime)
+            self.guests.append(MqttBridge(self.experiment.mqtt, self.plan, self.runtime, self.summary.figures))
         with _rare_garbage_collection():
             try:
                 self.runtime.run(self._main)
@@ -109,8 +110,10 @@ class Run:
                 ended_by = "violation"
             except _TimeIsUp:
                 ended_by = "limit" if self.experiment.duration is None else "duration"
+            except Interrupted as raised:
+                ended_by, error = ("stop", None) if self._until_stopped and self.started else ("interrupt", raised)
             except Exception as raised:
-                ended_by, error = "interrupt" if isinstance(raised, Interrupted) else "error", raised
+                ended_by, error = "error", raised
             summary = self._write_summary(ended_by)
             if keep_objects:
                 files.write_objects(self.folder, stored_objects(self.runtime.read_disk(APISERVER, APISERVER)))
@@ -127,20 +130,33 @@ class Run:
         await runtime.start_clock()
         self._time_zero = time.perf_counter()
         last_cue = self.plan.cues[-1].at if self.plan.cues else 0.0
-        end = last_cue + OVERTIME_S if experiment.duration is None else experiment.duration
-        ctx.call_at(end, runtime.abort, _TimeIsUp(), background=True)
-        if self._mqtt:
-            self._mqtt.attach(director, self.summary.figures)
+        overtime_s = math.inf if self._until_stopped else OVERTIME_S
+        end = last_cue + overtime_s if experiment.duration is None else experiment.duration
+        if end < math.inf:
+            ctx.call_at(end, runtime.abort, _TimeIsUp(), background=True)
         try:
+            for guest in self.guests:
+                await guest.arrive(director)
             await director.play(self.plan.cues)
-            await self._settle(director)
-            if director.saboteur.all_healed:
-                await self._audit(director)
+            await self._settle_and_audit(director)
+            while self._until_stopped:
+                progress = self._progress()
+                await ctx.sleep(AUDIT_EVERY_S, background=True)
+                if progress != self._progress():
+                    await self._settle_and_audit(director)
             if experiment.duration is not None:
                 await ctx.sleep_until(end + 1)
         finally:
             director.give_up_drains()
             self._ended = min(end, ctx.now()), self.wall_seconds()
+
+    def _progress(self) -> list[int]:
+        return [self.summary.counts[kind] for kind in _PROGRESS]
+
+    async def _settle_and_audit(self, director: Director) -> None:
+        await self._settle(director)
+        if director.saboteur.all_healed:
+            await self._audit(director)
 
     async def _settle(self, director: Director) -> None:
         """Slow retries are background work. Wait for the next ones for as long as they get anywhere."""
@@ -148,14 +164,15 @@ class Run:
         while True:
             await self.runtime.quiet()
             self._catch_up()
-            before, progress = progress, [self.summary.counts[kind] for kind in _PROGRESS]
+            before, progress = progress, self._progress()
             if progress == before or not (patience_s := self._patience_s(director)):
                 return
             await director.ctx.sleep(patience_s)
 
     async def _audit(self, director: Director) -> None:
         """Have every cache shown, for the checkers to compare with the store."""
-        director.ctx.emit(trace.AuditBegan([profile.scheduler_name for profile in self.plan.scheduler_config.profiles]))
+        profiles = self.plan.scheduler_config.profiles if self.experiment.scheduler.shards else []
+        director.ctx.emit(trace.AuditBegan([profile.scheduler_name for profile in profiles]))
         for host in ("controllers", *(f"scheduler/{index}" for index in range(self.experiment.scheduler.shards))):
             self.runtime.signal(host, host, ShowCache())
         await self.runtime.quiet()
@@ -181,8 +198,12 @@ class Run:
             self._catch_up()
 
     def _catch_up(self) -> None:
-        publishing = [self._mqtt.publish_record] if self._mqtt else []
-        for reader in (self._writer.write, self.summary.read, self._checkers.read, *publishing):
+        for reader in (
+            self._writer.write,
+            self.summary.read,
+            self._checkers.read,
+            *(guest.read for guest in self.guests),
+        ):
             for record in self._unread:
                 reader(record)
         self._unread.clear()
@@ -208,8 +229,9 @@ class Run:
             "hazards": self._checkers.hazards(),
             "hazardFindings": [each for each in findings if each["rule"] in HAZARDS],
         }
-        if self._mqtt:
-            summary["mqtt"] = self._mqtt.close(summary)
+        for guest in self.guests:
+            guest.leave(summary)
+        if self.plan.interactive:
             files.write_experiment(self.folder, self.plan)  # now with the commands
         summary["expectations"] = [expectation.judge(summary) for expectation in experiment.expect]
         files.write_summary(self.folder, summary)

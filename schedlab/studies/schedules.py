@@ -16,7 +16,9 @@ LENGTHS_S = (0.5, 2, 5, 12, 20, 40, 70, 120, 400)
 def random_faults(plan: Plan, random: Random) -> list[Obj]:
     """Every fault ends. Most begin near a step of the timeline, since that is when there is something to disturb."""
     experiment = plan.source.experiment
-    components = component_targets(experiment)
+    components = [
+        each for each in component_targets(experiment) if experiment.scheduler.shards or "scheduler" not in each
+    ]
     pools = [pool for pool in experiment.nodes if pool.count]
     moments = [step.at for step in experiment.timeline] or [0.0]
     # With a duration, the second half is left for recovering.

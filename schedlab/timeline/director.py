@@ -21,7 +21,7 @@ DIRECTOR = "timeline"
 class Director(Actor):
     def __init__(self, ctx: Context, plan: Plan, runtime: Runtime) -> None:
         super().__init__(ctx)
-        self._plan, self._abort = plan, runtime.abort
+        self._plan, self.runtime = plan, runtime
         self._client = Client(ctx)
         self.saboteur = Saboteur(self._client, runtime, plan.source.experiment, plan.kubelet_hosts)
         self._retrying = asyncio.Lock()
@@ -109,6 +109,6 @@ class Director(Actor):
             self.ctx.emit(StepRefused(step, error.message))
             if error.reason == "Invalid":
                 place = send.place() if send.place else self._plan.source.locate(("timeline", step))
-                self._abort(
+                self.runtime.abort(
                     InputError(f"{place}: {error.message}. Delete the object first, or leave that field as it was.")
                 )

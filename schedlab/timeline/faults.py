@@ -8,7 +8,7 @@ from typing import Any
 
 from actors import troubles
 from actors.messages import Message
-from actors.runtime import Runtime
+from actors.runtime import DRIVER, Runtime
 from actors.troubles import EVERYONE, Afflict, Trouble
 from controllers_fake.node_lifecycle import MONITOR_EVERY_S
 from kube_model.api import APISERVER, GONE, INJECTED, Get
@@ -25,8 +25,16 @@ from scheduler_shard.leases import LEADER_LEASE, LEASE_S, NAMESPACE, RETRY_S
 _STATUS = "kube_model.api:Status"
 
 
+#: The actors that stand for clients from outside. With `shards: 0`, the second is whoever holds its kubeconfig.
+KUBECTL, OWN_SCHEDULER = "kubectl", "scheduler/0"
+
+
+def shard_names(experiment: Experiment) -> list[str]:
+    return [f"scheduler/{index}" for index in range(experiment.scheduler.shards)] or [OWN_SCHEDULER]
+
+
 def component_targets(experiment: Experiment) -> list[str]:
-    shards = [f"scheduler/{index}" for index in range(experiment.scheduler.shards)]
+    shards = shard_names(experiment)
     return [
         APISERVER,
         "controllers",
@@ -43,6 +51,14 @@ def check_component(fault: Fault, experiment: Experiment) -> None:
         raise ValueError(
             f'there is no "{fault.target}". {suggest(fault.target, [*known, "node/NAME", "pool/NAME", "zone/NAME"])}'
         )
+    if (
+        fault.target.startswith("scheduler")
+        and not experiment.scheduler.shards
+        and (fault.kind == "crash" or fault.target == "scheduler/leader")
+    ):
+        raise ValueError(
+            "with shards: 0 the scheduler's process is yours, to kill yourself. Try pause or partition, on scheduler/0."
+        )
     if fault.kind == "pressure":
         raise ValueError("only nodes can be under pressure. Write node/NAME, pool/NAME or zone/NAME.")
     if (fault.count or fault.percent) and fault.target != "scheduler":
@@ -58,7 +74,7 @@ def pick(names: list[str], seed: int, target: str, count: int | None, percent: f
 class Saboteur:
     def __init__(self, client: Client, runtime: Runtime, experiment: Experiment, kubelet_hosts: int) -> None:
         self._client, self._ctx, self._runtime, self._experiment = client, client.ctx, runtime, experiment
-        self._shards = [f"scheduler/{index}" for index in range(experiment.scheduler.shards)]
+        self._shards = shard_names(experiment)
         self._kubelet_hosts = [f"kubelets/{index}" for index in range(kubelet_hosts)]
         #: What each fault in force has told which host, to be told again to one that is restarted.
         self._told: dict[int, list[tuple[str, Message]]] = {}
@@ -108,10 +124,7 @@ class Saboteur:
     def _messages(self, step: int, fault: Fault, actors: list[str], active: bool) -> list[tuple[str, Message]]:
         by_host = defaultdict(list)
         for name in actors:
-            is_node = name.startswith("node/")
-            by_host[self._kubelet_hosts[kubelet_host(name[5:], len(self._kubelet_hosts))] if is_node else name].append(
-                name
-            )
+            by_host[self._host_of(name)].append(name)
         messages: list[tuple[str, Message]] = []
         if seen_as := _as_machines_see_it(fault):
             messages += [
@@ -120,12 +133,18 @@ class Saboteur:
                 if host in self._kubelet_hosts
             ]
         if actors == [APISERVER] and fault.kind != "pause":  # the trouble is on everyone's link to it
-            by_host = defaultdict(
-                list, {host: [EVERYONE] for host in ("controllers", *self._shards, *self._kubelet_hosts)}
-            )
+            by_host.clear()
+            for name in ("controllers", *self._shards, *self._kubelet_hosts, KUBECTL):
+                by_host[host := self._host_of(name)].append(name if host == DRIVER else EVERYONE)
         if trouble := _trouble(fault):
             messages += [(host, Afflict(step, names, trouble, active)) for host, names in by_host.items()]
         return messages
+
+    def _host_of(self, actor: str) -> str:
+        if actor.startswith("node/"):
+            return self._kubelet_hosts[kubelet_host(actor[len("node/") :], len(self._kubelet_hosts))]
+        is_outside = actor == KUBECTL or (actor == OWN_SCHEDULER and not self._experiment.scheduler.shards)
+        return DRIVER if is_outside else actor
 
     def _on_revived(self, host: str, ready: asyncio.Future[Any]) -> None:
         def tell(kind: type) -> None:

@@ -1,11 +1,13 @@
 """Reads every input of a timeline, checks it, and lays it out as timed requests. Nothing has started yet."""
 
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path as FilePath
 from typing import Any, TypeVar
 
+from apiserver_fake.rest.resources import BUILT_IN
 from kube_model import api, patch
 from kube_model.duration import format_duration
 from kube_model.objects import Obj, key_of, timestamp
@@ -22,7 +24,7 @@ from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import Action, Cue, DrainNodes, Inflict, NodeTarget, PatchNodes, Send
 from schedlab.timeline.faults import check_component
-from schedlab.timeline.inventory import WORKLOADS, Inventory
+from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.surprises import surprises
 from scheduler_shard.setup import SchedulerConfig
 
@@ -46,6 +48,8 @@ class Plan:
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
     epoch: float = EPOCH
+    #: Whether people take part as it goes, so that it keeps to the wall clock and anything may be created.
+    interactive: bool = False
 
     @property
     def kubelet_hosts(self) -> int:
@@ -67,14 +71,17 @@ class Plan:
         )
 
 
-def make_plan(source: Source) -> Plan:
-    return Planner(source).run()
+def make_plan(source: Source, *, live: bool = False, served: bool = False) -> Plan:
+    """A `served` run has today's date, since kubectl works out ages by its own clock."""
+    mqtt, planner = source.experiment.mqtt, Planner(source, float(int(time.time())) if served else EPOCH)
+    planner.check_scheduler(served)
+    return planner.run(interactive=live or served or bool(mqtt and mqtt.commands))
 
 
 class Planner:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, epoch: float) -> None:
         self._source, self._experiment, self._warnings = source, source.experiment, source.warnings
-        self._plan = Plan(source, self)
+        self._plan = Plan(source, self, epoch=epoch)
         self._inventory = Inventory(
             [(pool.as_pool(), pool.autoscale.max if pool.autoscale else pool.count) for pool in self._experiment.nodes]
         )
@@ -93,6 +100,11 @@ class Planner:
             del plan.cues[before:]
             self._source = source
 
+    def custom_types(self) -> list[Obj]:
+        """One object of each kind from outside Kubernetes that the timeline applies."""
+        kinds = (objects.values() for kind, objects in self._inventory.objects.items() if "." in kind)
+        return [obj for objects in kinds for obj in list(filter(None, objects))[:1]]
+
     def _add(self, index: int, step: steps.Step) -> None:
         self._index, self._at, self._path = index, step.at, ("timeline", index, step.action)
         what = getattr(self, f"_{step.action}")(getattr(step, step.action))
@@ -100,17 +112,40 @@ class Planner:
         if (duration := self._experiment.duration) is not None and step.at > duration:
             self._complain(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
 
-    def run(self) -> Plan:
+    def check_scheduler(self, served: bool) -> None:
+        section = self._experiment.scheduler
+        if section.shards:
+            return
+        problems = (
+            []
+            if served
+            else [
+                Problem(
+                    ("scheduler", "shards"),
+                    "with 0, no pod is scheduled. Use `schedlab serve`, and attach your own scheduler.",
+                    True,
+                )
+            ]
+        )
+        problems += [
+            Problem(("scheduler", field.alias or name), "this is for the lab's own shards, and there are none.", True)
+            for name, field in type(section).model_fields.items()
+            if name not in ("shards", "conflicts", "watch_lag") and getattr(section, name) != field.default
+        ]
+        report(problems, self._source.locate, self._warnings)
+
+    def run(self, interactive: bool) -> Plan:
         plan = self._plan
+        plan.interactive = interactive
         for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
             self._add(index, step)
         plan.cues.sort(key=lambda cue: cue.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
-        if self._experiment.mqtt and self._experiment.mqtt.commands:  # there is no telling what will come
+        if interactive:
             plan.kinds += [
                 kind
-                for kind in (*WORKLOADS, "PodDisruptionBudget", RESOURCE_POLICY, *PLUGIN_FOR)
-                if kind not in plan.kinds
+                for kind in dict.fromkeys([*(each.stored_as for each in BUILT_IN), *PLUGIN_FOR])
+                if kind not in (*plan.kinds, "Event", "Lease")
             ]
         plan.node_count = len(self._inventory.targets["node"])
         if not plan.node_count and plan.cues:

@@ -41,14 +41,16 @@ def _find(obj: Obj, source: Source, inventory: Inventory) -> Iterator[tuple[Path
 
     path, pod = _pod_in(obj)
     spec, shards = pod["spec"], source.experiment.scheduler.shards
-    if (shard := int(dig(pod, "metadata", "annotations", SHARD, default=0))) >= shards:
+    if (shard := int(dig(pod, "metadata", "annotations", SHARD, default=0))) >= shards > 0:
         yield (
             (*path, "metadata", "annotations", SHARD),
             f"the shards count from 0 to {shards - 1}, so the pod goes to shard {shard % shards}.",
         )
     scheduler = spec.get("schedulerName") or DEFAULT_SCHEDULER
-    if scheduler not in ([each.scheduler_name for each in profiles] or [DEFAULT_SCHEDULER]) and not spec.get(
-        "nodeName"
+    if (
+        scheduler not in ([each.scheduler_name for each in profiles] or [DEFAULT_SCHEDULER])
+        and shards
+        and not spec.get("nodeName")
     ):
         yield (*path, "spec", "schedulerName"), f'no profile is named "{scheduler}", so the pod will stay Pending.'
     if spec.get("nodeName") and spec["nodeName"] not in inventory.targets["node"]:

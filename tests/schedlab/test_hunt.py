@@ -109,13 +109,15 @@ BUGS = {
 
 
 #: Some bugs take a hundred runs to find. These seeds get there early.
-SEEDS = {"boundTwice": 0, "writeLost": 0, "podForgotten": 0}
+SEEDS = {"writeLost": 4, "podForgotten": 1}
 
 
 @pytest.mark.parametrize("rule", BUGS)
 def test_a_planted_bug_is_found_and_shrunk(tmp_path, monkeypatch, rule):
     BUGS[rule](monkeypatch)
-    finding = hunt(plan_of(json.dumps(SMALL), tmp_path), 400, SEEDS.get(rule, 0), tmp_path / "out", 1, lambda done: None)["finding"]
+    finding = hunt(
+        plan_of(json.dumps(SMALL), tmp_path), 400, SEEDS.get(rule, 0), tmp_path / "out", 1, lambda done: None
+    )["finding"]
     assert finding["rule"] == rule, finding
     assert len(finding["faults"]) <= 3
     assert (tmp_path / "out/failure.yaml").read_text().count("fault:") == len(finding["faults"])

@@ -85,7 +85,8 @@ def remove():
         time.sleep(0.05)
     run.runtime.cluster.remove_node(next(iter(run.runtime.cluster.worker_nodes)), allow_graceful=False)
 threading.Thread(target=remove, daemon=True).start()
-assert run.execute().error is None
+error = run.execute().error
+assert error is None, error
 """
 
 

@@ -1,0 +1,47 @@
+"""Selectors as they are written in a URL."""
+
+import re
+
+from apiserver_fake.errors import bad_request
+from kube_model.api import FieldRequirement
+from kube_model.objects import Obj
+from kube_model.schemas.common import label_key, label_value
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+_LABEL_TERM = re.compile(
+    r"(?P<absent>!)?\s*(?P<key>[^\s!=<>()]+)"
+    r"(?:\s*(?P<sign>==|!=|=|<|>)\s*(?P<value>\S*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?"
+)
+_OPERATORS = {"=": "In", "==": "In", "!=": "NotIn", "in": "In", "notin": "NotIn", "<": "Lt", ">": "Gt"}
+
+
+def label_selector(text: str) -> Obj | None:
+    try:
+        terms = [_requirement(term.strip()) for term in _COMMA_OUTSIDE_BRACKETS.split(text) if text.strip()]
+    except ValueError as error:
+        raise bad_request(f"unable to parse requirement: {error}") from None
+    return {"matchExpressions": terms} if terms else None
+
+
+def _requirement(term: str) -> Obj:
+    match = _LABEL_TERM.fullmatch(term)
+    if not match or (match["absent"] and (match["sign"] or match["word"])):
+        raise ValueError(f'"{term}" is not like app=web, app!=web, app in (a,b), app or !app')
+    key, operator = label_key(match["key"]), _OPERATORS.get(match["sign"] or match["word"])
+    if operator is None:
+        return {"key": key, "operator": "DoesNotExist" if match["absent"] else "Exists"}
+    values = [
+        label_value(value.strip()) for value in ([match["value"]] if match["sign"] else match["values"].split(","))
+    ]
+    if operator in ("Lt", "Gt") and not values[0].isdecimal():
+        raise ValueError(f'"{term}" does not compare with a whole number')
+    return {"key": key, "operator": operator, "values": values}
+
+
+def field_selector(text: str) -> tuple[FieldRequirement, ...]:
+    requirements = []
+    for term in filter(None, re.split(r"(?<!\\),", text)):
+        if not (match := re.fullmatch(r"([^!=]+)(!=|==|=)(.*)", term)):
+            raise bad_request(f"invalid selector: '{text}'; can't understand '{term}'")
+        requirements.append((match[1], match[2] != "!=", re.sub(r"\\(.)", r"\1", match[3])))
+    return tuple(requirements)

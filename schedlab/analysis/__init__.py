@@ -1,0 +1,1 @@
+"""Making sense of a trace, for metrics, stories and pages."""

@@ -1,0 +1,54 @@
+"""Timeline steps that come while a run goes."""
+
+import math
+from typing import Any
+
+from kube_model.objects import Obj
+from schedlab.experiment.load import validated
+from schedlab.experiment.steps import Step
+from schedlab.inputs.errors import InputError
+from schedlab.inputs.files import File
+from schedlab.inputs.yaml_reader import Documents
+from schedlab.timeline.director import Director
+from schedlab.timeline.plan import Plan
+
+LARGEST_COMMAND = 2**20
+MOST_DEPLOYMENTS = 10_000
+NOT_GOING = {"ok": False, "error": "the run is not going"}
+
+
+def obey(payload: bytes, plan: Plan, director: Director | None) -> Obj:
+    """On the run's thread. Returns the reply."""
+    reply: Obj = {}
+    try:
+        command = _parse(payload)
+        reply = {"id": command.pop("id")} if "id" in command else {}
+        if director is None or director.ctx.stopped:
+            return reply | NOT_GOING
+        step, warned = validated(Step, command, lambda path: "the command"), len(plan.source.warnings)
+        _check_is_harmless(step)
+        step = step.model_copy(update={"at": max(step.at, math.ceil(director.ctx.now() * 1000 + 1) / 1000)})
+        director.ctx.spawn(director.play(plan.planner.add_live(step)))
+    except InputError as error:
+        return reply | {"ok": False, "error": str(error)}
+    return reply | {"ok": True, "at": step.at, "warnings": plan.source.warnings[warned:]}
+
+
+def _parse(payload: bytes) -> Obj:
+    if len(payload) > LARGEST_COMMAND:
+        raise InputError("the command is larger than 1 MiB. Split it.")
+    values: list[Any] = Documents(File("the command", payload)).values
+    if len(values) != 1 or not isinstance(values[0], dict):
+        raise InputError(
+            'the command is not one step. Write it like {"scale": {"deployment": "web-0", "replicas": 3}}.'
+        )
+    return values[0]
+
+
+def _check_is_harmless(step: Step) -> None:
+    """Whoever can send a command must not be able to read files here, or run code."""
+    applied = step.apply if isinstance(step.apply, list) else [step.apply]
+    if step.replay or any(isinstance(each, str) for each in applied):
+        raise InputError("the command names a file, which commands may not. Put the objects themselves in it.")
+    if step.load and step.load.deployments > MOST_DEPLOYMENTS:
+        raise InputError(f"the command asks for more than {MOST_DEPLOYMENTS:,} Deployments. Ask for fewer.")

@@ -1,0 +1,71 @@
+"""The files by which clients find a served run."""
+
+import base64
+import contextlib
+import os
+import socket
+import tempfile
+from pathlib import Path
+
+from schedlab.inputs.errors import InputError
+from schedlab.live.web_thread import HOST
+from schedlab.running.folder import as_yaml
+
+_FIRST_LINE = "# Written by schedlab serve, and good only while it runs on port "
+
+
+class Kubeconfig:
+    def __init__(self, path: Path) -> None:
+        """Makes sure that the path is ours to write, and clears away what an earlier run left there."""
+        self.path, self._written = path, False
+        place = f"--kubeconfig {path}"
+        if path.resolve() == (Path.home() / ".kube/config").resolve():
+            raise InputError(f"{place}: this is your real kubeconfig, which schedlab never touches. Name a new file.")
+        try:
+            if path.exists():
+                self._check_is_stale(place)
+                path.unlink()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise InputError(f"{place}: it cannot be written ({error.strerror}). Name another file.") from None
+
+    def write(self, port: int, authority: bytes, user: str, token: str) -> None:
+        """Whole or not at all, and never readable by anyone else."""
+        cluster = {
+            "server": f"https://{HOST}:{port}",
+            "certificate-authority-data": base64.b64encode(authority).decode(),
+        }
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "schedlab",
+            "clusters": [{"name": "schedlab", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "schedlab", "context": {"cluster": "schedlab", "user": user}}],
+        }
+        with tempfile.NamedTemporaryFile("w", dir=self.path.parent, prefix=".kubeconfig-", delete=False) as file:
+            file.write(f"{_FIRST_LINE}{port}\n{as_yaml(config)}")
+        os.replace(file.name, self.path)
+        self._written = True
+
+    def remove(self) -> None:
+        if self._written:
+            self.path.unlink(missing_ok=True)
+
+    def _check_is_stale(self, place: str) -> None:
+        if self.path.is_file() and not self.path.stat().st_size:
+            return
+        text = self.path.read_text(errors="replace") if self.path.is_file() else ""
+        port = text.partition("\n")[0].removeprefix(_FIRST_LINE)
+        # kubectl drops the comment when it rewrites the file, as `config set-context` does.
+        if not port.isdecimal() and "current-context: schedlab\n" in text and text.count("server:") == 1:
+            port = text.partition(f"server: https://{HOST}:")[2].partition("\n")[0]
+        elif not text.startswith(_FIRST_LINE) or text.count("server:") != 1:
+            port = ""
+        if not port.isdecimal():
+            raise InputError(
+                f"{place}: this exists, and schedlab did not write it, so it is left as it is. Name a new file."
+            )
+        with contextlib.suppress(OSError, OverflowError), socket.create_connection((HOST, int(port)), timeout=1):
+            raise InputError(f"{place}: another `schedlab serve` is using it. Stop that, or name a new file.")

@@ -1,0 +1,208 @@
+"""Real kubectl, with no special flags."""
+
+import itertools
+import re
+import subprocess
+
+import pytest
+
+from tests.lab import pod, pod_spec, pool, thing, workload
+from tests.serving.served import binary, eventually, serving
+
+numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    binary("kubectl")
+    nodes = [pool(3, cpu=4, zones=["a", "b", "c"], podStartup="50ms", podShutdown="50ms")]
+    with serving(tmp_path_factory.mktemp("serve"), nodes=nodes) as served:
+        yield served
+
+
+@pytest.fixture
+def kubectl(served):
+    """In a namespace of its own."""
+    kubectl, name = served.kubectl, f"test-{next(numbers)}"
+    assert kubectl(f"create namespace {name}") == f"namespace/{name} created\n"
+    kubectl.command.append(f"--namespace={name}")
+    yield kubectl
+    served.kubectl(f"delete namespace {name} --wait=false")
+
+
+def web(replicas=2, **spec):
+    return workload("Deployment", "web", pod_spec("100m", "64Mi", **spec), replicas=replicas)
+
+
+def words(text):
+    return [line.split() for line in text.splitlines()]
+
+
+def test_version_discovery_and_explain(kubectl):
+    assert "Server Version: v1.34.3" in kubectl("version")
+    assert ["deployments", "deploy", "apps/v1", "true", "Deployment"] in words(kubectl("api-resources"))
+    assert "How many more matching pods" in kubectl("explain pod.spec.topologySpreadConstraints.maxSkew")
+    assert "NoExecute" in kubectl("explain deployment.spec.template.spec.tolerations.effect")
+    assert "maxReplicasRatio" in kubectl("explain resourcepolicy.spec --recursive")
+    assert kubectl("auth can-i create pods") == "yes\n"
+
+
+def test_get_with_selectors_and_formats(kubectl):
+    kubectl("apply -f -", pod("a", labels={"tier": "x"}), pod("b", cpu=99, labels={"tier": "y"}))
+    kubectl("wait --for=condition=Ready pod/a")
+    assert [row[:4] for row in words(kubectl("get pods"))[1:]] == [
+        ["a", "1/1", "Running", "0"],
+        ["b", "0/1", "Pending", "0"],
+    ]
+    assert re.fullmatch(r"n-\d", words(kubectl("get pod a -o wide"))[1][6])
+    for selection in ("-l tier=y", "-l 'tier notin (x),!other'", "--field-selector status.phase=Pending"):
+        assert kubectl(f"get pods -o name {selection}") == "pod/b\n"
+    assert words(kubectl("get pods -A -l tier=x --show-labels"))[1][-1] == "tier=x"
+    assert kubectl("get pods --chunk-size=1 -o name --sort-by=.status.phase") == "pod/b\npod/a\n"
+    assert "qosClass: BestEffort" in kubectl("get pod a -o yaml")
+    assert "field label not supported: spec.x" in kubectl.refused("get pods --field-selector spec.x=1")
+    assert kubectl.refused("get pod c") == 'Error from server (NotFound): pods "c" not found\n'
+    assert "Insufficient cpu" in kubectl("describe pod b").partition("Events:")[2]
+    assert "FailedScheduling" in kubectl("events --for pod/b")
+
+
+def test_get_watches(kubectl):
+    kubectl("run first --image=app")
+    with subprocess.Popen([*kubectl.command, "get", "pods", "-w"], stdout=subprocess.PIPE, text=True) as watch:
+        try:
+            assert watch.stdout.readline().split() == ["NAME", "READY", "STATUS", "RESTARTS", "AGE"]
+            kubectl("run second --image=app")
+            assert any(line.split()[:3] == ["second", "1/1", "Running"] for line in watch.stdout)
+        finally:
+            watch.kill()
+
+
+def test_apply(kubectl):
+    first = web(nodeSelector={"kubernetes.io/os": "linux"})
+    first["spec"]["template"]["spec"]["containers"].append({"name": "side", "image": "side:1"})
+    assert kubectl("apply --dry-run=server -f -", first) == "deployment.apps/web created (server dry run)\n"
+    assert kubectl.json("deployments")["items"] == []
+    assert [kubectl("apply -f -", each).split()[1] for each in (first, first, web())] == [
+        "created",
+        "unchanged",
+        "configured",
+    ]
+    spec = kubectl.json("deployment web")["spec"]["template"]["spec"]
+    assert ("nodeSelector" in spec, [each["name"] for each in spec["containers"]]) == (False, ["app"])
+    kubectl("apply --dry-run=server -f -", web(7))
+    assert kubectl.json("deployment web")["spec"]["replicas"] == 2
+    assert 'unknown field "spec.template.spec.bogus"' in kubectl.refused("apply -f -", web(bogus=1))
+    assert kubectl.refused("apply -f -", web(-1)).startswith('The Deployment "web" is invalid: spec.replicas: ')
+    assert "Did you mean 500Mi?" in kubectl.attempt("apply -f -", pod("tiny", memory="500m")).stderr
+    listed = {"apiVersion": "v1", "kind": "List", "items": [thing("v1", "ConfigMap", "c", data={"a": "b"})]}
+    assert kubectl("create -f -", listed) == "configmap/c created\n"
+
+
+def test_server_side_apply_removes_only_what_its_manager_left_out(kubectl):
+    first = web(nodeSelector={"a": "b"})
+    first["spec"]["template"]["spec"]["containers"].append({"name": "side", "image": "side:1"})
+    assert kubectl("apply --server-side -f -", first) == "deployment.apps/web serverside-applied\n"
+    assert [each["name"] for each in kubectl.json("deployment web")["spec"]["template"]["spec"]["containers"]] == [
+        "app",
+        "side",
+    ]
+    kubectl("set env deployment/web -c app A=1")
+    kubectl("apply --server-side -f -", web(3))
+    spec = kubectl.json("deployment web")["spec"]
+    [container] = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], "nodeSelector" in spec["template"]["spec"], container["env"][0]["name"]) == (
+        3,
+        False,
+        "A",
+    )
+
+
+def test_create_commands_whose_bodies_are_protobuf(kubectl):
+    kubectl("create deployment d --image=app:2 --replicas=0 --port=80 -- sleep 1")
+    spec = kubectl.json("deployment d")["spec"]
+    [container] = spec["template"]["spec"]["containers"]
+    assert (spec["replicas"], container["command"], container["ports"]) == (
+        0,
+        ["sleep", "1"],
+        [{"containerPort": 80, "protocol": "TCP"}],
+    )
+    kubectl("create priorityclass low --value=-5 --preemption-policy=Never")
+    assert words(kubectl("get priorityclass low"))[1][:3] == ["low", "-5", "false"]
+    kubectl("create pdb p --selector='app in (d)' --max-unavailable=0")
+    kubectl("create pdb q --selector=app=e --min-available=50%")
+    assert [row[:3] for row in words(kubectl("get pdb"))[1:]] == [["p", "N/A", "0"], ["q", "50%", "N/A"]]
+    kubectl("create job j --image=app")
+    for line in (
+        "configmap c --from-literal=a=b",
+        "secret generic s --from-literal=a=b",
+        "serviceaccount s",
+        "service clusterip s --tcp=80:http",
+    ):
+        kubectl(f"create {line}")
+    assert kubectl.json("secret s")["data"] == {"a": "Yg=="}
+    kubectl("create quota q --hard=pods=1,requests.cpu=1500m")
+    assert ["requests.cpu", "0", "1500m"] in words(kubectl("describe quota q"))
+    assert "(Forbidden)" in kubectl.refused("apply -f -", pod("over", cpu=2))
+    assert "kubectl apply" in kubectl.refused("create role r --verb=get --resource=pods")
+    assert "job.batch/j" in kubectl("get all")
+
+
+def test_patch_scale_and_roll_out(kubectl):
+    kubectl("apply -f -", web())
+    kubectl('patch deployment web -p \'{"spec": {"replicas": 3}}\'')
+    kubectl('patch deployment web --type=merge -p \'{"metadata": {"labels": {"a": "b"}}}\'')
+    kubectl('patch deployment web --type=json -p \'[{"op": "remove", "path": "/metadata/labels/a"}]\'')
+    assert "Expected replicas to be 9, was 3" in kubectl.refused(
+        "scale deployment web --current-replicas=9 --replicas=1"
+    )
+    kubectl("scale deployment web --current-replicas=3 --replicas=4")
+    for change, image in (
+        ("set image deployment/web app=app:2", "app:2"),
+        ("rollout undo deployment/web", "app:1"),
+        ("rollout restart deployment/web", "app:1"),
+    ):
+        kubectl(change)
+        assert kubectl("rollout status deployment/web").endswith("successfully rolled out\n")
+        assert kubectl.json("deployment web")["spec"]["template"]["spec"]["containers"][0]["image"] == image
+    assert re.findall(r"^\d+", kubectl("rollout history deployment/web"), re.M) == ["2", "3", "4"]
+    eventually(lambda: [row[1:] for row in words(kubectl("top pods"))[1:]] == [["100m", "64Mi"]] * 4)
+
+
+@pytest.mark.parametrize(("cascade", "left"), [("background", 0), ("foreground", 0), ("orphan", 2)])
+def test_delete(kubectl, cascade, left):
+    kubectl("apply -f -", web())
+    kubectl("wait --for=condition=Available deployment/web")
+    assert kubectl(f"delete deployment web --cascade={cascade}").startswith('deployment.apps "web" deleted')
+    eventually(lambda: len(kubectl.json("pods")["items"]) == left, 30 if cascade == "background" else 0)
+    assert [each["metadata"].get("ownerReferences") for each in kubectl.json("replicasets")["items"]] == [None] * (
+        left // 2
+    )
+
+
+def test_working_on_nodes(kubectl):
+    kubectl("label node n-1 disk=ssd")
+    kubectl("apply -f -", pod("p", cpu=1, nodeSelector={"disk": "ssd"}))
+    kubectl("wait --for=condition=Ready pod/p")
+    eventually(lambda: ["cpu", "1", "(25%)", "0", "(0%)"] in words(kubectl("describe node n-1")))
+    assert words(kubectl("top node n-1"))[1][:3] == ["n-1", "1000m", "25%"]
+    kubectl("cordon n-1")
+    assert words(kubectl("get node n-1"))[1][1::3] == ["Ready,SchedulingDisabled", "v1.34.3"]
+    kubectl("uncordon n-1")
+    assert "runs no containers" in kubectl.refused("logs p")
+    assert "runs no containers" in kubectl.refused("exec p -- ls")
+    kubectl("taint node n-1 repair=true:NoExecute")
+    kubectl("wait --for=delete pod/p")
+    kubectl("taint node n-1 repair-")
+    assert "taints" not in kubectl.json("node n-1")["spec"]
+
+
+def test_custom_resources(kubectl):
+    spec = {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Mouse", "plural": "mice"},
+        "versions": [{"name": "v1"}],
+    }
+    kubectl("apply -f -", thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.example.com", spec=spec))
+    kubectl("apply -f -", thing("example.com/v1", "Mouse", "m", spec={"tail": 1}))
+    assert kubectl.json("mice m")["spec"] == {"tail": 1}
