@@ -187,7 +187,7 @@ def hunt(
 
     plan = make_plan(load_experiment(file, settings or ()))
     warn(plan.source.warnings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _interrupt_on_signals()
     report = hunting.hunt(plan, runs, seed, out, jobs, lambda done: count_runs(done, runs))
     show(hunting.describe(report))
     raise typer.Exit(Exit.CHECK_FAILED if report["finding"] else Exit.FINE)
@@ -209,7 +209,7 @@ def sweep(
     """Run a grid of settings, and write sweep.csv and sweep.svg."""
     from schedlab.studies import sweep as sweeping
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _interrupt_on_signals()
     rows = sweeping.sweep(file, settings or [], sweeping.parse_axes(vary or []), seeds, out, jobs, count_runs)
     failed = [row for row in rows if not row["passed"]]
     show([(f"{len(rows):,} runs are in {out / sweeping.TABLE}, and drawn in {out / sweeping.PLOT}.", "")])
@@ -220,6 +220,12 @@ def sweep(
         ]
     )
     raise typer.Exit(Exit.CHECK_FAILED if failed else Exit.FINE)
+
+
+def _interrupt_on_signals() -> None:
+    """SIGINT too, since a shell starts a background job with that ignored."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
 
 
 def main() -> None:

@@ -178,7 +178,9 @@ class DistributedRuntime(Runtime):
         self.station.introduce({name: endpoint for name, endpoint in self.station.endpoints.items() if name != host})
 
     async def _announce(self) -> None:
-        await self._broadcast(Introduce(self.station.endpoints))
+        """Not to the driver: by the time that it heard, another host could have died, and would seem alive again."""
+        endpoints = self.station.endpoints
+        await asyncio.gather(*(self.station.command(host, Introduce(endpoints)) for host in endpoints if host != DRIVER))
 
     def _journal(self, actor: str) -> Path:
         return self.options.folder.absolute() / f"{actor.replace('/', '-')}.journal"

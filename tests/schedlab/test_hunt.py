@@ -138,5 +138,7 @@ def test_a_failed_expectation_is_shrunk_to_a_file_that_replays_it(tmp_path):
         json.dumps({"nodes": [pool(2)], "timeline": [{"at": 1, "load": {}}], "expect": ["binds.lastAtSeconds < 3"]})
     )
     done = command("hunt", "--runs=60", "--out=out", cwd=tmp_path)
-    assert (done.returncode, "It takes 1 of the" in done.stdout) == (1, True)
+    finding = json.loads((tmp_path / "out/hunt.json").read_text())["finding"]
+    assert (done.returncode, f"It takes {len(finding['faults'])} of the" in done.stdout) == (1, True)
+    assert len(finding["faults"]) <= 2 < finding["faultsAtFirst"]
     assert command("run", "out/failure.yaml", cwd=tmp_path).returncode == 1

@@ -92,6 +92,6 @@ assert error is None, error
 
 def test_losing_the_ray_node_that_holds_a_shard_and_kubelets(tmp_path):
     write(tmp_path, runtime="ray", ray={"nodes": 2})
-    subprocess.run([sys.executable, "-c", LOSING_A_RAY_NODE], cwd=tmp_path, check=True, timeout=240)
+    subprocess.run([sys.executable, "-c", LOSING_A_RAY_NODE], cwd=tmp_path, check=True, timeout=150)
     check_recovered(run := Finished(tmp_path / "out"))
     assert {"scheduler", "kubelets"} <= {record.event.host.partition("/")[0] for record in run.all(HostLost)}
