@@ -5,19 +5,22 @@ Timers that are due together fire in the order in which they were set.
 """
 
 import asyncio
-import heapq
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from heapq import heapify, heappop, heappush
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 T = TypeVar("T")
 
+Callback = Callable[[Any], None]
+
 
 class Alarm(Struct, eq=False):
-    callback: Callable[[Any], None] | None  # None once fired or cancelled
+    callback: Callback | None  # None once fired or cancelled
     argument: Any
     background: bool
 
@@ -29,9 +32,14 @@ class Clock(ABC):
         self.work = 0
         #: Work ever begun, so that two polls can tell that nothing happened between them.
         self.activity = 0
-        self._heap: list[tuple[float, int, Alarm]] = []
-        self._count = 0
-        self._cancelled = 0
+        # Packets are many and soon due. In a heap of their own, they need not sift through every node's timers.
+        self._alarms: list[tuple[float, int, Alarm]] = []
+        self._posts: list[tuple[float, int, Callback, Any, bool]] = []
+        self._count = self._cancelled = 0
+        #: The latest time for which anything has fired.
+        self._reached = 0.0
+        #: Whatever is due before this time must be told to `_wake_at`.
+        self._wake_due = -math.inf
 
     @abstractmethod
     def now(self) -> float:
@@ -41,14 +49,26 @@ class Clock(ABC):
     async def outside(self, blocking: Callable[[], T]) -> T:
         """Run something that waits for the real world."""
 
-    def call_at(self, due: float, callback: Callable[[Any], None], argument: Any, background: bool) -> Alarm:
+    def call_at(self, due: float, callback: Callback, argument: Any, background: bool) -> Alarm:
         alarm = Alarm(callback, argument, background)
         self._count += 1
-        heapq.heappush(self._heap, (due, self._count, alarm))
+        heappush(self._alarms, (due, self._count, alarm))
         if not background:
             self.work += 1
             self.activity += 1
+        if due < self._wake_due:
+            self._wake_at(due)
         return alarm
+
+    def post(self, due: float, callback: Callback, argument: Any, background: bool) -> None:
+        """As `call_at`, for what is never cancelled."""
+        self._count += 1
+        heappush(self._posts, (due, self._count, callback, argument, background))
+        if not background:
+            self.work += 1
+            self.activity += 1
+        if due < self._wake_due:
+            self._wake_at(due)
 
     def cancel(self, alarm: Alarm) -> None:
         if alarm.callback is None:
@@ -56,50 +76,55 @@ class Clock(ABC):
         alarm.callback = alarm.argument = None
         self.work -= not alarm.background
         self._cancelled += 1
-        if self._cancelled > 1000 + len(self._heap) // 2:
-            self._heap = [entry for entry in self._heap if entry[2].callback]
-            heapq.heapify(self._heap)
+        if self._cancelled > 1000 + len(self._alarms) // 2:
+            self._alarms = [entry for entry in self._alarms if entry[2].callback]
+            heapify(self._alarms)
             self._cancelled = 0
+
+    def next_due(self) -> float:
+        while self._alarms and self._alarms[0][2].callback is None:
+            heappop(self._alarms)
+            self._cancelled -= 1
+        return min(self._alarms[0][0] if self._alarms else math.inf, self._posts[0][0] if self._posts else math.inf)
+
+    def fire_next(self, until: float) -> bool:
+        """Fire one timer, or return False if none is due by then."""
+        alarms, posts = self._alarms, self._posts
+        callback: Callback | None = None
+        while callback is None:
+            if posts and not (alarms and alarms[0] < posts[0]):
+                if posts[0][0] > until:
+                    return False
+                due, _, callback, argument, background = heappop(posts)
+            elif alarms and alarms[0][0] <= until:
+                due, _, alarm = heappop(alarms)
+                callback, argument, background, alarm.callback = alarm.callback, alarm.argument, alarm.background, None
+                self._cancelled -= callback is None
+            else:
+                return False
+        if due > self._reached:
+            self._reached = due
+        if not background:
+            self.work -= 1
+        callback(argument)
+        return True
+
+    def _wake_at(self, due: float) -> None:
+        raise NotImplementedError("only a clock that sleeps is woken")
 
 
 class VirtualClock(Clock):
     """Jumps from one timer to the next."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._now = 0.0
-
     def now(self) -> float:
-        return self._now
+        return self._reached
 
     async def outside(self, blocking: Callable[[], T]) -> T:
         return blocking()  # and the clock stands still meanwhile
 
-    def next_due(self) -> float:
-        while self._heap and self._heap[0][2].callback is None:
-            heapq.heappop(self._heap)
-            self._cancelled -= 1
-        return self._heap[0][0] if self._heap else float("inf")
-
     def advance_to(self, moment: float) -> None:
         """No further than the next timer."""
-        self._now = max(self._now, moment)
-
-    def fire_next(self) -> bool:
-        """Fire one timer, or return False if none can fire."""
-        while self._heap and (self.started or self._heap[0][0] <= 0):
-            due, _, alarm = heapq.heappop(self._heap)
-            callback = alarm.callback
-            if callback is None:
-                self._cancelled -= 1
-                continue
-            if due > self._now:
-                self._now = due
-            alarm.callback = None
-            self.work -= not alarm.background
-            callback(alarm.argument)
-            return True
-        return False
+        self._reached = max(self._reached, moment)
 
 
 class WallClock(Clock):
@@ -111,7 +136,7 @@ class WallClock(Clock):
         self._origin = 0.0
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Handle | None = None
-        self._wake_due = float("inf")
+        self._wake_due = math.inf
 
     def start(self, origin_unix: float) -> None:
         self._origin = time.monotonic() + origin_unix - time.time()
@@ -119,13 +144,8 @@ class WallClock(Clock):
         self._fire_due()
 
     def now(self) -> float:
-        return max(0.0, time.monotonic() - self._origin) * self._speed if self.started else 0.0
-
-    def call_at(self, due: float, callback: Callable[[Any], None], argument: Any, background: bool) -> Alarm:
-        alarm = super().call_at(due, callback, argument, background)
-        if due < self._wake_due:
-            self._wake_at(due)
-        return alarm
+        elapsed = time.monotonic() - self._origin
+        return elapsed * self._speed if self.started and elapsed > 0 else 0.0
 
     async def outside(self, blocking: Callable[[], T]) -> T:
         self.work += 1
@@ -146,15 +166,9 @@ class WallClock(Clock):
 
     def _fire_due(self) -> None:
         now = self.now()
-        self._wake_due = -1.0  # no rearming for each timer that the callbacks set
-        while self._heap and self._heap[0][0] <= now:
-            alarm = heapq.heappop(self._heap)[2]
-            callback, alarm.callback = alarm.callback, None
-            if callback is None:
-                self._cancelled -= 1
-                continue
-            self.work -= not alarm.background
-            callback(alarm.argument)
-        self._wake_due = float("inf")
-        if self._heap:
-            self._wake_at(self._heap[0][0])
+        self._wake_due = -math.inf  # no rearming for each timer that the callbacks set
+        while self.fire_next(now):
+            pass
+        self._wake_due = math.inf
+        if (due := self.next_due()) < math.inf:
+            self._wake_at(due)

@@ -220,7 +220,7 @@ class Context:
         if mailbox:
             self.deliver(*mailbox.popleft())
             self._mailbox = mailbox
-            self.host.clock.call_at(self.now(), self._work_off, None, False)
+            self.host.clock.post(self.now(), self._work_off, None, False)
 
     def deliver_timer(self, timer: Timer) -> None:
         self.deliver(Timer.fire, timer)

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from actors.clock import Alarm
 from actors.messages import CANCEL, END, ITEM, OPEN, REPLY, REQUEST, TELL, AnyPacket, Message, Packet
-from actors.troubles import CUT_BOTH, CUT_IN, CUT_OUT, EVERYONE, LAG, REFUSE, RESET, STALL, Afflict, Troubles
+from actors.troubles import CUT_BOTH, CUT_IN, CUT_OUT, EVERYONE, REFUSE, RESET, STALL, Afflict, Troubles
 
 if TYPE_CHECKING:
     from actors.context import Context
@@ -125,7 +125,7 @@ class Links:
             self._sweep = clock.call_at(deadline, self._time_out, None, True)
         trouble = self.troubles.striking(client.name, message, client.link_random) if self.troubles.by_actor else None
         if trouble and trouble.kind == REFUSE:
-            clock.call_at(
+            clock.post(
                 clock.now() + client.link.round_trip_s,
                 self._deliver_reply,
                 Packet(REPLY, call, trouble.make_answer()),
@@ -223,7 +223,14 @@ class Links:
     def arrive(self, packet: AnyPacket) -> None:
         kind, clock = packet.kind, self._clock
         if kind >= ITEM:
-            self._hold_item(packet)
+            stream = self._streams.get(packet.call)
+            if stream is None:
+                return
+            link = stream.client.link
+            if self.troubles.by_actor or link.jitter_s or stream.backlog >= STREAM_BACKLOG or not clock.started:
+                self._hold_with_care(stream, packet)
+            else:
+                self._hold(stream, packet, clock.now() + link.round_trip_s / 2 + link.lag_s)
             return
         if kind == REPLY:
             request = self._requests.get(packet.call)
@@ -234,28 +241,30 @@ class Links:
         else:
             client, deliver = packet.sender, self._deliver_call
             due = clock.now() + packet.delay_s
-        self._last_due[client] = due = max(due, self._last_due.get(client, 0.0))
-        clock.call_at(due, deliver, packet, packet.background)
+        last = self._last_due.get(client, 0.0)
+        self._last_due[client] = due = due if due > last else last
+        clock.post(due, deliver, packet, packet.background)
 
-    def _hold_item(self, packet: AnyPacket) -> None:
-        stream = self._streams.get(packet.call)
-        troubled = bool(self.troubles.by_actor)
-        if stream is None or (troubled and self._is_deaf(stream.client)):
+    def _hold(self, stream: Stream, packet: AnyPacket, due: float) -> None:
+        if due > stream.last_due:
+            stream.last_due = due
+        stream.backlog += 1
+        self._clock.post(stream.last_due, self._deliver_item, packet, packet.background)
+
+    def _hold_with_care(self, stream: Stream, packet: AnyPacket) -> None:
+        client, troubled = stream.client, bool(self.troubles.by_actor)
+        if troubled and self._is_deaf(client):
             return  # when the cut ends, so does the stream
         if stream.backlog >= STREAM_BACKLOG:
             self._break(stream)
             return
+        due = 0.0
         if self._clock.started:
-            link = stream.client.link
-            due = self._clock.now() + self._one_way_s(stream.client) + link.lag_s
-            if troubled:
-                due += sum(each.seconds for each in self.troubles.of(stream.client.name, LAG).values())
-            if link.jitter_s:
-                due += stream.client.link_random.uniform(-link.jitter_s, link.jitter_s)
-            if due > stream.last_due:
-                stream.last_due = due
-        stream.backlog += 1
-        self._clock.call_at(stream.last_due, self._deliver_item, packet, packet.background)
+            lag = self.troubles.lag_of(client.name) if troubled else None
+            due = self._clock.now() + self._one_way_s(client) + (client.link.lag_s if lag is None else lag)
+            if client.link.jitter_s and lag is None:
+                due += client.link_random.uniform(-client.link.jitter_s, client.link.jitter_s)
+        self._hold(stream, packet, due)
 
     def _deliver_item(self, packet: AnyPacket) -> None:
         stream = self._streams.get(packet.call)

@@ -16,7 +16,7 @@ LAG, STALL, RESET, REFUSE, LOSE_REPLY = "lag", "stall", "reset", "refuse", "lose
 
 class Trouble(Struct, frozen=True):
     kind: str
-    #: Added to a round trip by DELAY, and to a stream by LAG.
+    #: DELAY adds this to a round trip, and LAG makes it the lag of streams.
     seconds: float = 0.0
     jitter_s: float = 0.0
     #: For REFUSE and LOSE_REPLY: the classes of request that it strikes (none means all), how likely, and how often.
@@ -46,8 +46,10 @@ class Troubles:
     def __init__(self) -> None:
         self.by_actor: dict[str, dict[int, Trouble]] = {}
         self._struck: dict[int, int] = {}
+        self._began: dict[int, int] = {}
 
     def change(self, change: Afflict) -> None:
+        self._began.setdefault(change.id, len(self._began))
         for name in change.actors:
             own = self.by_actor.setdefault(name, {})
             if change.active:
@@ -64,6 +66,11 @@ class Troubles:
     def one_way_s(self, actor: str, random: Random) -> float:
         delays = self.of(actor, DELAY).values()
         return sum(max(0.0, each.seconds + random.uniform(-each.jitter_s, each.jitter_s)) / 2 for each in delays)
+
+    def lag_of(self, actor: str) -> float | None:
+        """Of several, the one that began last holds."""
+        lags = self.of(actor, LAG)
+        return lags[max(lags, key=self._began.__getitem__)].seconds if lags else None
 
     def striking(self, actor: str, request: Message, random: Random) -> Trouble | None:
         for number, trouble in self.of(actor, REFUSE, LOSE_REPLY).items():

@@ -1,5 +1,6 @@
 """Which objects a list or a watch is about."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -40,7 +41,7 @@ _READERS = {
 
 
 class Query:
-    __slots__ = ("_fields", "_labels", "index", "kind", "namespace")
+    __slots__ = ("_fields", "_labels", "index", "kind", "namespace", "takes_all")
 
     def __init__(self, request: List) -> None:
         self.kind, self.namespace = request.kind, request.namespace
@@ -50,14 +51,20 @@ class Query:
         )
         if unknown := [path for path, _, _ in fields if path not in readers]:
             raise bad_request(f"field label not supported: {unknown[0]}")
-        self._fields = [(readers[path], equal, value) for path, equal, value in fields]
+        self._fields: list[tuple[Callable[[Obj], str], bool, list[str]]] = []
+        for (path, equal), alike in itertools.groupby(fields, lambda field: field[:2]):
+            values = [value for _, _, value in alike]
+            self._fields += [
+                (readers[path], equal, each) for each in ([[one] for one in values] if equal else [values])
+            ]
         self._labels = Selector.parse(request.labels) if request.labels else None
+        self.takes_all = not fields and self._labels is None
         #: The one name or node that it is about, if it is that narrow.
         self.index = next(((path, value) for path, equal, value in fields if equal and path in (NAME, NODE_NAME)), None)
 
     def matches(self, obj: Obj) -> bool:
-        for read, equal, value in self._fields:
-            if (read(obj) == value) is not equal:
+        for read, equal, values in self._fields:
+            if (read(obj) in values) is not equal:
                 return False
         return self._labels is None or self._labels.matches(labels_of(obj))
 

@@ -106,8 +106,9 @@ class Registry:
         if key in self.store.objects[kind]:
             raise errors.already_exists(kind, key)
         obj = admit_creation(kind, obj, self.store)
-        metadata = without(obj["metadata"], *_SERVER_SET)
-        metadata |= {"uid": self.new_uid(), "creationTimestamp": timestamp(self.unix_time())}
+        metadata = obj["metadata"]
+        metadata = dict(metadata) if metadata.keys().isdisjoint(_SERVER_SET) else without(metadata, *_SERVER_SET)
+        metadata["uid"], metadata["creationTimestamp"] = self.new_uid(), timestamp(self.unix_time())
         if kind in _HAS_GENERATION:
             metadata["generation"] = 1
         obj = {**obj, "metadata": metadata, **first_status(kind, obj)}

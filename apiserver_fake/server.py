@@ -170,7 +170,7 @@ class ApiServer(Actor):
         for change in self._changes:
             if change.kind == "Event":
                 self._events.note(change)
-            if event := describe(change):
+            elif event := describe(change):
                 self.ctx.emit(event)
             self._watches.publish(change, self.ctx.now())
         self._changes.clear()

@@ -46,7 +46,8 @@ class Store:
         change = Change(self.version, kind, key, objects.get(key), obj, by, restored)
         objects[key] = obj
         self._disk.put(f"{kind} {key}", obj)
-        self._announce(change)
+        for listener in self.listeners:
+            listener(change)
         return obj
 
     def remove(self, kind: str, key: str, by: str) -> None:
@@ -55,8 +56,6 @@ class Store:
         self.version += 1
         self._disk.put(_VERSION, self.version)  # no object is left to carry it
         self._disk.delete(f"{kind} {key}")
-        self._announce(Change(self.version, kind, key, self.objects[kind].pop(key), None, by))
-
-    def _announce(self, change: Change) -> None:
+        change = Change(self.version, kind, key, self.objects[kind].pop(key), None, by)
         for listener in self.listeners:
             listener(change)

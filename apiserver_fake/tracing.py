@@ -3,9 +3,9 @@
 from actors.messages import TraceEvent
 from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
-from kube_model.node import Node
+from kube_model.node import node_view
 from kube_model.objects import Obj, labels_of
-from kube_model.pod import Pod
+from kube_model.pod import Pod, pod_view
 from kube_model.quota import hard_limits
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
 from kube_model.trace import (
@@ -25,7 +25,7 @@ def describe(change: Change) -> TraceEvent | None:
     kind, old, new = change.kind, change.old, change.new
     if kind == "Pod":
         return _describe_pod(change, old, new)
-    if kind in ("Event", "Heartbeat", "Lease"):
+    if kind in ("Heartbeat", "Lease"):
         return None
     if kind == "Node" and new:
         return _node_written(new, change.by)
@@ -45,7 +45,7 @@ def _describe_pod(change: Change, old: Obj | None, new: Obj | None) -> TraceEven
     if new is None:
         assert old
         return PodDeleted(version, old["metadata"]["uid"], by)
-    pod = Pod(new)
+    pod = pod_view(new)
     if old is None:
         return _pod_created(pod, by, change.restored)
     relabelled = pod.labels if pod.labels != labels_of(old) else None
@@ -68,7 +68,7 @@ def recovered(store: Store) -> Recovered:
 
 
 def _node_written(raw: Obj, by: str) -> NodeWritten:
-    node, version = Node(raw), int(raw["metadata"]["resourceVersion"])
+    node, version = node_view(raw), int(raw["metadata"]["resourceVersion"])
     return NodeWritten(
         version, node.name, by, node.allocatable, node.zone[1], list(map(str, node.taints)), node.ready, node.labels
     )

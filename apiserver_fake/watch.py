@@ -20,10 +20,11 @@ class Watcher(Struct, eq=False):
 
     def offer(self, change: Change) -> None:
         """An object that enters or leaves the selection is added or deleted, as far as this watcher knows."""
-        old, new, matches = change.old, change.new, self.query.matches
-        if new is not None and matches(new):
-            self.send(WatchEvent("MODIFIED" if old is not None and matches(old) else "ADDED", new))
-        elif old is not None and matches(old):
+        old, new, query = change.old, change.new, self.query
+        was_in = old is not None and (query.takes_all or query.matches(old))
+        if new is not None and (query.takes_all or query.matches(new)):
+            self.send(WatchEvent("MODIFIED" if was_in else "ADDED", new))
+        elif old is not None and was_in:
             self.send(WatchEvent("DELETED", with_metadata(old, resourceVersion=str(change.version))))
 
 

@@ -10,17 +10,17 @@ from kube_model.api import List, Update
 from kube_model.client import Client, RateLimit
 from kube_model.events import Recorder
 from kube_model.informer import Informer, as_is
-from kube_model.node import Node
+from kube_model.node import node_view
 from kube_model.objects import Obj, condition_of, timestamp, without
-from kube_model.pod import Pod
+from kube_model.pod import pod_view
 
 
 class Shared:
     def __init__(self, ctx: Context, rate_limit: RateLimit) -> None:
         self.ctx, self.rate_limit = ctx, rate_limit
         self._client = Client(ctx)
-        self.nodes = Informer(self._client, List("Node"), Node)
-        self.pods = Informer(self._client, List("Pod"), Pod)
+        self.nodes = Informer(self._client, List("Node"), node_view)
+        self.pods = Informer(self._client, List("Pod"), pod_view)
         self.index = PodIndex()
         self.pods.subscribe(self.index.on_pod)
         self._others: dict[str, Informer[Obj]] = {}

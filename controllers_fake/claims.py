@@ -17,6 +17,13 @@ from kube_model.objects import (
 from kube_model.selectors import Selector
 
 
+def _same_ties(old: Obj, new: Obj) -> bool:
+    before, after = old["metadata"], new["metadata"]
+    return bool(
+        before.get("ownerReferences") == after.get("ownerReferences") and before.get("labels") == after.get("labels")
+    )
+
+
 class Claims:
     """Also queues an owner whenever it, or anything that it controls, changes."""
 
@@ -89,8 +96,12 @@ class Claims:
     def _on_dependent(self, old: Obj | None, new: Obj | None) -> None:
         dependent = new or old
         assert dependent
-        namespace = dependent["metadata"]["namespace"]
-        was, now = old and controller_of(old), new and controller_of(new)
+        namespace, now = dependent["metadata"]["namespace"], new and controller_of(new)
+        if old and new and now and _same_ties(old, new):
+            if now["kind"] == self._owner_kind:
+                self._controller.queue.add(f"{namespace}/{now['name']}")
+            return
+        was = old and controller_of(old)
         for reference in (was, now) if was is not now else (now,):
             if reference and reference["kind"] == self._owner_kind:
                 self._controller.queue.add(f"{namespace}/{reference['name']}")

@@ -71,8 +71,9 @@ class GarbageCollector(Controller):
         return owner is not None and owner["metadata"]["uid"] == uid
 
     def _on_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
-        before, after = _references(old), _references(new)
-        if new and _awaited(new):
+        before: Sequence[Obj] = old["metadata"].get("ownerReferences", ()) if old else ()
+        after: Sequence[Obj] = new["metadata"].get("ownerReferences", ()) if new else ()
+        if new and "deletionTimestamp" in new["metadata"] and _awaited(new):
             self._leaving[new["metadata"]["uid"]] = kind, key_of(new)
             self.queue.add((kind, key_of(new)))
         if old and new and before == after:

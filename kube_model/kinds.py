@@ -42,7 +42,7 @@ _CLUSTER_SCOPED = frozenset(
 def kind_of(obj: Obj) -> str:
     """Works on an owner reference too."""
     kind: str = obj["kind"]
-    group = obj["apiVersion"].rpartition("/")[0]
+    group = "" if (version := obj["apiVersion"]) == "v1" else version.rpartition("/")[0]
     return kind if group in _OWN_GROUPS else f"{kind}.{group}"
 
 

@@ -2,9 +2,10 @@
 
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 
-from kube_model.objects import EMPTY, Obj, condition_of
-from kube_model.quantity import amounts
+from kube_model.objects import EMPTY, Obj, parsed_once
+from kube_model.quantity import Resources, amounts
 from kube_model.taints import Taint
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -17,35 +18,47 @@ KUBERNETES_VERSION = "v1.34.3"
 
 
 class Node:
-    __slots__ = ("allocatable", "labels", "name", "raw", "taints", "unschedulable")
+    __slots__ = (
+        "allocatable",
+        "conditions",
+        "images",
+        "labels",
+        "name",
+        "raw",
+        "ready",
+        "taints",
+        "unschedulable",
+        "zone",
+    )
 
     def __init__(self, raw: Obj) -> None:
-        spec = raw.get("spec", EMPTY)
+        spec, status = raw.get("spec", EMPTY), raw.get("status", EMPTY)
         self.raw = raw
         self.name: str = raw["metadata"]["name"]
         self.labels: dict[str, str] = raw["metadata"].get("labels", EMPTY)
         self.taints = tuple(map(Taint.parse, spec.get("taints", ())))
         self.unschedulable: bool = spec.get("unschedulable", False)
-        self.allocatable = amounts(raw.get("status", EMPTY).get("allocatable", EMPTY))
-
-    @property
-    def zone(self) -> tuple[str, str]:
-        """Region and zone."""
+        self.allocatable = _amounts(*status.get("allocatable", EMPTY).items())
+        self.conditions: dict[str, str] = {each["type"]: each["status"] for each in status.get("conditions", ())}
+        self.ready = self.conditions.get("Ready") == "True"
         get = self.labels.get
-        return get(BETA_REGION) or get(REGION, ""), get(BETA_ZONE) or get(ZONE, "")
-
-    @property
-    def images(self) -> dict[str, int]:
-        """Sizes in bytes, by name."""
-        listed = self.raw.get("status", EMPTY).get("images", ())
-        return {name: image.get("sizeBytes", 0) for image in listed for name in image.get("names", ())}
-
-    @property
-    def ready(self) -> bool:
-        return condition_of(self.raw, "Ready").get("status") == "True"
+        #: Region and zone.
+        self.zone = get(BETA_REGION) or get(REGION, ""), get(BETA_ZONE) or get(ZONE, "")
+        #: Sizes in bytes, by name.
+        self.images: dict[str, int] = {
+            name: image.get("sizeBytes", 0) for image in status.get("images", ()) for name in image.get("names", ())
+        }
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
+
+
+node_view = parsed_once(Node)
+
+
+@lru_cache(maxsize=1024)
+def _amounts(*quantities: tuple[str, str]) -> Resources:
+    return amounts(dict(quantities))
 
 
 def kubelet_host(node_name: str, hosts: int) -> int:

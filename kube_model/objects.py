@@ -4,11 +4,13 @@ An object is never changed in place and never deep-copied: a new version shares 
 """
 
 import time
+from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 Obj = dict[str, Any]
+T = TypeVar("T")
 
 #: Stands in for any absent map.
 EMPTY: Obj = {}
@@ -30,7 +32,8 @@ def key_of(obj: Obj) -> str:
     """`namespace/name`, or the bare name of a cluster-wide object."""
     metadata = obj["metadata"]
     namespace = metadata.get("namespace")
-    return f"{namespace}/{metadata['name']}" if namespace else str(metadata["name"])
+    name: str = metadata["name"]
+    return f"{namespace}/{name}" if namespace else name
 
 
 def dig(obj: Obj, *path: str, default: Any = None) -> Any:
@@ -115,3 +118,20 @@ def parse_timestamp(text: str) -> float:
     if moment.tzinfo is None:
         raise ValueError(f"{text} has no time zone")
     return moment.timestamp()
+
+
+def parsed_once(parse: Callable[[Obj], T]) -> Callable[[Obj], T]:
+    """On sim every watcher gets the very same object, within a short time. So they can share one view of it.
+
+    A view must keep its object, whose address could otherwise pass to another.
+    """
+    recent: dict[int, T] = {}
+
+    def view(obj: Obj) -> T:
+        if (known := recent.get(id(obj))) is None:
+            if len(recent) >= 4096:
+                recent.clear()
+            recent[id(obj)] = known = parse(obj)
+        return known
+
+    return view

@@ -1,5 +1,6 @@
 """JSON merge patches, and the two lists that the lab's own clients merge by key."""
 
+from operator import itemgetter
 from typing import Any
 
 from kube_model.objects import EMPTY, Obj
@@ -28,13 +29,14 @@ def merge(obj: Obj, patch: Obj, *, by_key: bool = False) -> Obj:
 
 
 def _merge_list(items: list[Obj], changes: list[Obj], keys: tuple[str, ...]) -> list[Obj]:
-    merged = {tuple([item[key] for key in keys]): item for item in items}
+    identity = itemgetter(*keys)
+    merged = {identity(item): item for item in items}
     for change in changes:
-        identity = tuple([change[key] for key in keys if key in change])
         if "$patch" in change:
-            merged = {have: item for have, item in merged.items() if have[: len(identity)] != identity}
+            given = [key for key in keys if key in change]
+            merged = {have: item for have, item in merged.items() if any(item[key] != change[key] for key in given)}
         else:
-            merged[identity] = change
+            merged[identity(change)] = change
     return list(merged.values())
 
 

@@ -1,11 +1,12 @@
 """A typed view of a pod. Pods of one template share one parsed spec."""
 
+from collections.abc import Hashable
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp, without
+from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp, parsed_once, without
 from kube_model.quantity import Resources
 from kube_model.resources import ASSUMED_REQUESTS, is_sidecar, pod_total, qos_class
 from kube_model.selectors import NodeSelector, NodeTerm
@@ -112,43 +113,41 @@ _interned = lru_cache(maxsize=4096)(PodSpec)
 _last: tuple[Obj, Any] = EMPTY, None
 
 
+@lru_cache(maxsize=4096)
+def _likeness(*parts: Hashable) -> bytes:
+    """As bytes, which remember their hash."""
+    return msgspec.msgpack.encode(parts)
+
+
 class Pod:
     """One version of a pod. `raw` is the whole object; like everything here, it is for reading only."""
 
-    __slots__ = ("_spec", "key", "labels", "name", "namespace", "node_name", "phase", "raw", "terminating", "uid")
+    __slots__ = (
+        "annotations", "controller", "finished", "key", "labels", "likeness", "name", "namespace", "node_name",
+        "phase", "priority", "raw", "ready", "requests", "spec", "terminating", "uid",
+    )  # fmt: skip
 
     def __init__(self, raw: Obj) -> None:
-        metadata = raw["metadata"]
+        metadata, spec = raw["metadata"], raw["spec"]
         self.raw = raw
         self.uid: str = metadata["uid"]
         self.name: str = metadata["name"]
         self.namespace: str = metadata["namespace"]
         self.key = f"{self.namespace}/{self.name}"
         self.labels: dict[str, str] = metadata.get("labels", EMPTY)
+        self.annotations: dict[str, str] = metadata.get("annotations") or EMPTY
+        self.controller = controller_of(raw)
         self.terminating = "deletionTimestamp" in metadata
-        self.node_name: str = raw["spec"].get("nodeName", "")
+        self.spec = PodSpec.parse(spec)
+        #: CPU in millicores, memory in bytes.
+        self.requests = self.spec.requests
+        self.priority: int = spec.get("priority", 0)
+        self.node_name: str = spec.get("nodeName", "")
         self.phase: str = raw["status"]["phase"]
-        self._spec: PodSpec | None = None
-
-    @property
-    def spec(self) -> PodSpec:
-        if self._spec is None:
-            self._spec = PodSpec.parse(self.raw["spec"])
-        return self._spec
-
-    @property
-    def requests(self) -> Resources:
-        """CPU in millicores, memory in bytes."""
-        return self.spec.requests
-
-    @property
-    def annotations(self) -> dict[str, str]:
-        return self.raw["metadata"].get("annotations") or EMPTY
-
-    @property
-    def priority(self) -> int:
-        priority: int = self.raw["spec"].get("priority", 0)
-        return priority
+        self.finished = self.phase in FINISHED
+        self.ready: bool = self.phase == "Running" and condition_of(raw, "Ready").get("status") == "True"
+        #: Equal for pods that differ in nothing that a placement rule can see.
+        self.likeness = _likeness(self.spec.fingerprint, self.namespace, tuple(self.labels.items()), self.terminating)
 
     @property
     def critical(self) -> bool:
@@ -160,20 +159,11 @@ class Pod:
         return str((self.controller or EMPTY).get("kind", ""))
 
     @property
-    def finished(self) -> bool:
-        return self.phase in FINISHED
-
-    @property
-    def ready(self) -> bool:
-        return self.phase == "Running" and condition_of(self.raw, "Ready").get("status") == "True"
-
-    @property
-    def controller(self) -> Obj | None:
-        return controller_of(self.raw)
-
-    @property
     def created(self) -> float:
         return parse_timestamp(self.raw["metadata"]["creationTimestamp"])
 
     def __repr__(self) -> str:
         return f"<Pod {self.key}>"
+
+
+pod_view = parsed_once(Pod)

@@ -62,6 +62,6 @@ def qos_class(spec: Obj) -> str:
 def first_shortage(wanted: Mapping[str, int], used: Mapping[str, int], allocatable: Mapping[str, int]) -> str | None:
     """The first resource that does not fit, in the order in which Kubernetes looks."""
     for resource in ("pods", "cpu", "memory", "ephemeral-storage", *wanted):
-        if wanted.get(resource, 0) > max(0, allocatable.get(resource, 0) - used.get(resource, 0)):
+        if (amount := wanted.get(resource, 0)) > 0 and amount > allocatable.get(resource, 0) - used.get(resource, 0):
             return resource
     return None

@@ -6,6 +6,7 @@ from kube_model.node import Node
 from kube_model.pod import Pod
 from kube_model.quantity import Resources
 from kube_model.resources import first_shortage, is_extended
+from kube_model.selectors import ANY_NODE
 from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, untolerated
 
 
@@ -55,9 +56,11 @@ class Ledger:
 
     def _lacks_room(self, pod: Pod, node: Node) -> Refusal | None:
         # An extended resource that the node has never heard of may be the cluster's, and is not the kubelet's to judge.
-        wanted = {
-            name: amount for name, amount in pod.requests.items() if name in node.allocatable or not is_extended(name)
-        }
+        wanted = pod.requests
+        if not wanted.keys() <= node.allocatable.keys():
+            wanted = {
+                name: amount for name, amount in wanted.items() if name in node.allocatable or not is_extended(name)
+            }
         short = first_shortage(wanted, self.used, node.allocatable)
         if short is None:
             return None
@@ -68,16 +71,16 @@ class Ledger:
 
     def _misplaced(self, pod: Pod, node: Node) -> Refusal | None:
         spec = pod.spec
-        if not spec.required_nodes.matches(node.name, node.labels):
+        if spec.required_nodes != ANY_NODE and not spec.required_nodes.matches(node.name, node.labels):
             return _predicate("NodeAffinity", "node(s) didn't match Pod's node affinity/selector")
-        if any(
+        if spec.host_ports and any(
             port.conflicts(used)
             for port in spec.host_ports
             for other in self.pods.values()
             for used in other.spec.host_ports
         ):
             return _predicate("NodePorts", "node(s) didn't have free ports for the requested pod ports")
-        if untolerated(node.taints, spec.tolerations, NO_EXECUTE):
+        if node.taints and untolerated(node.taints, spec.tolerations, NO_EXECUTE):
             return _predicate("TaintToleration", "node(s) had taints that the pod didn't tolerate")
         return None
 

@@ -3,13 +3,13 @@
 from actors.context import Actor, Context, Timer
 from actors.messages import Message
 from kube_model.api import Create, List, pods_on
-from kube_model.behaviour import used_memory
+from kube_model.behaviour import MEMORY_USAGE, used_memory
 from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
 from kube_model.informer import Informer
-from kube_model.node import Node
+from kube_model.node import Node, node_view
 from kube_model.objects import Obj, timestamp
-from kube_model.pod import Pod
+from kube_model.pod import Pod, pod_view
 from kube_model.trace import Admitted, Evicted, Rejected, Released
 from kubelet_fake.admission import Ledger, Refusal, refusal_under_pressure
 from kubelet_fake.memory import MemoryBounds
@@ -39,8 +39,8 @@ class Kubelet(Actor):
         self._pulled: dict[str, None] = {}
         self._status_due: Timer | None = None
         self._node: Node | None = None
-        self._nodes = Informer(self._client, List("Node", fields=(("metadata.name", True, name),)), Node)
-        self._pods = Informer(self._client, pods_on(name), Pod)
+        self._nodes = Informer(self._client, List("Node", fields=(("metadata.name", True, name),)), node_view)
+        self._pods = Informer(self._client, pods_on(name), pod_view)
 
     async def start(self) -> None:
         if self._registration:
@@ -141,12 +141,13 @@ class Kubelet(Actor):
 
     def started(self, pod: Pod) -> None:
         assert self._node
-        if any(image not in self._pulled for image in pod.spec.images):
+        if not all(map(self._pulled.__contains__, pod.spec.images)):
             self._pulled |= dict.fromkeys(pod.spec.images)
             self._post_status_soon()
         # Pods that keep to their requests fit in the allocatable, so only daemons or an annotation can cause a
         # shortage.
-        if self._memory_watch or self.pool.system_memory_usage or used_memory(pod) > pod.requests.get("memory", 0):
+        is_greedy = MEMORY_USAGE in pod.annotations and used_memory(pod) > pod.requests.get("memory", 0)
+        if self._memory_watch or self.pool.system_memory_usage or is_greedy:
             self._memory_watch = self._memory_watch or MemoryWatch(
                 self.ctx, self._workers, self._memory_bounds, lambda: self._post_status(True)
             )

@@ -18,6 +18,7 @@ NODE_INFO = {
 }
 PRESSURES = {"memory": "MemoryPressure", "disk": "DiskPressure", "pid": "PIDPressure"}
 
+_HEALTHY = dict.fromkeys(PRESSURES.values(), "False") | {"Ready": "True"}
 _WORDS = {
     ("MemoryPressure", False): ("KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
     ("MemoryPressure", True): ("KubeletHasInsufficientMemory", "kubelet has insufficient memory available"),
@@ -41,6 +42,8 @@ def node_conditions(now: str, pressures: Collection[str] = ()) -> list[Obj]:
 def outdated_conditions(node: Obj, now: str, pressures: Collection[str]) -> list[Obj]:
     """The true version of each condition that the Node has wrong."""
     has = {each["type"]: each["status"] for each in node["status"].get("conditions", ())}
+    if not pressures and has.items() >= _HEALTHY.items():
+        return []
     return [each for each in node_conditions(now, pressures) if has.get(each["type"]) != each["status"]]
 
 

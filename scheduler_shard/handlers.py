@@ -59,7 +59,8 @@ class Handlers:
         self._queue.notify(ClusterEvent(kind, old, new))
 
     def _pod_pending(self, old: Pod | None, new: Pod) -> None:
-        was, now = (pod.raw["status"].get("nominatedNodeName", "") if pod else "" for pod in (old, new))
+        was = old.raw["status"].get("nominatedNodeName", "") if old else ""
+        now = new.raw["status"].get("nominatedNodeName", "")
         # A nomination is ours before the watch shows it, so a stale update must not undo it.
         if was != now or new.uid in self._cache.nominated:
             self._cache.nominate(new, now if was != now else self._cache.nomination_of(new.uid))

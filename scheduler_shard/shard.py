@@ -13,8 +13,8 @@ from kube_model.client import Client, RateLimit
 from kube_model.events import Recorder
 from kube_model.informer import Informer, as_is
 from kube_model.kinds import POD_GROUP_LABEL
-from kube_model.node import Node
-from kube_model.pod import DEFAULT_SCHEDULER, FINISHED, Pod
+from kube_model.node import node_view
+from kube_model.pod import DEFAULT_SCHEDULER, FINISHED, Pod, pod_view
 from kube_model.trace import Attempted, CacheShown, HandedOver, InCharge, Queued, Waiting
 from scheduler_shard.algorithm import NO_NODES, Algorithm, Decision
 from scheduler_shard.assumptions import Assumptions
@@ -198,8 +198,8 @@ class Shard(Actor):
         self._bind_slots = asyncio.Semaphore(limit) if limit else contextlib.nullcontext()
 
         client = Client(ctx, settings.rate_limit)
-        self._pods = Informer(client, UNFINISHED_PODS, Pod)
-        self._nodes = Informer(client, List("Node"), Node)
+        self._pods = Informer(client, UNFINISHED_PODS, pod_view)
+        self._nodes = Informer(client, List("Node"), node_view)
         self._queue = SchedulingQueue(ctx.now, self._on_move, settings.config.backoff)
         self._live = Live(ctx, client, Recorder(ctx, DEFAULT_SCHEDULER, limit_spam=False), self._queue.activate)
         self._handle = Handle(Cache(), ctx.random, self._live, pods=self._pods.objects)

@@ -15,6 +15,8 @@ PARTITION = "sharding.schedlab/partition"
 
 def share_of(pod: Pod, shards: int) -> int:
     """The pods are split into as many shares as there are shards."""
+    if shards == 1:
+        return 0
     pinned = pod.annotations.get(PARTITION) or pod.annotations.get(SHARD)
     # A gang must meet at one shard's Permit.
     name = pod.labels.get(POD_GROUP_LABEL) or pod.name

@@ -180,7 +180,9 @@ class DistributedRuntime(Runtime):
     async def _announce(self) -> None:
         """Not to the driver: by the time that it heard, another host could have died, and would seem alive again."""
         endpoints = self.station.endpoints
-        await asyncio.gather(*(self.station.command(host, Introduce(endpoints)) for host in endpoints if host != DRIVER))
+        await asyncio.gather(
+            *(self.station.command(host, Introduce(endpoints)) for host in endpoints if host != DRIVER)
+        )
 
     def _journal(self, actor: str) -> Path:
         return self.options.folder.absolute() / f"{actor.replace('/', '-')}.journal"

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import queue
 import time
 from collections import deque
@@ -25,13 +26,15 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         #: Unlike an Event, this is safe to touch in a signal handler.
         self._knocks: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._quiet: list[asyncio.Future[None]] = []
+        self._over = False
 
     def run(self, main: Coroutine[Any, Any, T]) -> T:
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         try:
             task = self.create_task(main)
-            self._run_until(task)
+            task.add_done_callback(lambda _: setattr(self, "_over", True))
+            self._run()
             return task.result()
         finally:
             asyncio._set_running_loop(outer)
@@ -53,7 +56,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._clock.advance_to(min(due, (time.monotonic() - origin) * speed))
         return True
 
-    def _run_until(self, task: asyncio.Task[Any]) -> None:
+    def _run(self) -> None:
         ready, clock = self._ready, self._clock
         while True:
             while ready:
@@ -62,14 +65,14 @@ class VirtualLoop(asyncio.AbstractEventLoop):
                     callback(*arguments)
                 else:
                     context.run(callback, *arguments)
-            if task.done():
+            if self._over:
                 return
             if self._quiet and not clock.work:
                 if not (waiter := self._quiet.pop(0)).done():
                     waiter.set_result(None)
             elif self._pace and self._wait_for_wall(*self._pace):
                 continue
-            elif not clock.fire_next():
+            elif not clock.fire_next(math.inf if clock.started else 0.0):
                 raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
 
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]

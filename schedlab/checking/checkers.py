@@ -1,7 +1,7 @@
 """Feeds the trace to every checker, and collects what they find."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from actors.messages import AnyRecord
 from kube_model import trace
@@ -49,9 +49,11 @@ class Checkers:
             trace.CacheShown: self._audit.shown,
         }
 
-    def read(self, record: AnyRecord) -> None:
-        if reader := self._readers.get(type(record.event)):
-            reader(record)
+    def read(self, records: Iterable[AnyRecord]) -> None:
+        readers = self._readers
+        for record in records:
+            if (kind := type(record.event)) in readers:
+                readers[kind](record)
 
     def end_audit(self) -> None:
         self._audit.finish(self._last_written)

@@ -1,6 +1,6 @@
 """What must never happen. Each would be a bug in the lab."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 
 from actors.messages import AnyRecord
@@ -8,7 +8,7 @@ from kube_model import trace
 from kube_model.pod import FINISHED
 from kube_model.quantity import readable
 from kube_model.selectors import Selector
-from schedlab.checking.world import PodFacts, World, selector_from
+from schedlab.checking.world import Amounts, PodFacts, World, no_amounts, selector_from
 
 #: The queue's flush gives every pod an attempt within this time.
 LONGEST_WAIT_S = 330.5
@@ -22,9 +22,9 @@ class Admissions:
     def __init__(self, world: World, report: Report) -> None:
         self._world, self._report = world, report
         self._admitted: defaultdict[str, dict[str, dict[str, int]]] = defaultdict(dict)
-        self._running: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._running: defaultdict[str, Amounts] = defaultdict(no_amounts)
         self._quotas: dict[str, dict[str, int]] = {}
-        self._charged: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._charged: defaultdict[str, Amounts] = defaultdict(no_amounts)
         self._budgets: dict[str, tuple[Selector, int]] = {}
 
     def admitted(self, record: AnyRecord) -> None:
@@ -45,7 +45,8 @@ class Admissions:
 
     def released(self, record: AnyRecord) -> None:
         node = record.actor[len("node/") :]
-        self._running[node].subtract(self._admitted[node].pop(record.event.uid, {}))
+        for resource, amount in self._admitted[node].pop(record.event.uid, {}).items():
+            self._running[node][resource] -= amount
 
     def forget_kubelets(self, node: str | None = None) -> None:
         """Their machines are gone, and with them what ran there."""

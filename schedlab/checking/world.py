@@ -1,6 +1,8 @@
 """What is true in the cluster, going by the API server's own records."""
 
-from collections import Counter, OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
@@ -10,6 +12,10 @@ from kube_model.selectors import Requirement, Selector
 
 #: Records of other hosts may come after a pod's deletion, so the last ones deleted are kept.
 REMEMBERED_DELETIONS = 5000
+
+
+Amounts = defaultdict[str, int]
+no_amounts: Callable[[], Amounts] = partial(defaultdict, int)
 
 
 class PodFacts(Struct):
@@ -49,7 +55,7 @@ class World:
     def __init__(self) -> None:
         self.pods: dict[str, PodFacts] = {}
         self.nodes: dict[str, trace.NodeWritten] = {}
-        self.booked: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.booked: defaultdict[str, Amounts] = defaultdict(no_amounts)
         self._deleted: OrderedDict[str, PodFacts] = OrderedDict()
 
     def recall(self, uid: str) -> PodFacts | None:
@@ -76,7 +82,7 @@ class World:
             for resource, amount in pod.created.requests.items():
                 booked[resource] += sign * amount
 
-    def excess(self, node: str, used: Counter[str], pod: PodFacts) -> tuple[str, int, int] | None:
+    def excess(self, node: str, used: Amounts, pod: PodFacts) -> tuple[str, int, int] | None:
         """One of the pod's resources of which the node has less than `used`: its name, the use and the limit."""
         allocatable = self.nodes[node].allocatable if node in self.nodes else {}
         for resource in pod.created.requests:

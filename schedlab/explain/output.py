@@ -10,7 +10,6 @@ from kube_model.quantity import readable
 from schedlab.explain.remedies import find_remedies
 from schedlab.explain.snapshot import Answer, Snapshot
 from scheduler_shard.algorithm import Decision
-from scheduler_shard.cache.census import likeness
 from scheduler_shard.cache.views import Nodes, NodeView
 
 BEST_SHOWN, EXAMPLES_SHOWN, PODS_SHOWN = 10, 3, 20
@@ -30,7 +29,7 @@ _HEADINGS = {
 def alike(pod: Pod) -> Hashable:
     """Equal for pods that are bound to get the same answer from the built-in plugins."""
     own = pod.spec.claimed_volumes or pod.raw["status"].get("nominatedNodeName")
-    return likeness(pod), str(pod.controller), tuple(pod.annotations.items()), pod.key if own else None
+    return pod.likeness, str(pod.controller), tuple(pod.annotations.items()), pod.key if own else None
 
 
 def as_json(answer: Answer) -> Obj:

@@ -198,14 +198,12 @@ class Run:
             self._catch_up()
 
     def _catch_up(self) -> None:
-        for reader in (
-            self._writer.write,
-            self.summary.read,
-            self._checkers.read,
-            *(guest.read for guest in self.guests),
-        ):
+        self._writer.write(self._unread)
+        self.summary.read(self._unread)
+        self._checkers.read(self._unread)
+        for guest in self.guests:
             for record in self._unread:
-                reader(record)
+                guest.read(record)
         self._unread.clear()
         if self._stop_at_violation and any(finding.rule not in HAZARDS for finding in self._checkers.findings):
             self.runtime.abort(_Violated())  # a broken cluster can go round in circles for its whole hour

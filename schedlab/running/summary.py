@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -78,12 +78,13 @@ class Summary:
             trace.StepBegan: lambda event, _: setattr(self, "step", event.description),
         }
 
-    def read(self, record: AnyRecord) -> None:
-        kind = type(record.event)
-        self.counts[kind] += 1
-        if reader := self._readers.get(kind):
-            self._actor = record.actor
-            reader(record.event, record.at)
+    def read(self, records: Sequence[AnyRecord]) -> None:
+        kinds, readers = [type(record.event) for record in records], self._readers
+        self.counts.update(kinds)
+        for kind, record in zip(kinds, records, strict=True):
+            if kind in readers:
+                self._actor = record.actor
+                readers[kind](record.event, record.at)
 
     @property
     def conflicts(self) -> int:
@@ -196,8 +197,7 @@ class Summary:
             elif pod.node and not self._pods[pod.uid].bound:
                 missed.append(trace.PodBound(0, pod.uid, pod.node, ""))
             missed.append(trace.PodChanged(0, pod.uid, "", pod.phase, "", False, pod.uid in terminating))
-        for each in missed:
-            self.read(Record(at, "", 0, 0, each))
+        self.read([Record(at, "", 0, 0, each) for each in missed])
         self._nodes_ready = {node.node: node.ready for node in event.nodes}
 
     def _fault_changed(self, event: trace.FaultChanged, at: float) -> None:

@@ -1,7 +1,7 @@
 """events.msgpack: a header, and then one msgpack array for each record."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgpack
@@ -26,8 +26,10 @@ class TraceWriter:
         header = {"formatVersion": FORMAT_VERSION, "record": Record.__struct_fields__, "events": fields}
         self._file.write(msgspec.msgpack.encode(header))
 
-    def write(self, record: AnyRecord) -> None:
-        self._encode_into(record, self._buffer, -1)
+    def write(self, records: Iterable[AnyRecord]) -> None:
+        encode_into, buffer = self._encode_into, self._buffer
+        for record in records:
+            encode_into(record, buffer, -1)
         if len(self._buffer) > FLUSH_BYTES:
             self._flush()
 

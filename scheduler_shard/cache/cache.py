@@ -15,7 +15,7 @@ import numpy as np
 from kube_model.node import Node
 from kube_model.pod import Pod
 from scheduler_shard.cache.arrays import Ints, grown
-from scheduler_shard.cache.census import Census, likeness
+from scheduler_shard.cache.census import Census
 from scheduler_shard.cache.node_table import NodeTable
 from scheduler_shard.cache.pod_table import Entry, PodTable
 
@@ -71,9 +71,10 @@ class Cache:
     def add_pod(self, pod: Pod) -> bool:
         """Take in a bound pod from the watch. False if that changes nothing about its node."""
         self.assumed.pop(pod.uid, None)
-        self.unnominate(pod.uid)
+        if self.nominated:
+            self.unnominate(pod.uid)
         entry = self.placed.get(pod.uid)
-        if entry and self.node_of(pod.uid) == pod.node_name and entry.cohort.key == likeness(pod):
+        if entry and self.nodes.names[entry.row] == pod.node_name and entry.cohort.key == pod.likeness:
             self.pods.refresh(entry, pod)
             return False
         self.remove_pod(pod.uid)

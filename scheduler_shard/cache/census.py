@@ -51,11 +51,6 @@ class Matching(Measure, frozen=True, cache_hash=True):
         return self.selector.anchor()
 
 
-def likeness(pod: Pod) -> Hashable:
-    """Equal for pods that no measure can tell apart."""
-    return pod.spec.fingerprint, pod.namespace, tuple(pod.labels.items()), pod.terminating
-
-
 class Cohort:
     __slots__ = ("id", "key", "members", "pods_on", "sample", "weights")
 
@@ -113,7 +108,7 @@ class Census:
         return tally
 
     def enrol(self, pod: Pod) -> Cohort:
-        key = likeness(pod)
+        key = pod.likeness
         cohort = self._by_likeness.get(key) or self._start_cohort(key, pod)
         cohort.members += 1
         return cohort

@@ -42,8 +42,7 @@ class Image(Struct):
 
 def what_matters(node: Node) -> tuple[object, ...]:
     """Everything about a node that could turn a pod down."""
-    conditions = {each["type"]: each["status"] for each in node.raw["status"].get("conditions", ())}
-    return node.labels, node.taints, node.unschedulable, node.allocatable, conditions, annotations_of(node.raw)
+    return node.labels, node.taints, node.unschedulable, node.allocatable, node.conditions, annotations_of(node.raw)
 
 
 class NodeTable:
@@ -131,12 +130,12 @@ class NodeTable:
             self._derived[key] = value
         return value
 
-    def sparse(self, key: Hashable, compute: Callable[[], Array]) -> Array | None:
+    def sparse(self, key: Hashable, compute: Callable[..., Array], *arguments: Any) -> Array | None:
         """A derived column, or None if it is 0 for every node: the usual case, and then there is nothing to do."""
-        if key in self._derived:
-            kept: Array | None = self._derived[key]
+        kept: Array | None = self._derived.get(key, self.present)
+        if kept is not self.present:
             return kept
-        column = compute()
+        column = compute(*arguments)
         return self.derived(key, lambda: column if column[self.present].any() else None)
 
     def topology(self, key: str) -> Topology:

@@ -23,7 +23,8 @@ class Entry(Struct, eq=False):
 class PodTable:
     def __init__(self) -> None:
         self.entries: list[Entry | None] = []
-        self.columns: Array = np.zeros(64, _COLUMNS)
+        self._columns: Array = np.zeros(64, _COLUMNS)
+        self._unwritten: dict[int, Entry] = {}
         self.nominated: Mask = np.zeros(64, bool)
         self._free_slots: list[int] = []
 
@@ -31,21 +32,34 @@ class PodTable:
         if not self._free_slots:
             self._free_slots.append(len(self.entries))
             self.entries.append(None)
-            if len(self.entries) > len(self.columns):
-                self.columns = grown(self.columns, 2 * len(self.columns))
-                self.nominated = grown(self.nominated, len(self.columns))
+            if len(self.entries) > len(self._columns):
+                self._columns = grown(self._columns, 2 * len(self._columns))
+                self.nominated = grown(self.nominated, len(self._columns))
         slot = self._free_slots.pop()
         self.entries[slot] = entry = Entry(pod, slot, row, cohort)
-        self.columns[slot] = row, cohort.id, pod.priority, NOT_STARTED
-        self.refresh(entry, pod)
+        self._unwritten[slot] = entry
         return entry
 
     def refresh(self, entry: Entry, pod: Pod) -> None:
         entry.pod = pod
-        if started := pod.raw["status"].get("startTime"):
-            self.columns["started"][entry.slot] = parse_timestamp(started)
+        self._unwritten[entry.slot] = entry
+
+    @property
+    def columns(self) -> Array:
+        """Most runs never preempt, so these are brought up to date only when they are read."""
+        while self._unwritten:
+            slot, entry = self._unwritten.popitem()
+            started = entry.pod.raw["status"].get("startTime")
+            self._columns[slot] = (
+                entry.row,
+                entry.cohort.id,
+                entry.pod.priority,
+                parse_timestamp(started) if started else NOT_STARTED,
+            )
+        return self._columns
 
     def remove(self, entry: Entry) -> None:
+        self._unwritten.pop(entry.slot, None)
         self.entries[entry.slot] = None
         self._free_slots.append(entry.slot)
 

@@ -9,6 +9,8 @@ import numpy as np
 from scheduler_shard.cache.arrays import Ints, Mask, grown
 from scheduler_shard.framework.interface import Refusals, Rejection
 
+_NONE_JUDGED: Mask = np.zeros(0, bool)
+
 
 class Verdict(NamedTuple):
     """The nodes that one plugin turned down for one reason."""
@@ -56,7 +58,7 @@ class Diagnosis:
         self.blanket: Verdict | None = None
         #: Those whose hints decide when the pod is tried again.
         self.plugins: list[str] = []
-        self._judged: Mask = np.zeros(0, bool)
+        self._judged = _NONE_JUDGED
 
     def add(self, verdict: Verdict, blanket: bool = False) -> None:
         """Only the first verdict on a node stands."""

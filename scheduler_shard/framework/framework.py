@@ -1,6 +1,8 @@
 """One profile's plugins, and the running of each extension point."""
 
-from kube_model.pod import Pod
+from functools import lru_cache
+
+from kube_model.pod import Pod, PodSpec
 from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import Diagnosis, Filtered
@@ -33,6 +35,10 @@ class Framework:
         self.first_fit = not self._weighted and not extenders.each
         self.tiers = plugins["ResourcePolicy"].tiers
         self.sort_key = self._at["queueSort"][0].sort_key
+        self._concerned = lru_cache(maxsize=4096)(self._not_skipping)
+
+    def _not_skipping(self, spec: PodSpec) -> list[list[Plugin]]:
+        return [[plugin for plugin in self._at[point] if not plugin.skips(spec)] for point in ("preFilter", "filter")]
 
     def pre_enqueue(self, pod: Pod) -> tuple[str, Rejection] | None:
         for plugin in self._at["preEnqueue"]:
@@ -45,7 +51,7 @@ class Framework:
         narrowers: list[str] = []
         allowed: frozenset[str] | None = None
         rejected: tuple[list[str], Rejection] | None = None
-        for plugin in self._at["preFilter"]:
+        for plugin in self._concerned(pod.spec)[0]:
             result = plugin.pre_filter(pod)
             if isinstance(result, Rejection):
                 rejected = [plugin.name], result
@@ -59,9 +65,10 @@ class Framework:
     def filter(self, pod: Pod, nodes: Nodes, promised: Nodes | None = None) -> Filtered:
         """`promised` is the same nodes with the pods nominated to them. A node must pass with and without those."""
         filtered = Filtered(nodes.rows)
-        passes = [(nodes, self._at["filter"])]
+        filters = self._concerned(pod.spec)[1]
+        passes = [(nodes, filters)]
         if promised:
-            passes = [(promised, self._at["filter"]), (nodes, [p for p in self._at["filter"] if p.may_rely_on_pods])]
+            passes = [(promised, filters), (nodes, [plugin for plugin in filters if plugin.may_rely_on_pods])]
         for view, plugins in passes:
             view.rejected = filtered.rejected
             for plugin in plugins:

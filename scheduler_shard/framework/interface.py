@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from kube_model.objects import Obj
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
 from scheduler_shard.cache.arrays import Array, Ints, Mask
 from scheduler_shard.cache.views import Nodes, NodeView
 
@@ -136,6 +136,10 @@ class Plugin:
     def tiers(self, pod: Pod) -> list[Tier] | None:
         """Not in Kubernetes: groups of nodes to try in order. A later one is tried only if no earlier node fits."""
         return None
+
+    def skips(self, spec: PodSpec) -> bool:
+        """PreFilter's Skip: nothing in this spec concerns `pre_filter` or `filter`, so neither is called."""
+        return False
 
     def pre_filter(self, pod: Pod) -> Rejection | frozenset[str] | None:
         """May turn down all nodes at once, or name the only ones worth trying."""

@@ -62,6 +62,8 @@ class InterPodAffinity(Plugin):
         self._about: dict[Hashable, list[PodTerm]] = {}
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
+        if self._is_moot(pod):
+            return None
         own = pod_affinity(pod)
         theirs = [term for term in self._terms_about(pod) if _anyone(nodes, Forbids(term))]
         # Kubernetes decides here whether to look at all, before it adds nominated pods.
@@ -73,6 +75,8 @@ class InterPodAffinity(Plugin):
         return refuse(*rules)
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int | None:
+        if self._is_moot(pod):
+            return None
         preferred = pod_affinity(pod).preferred
         if self._only_if_asked and not preferred:
             return None
@@ -112,6 +116,9 @@ class InterPodAffinity(Plugin):
                 return f"{other.key} in {_domain(term, node)} {verb} {term.selector}"
         return ""
 
+    def _is_moot(self, pod: Pod) -> bool:
+        return not self.handle.cache.census.terms and "affinity" not in pod.spec.raw
+
     def _has_company(self, pod: Pod, terms: tuple[PodTerm, ...], nodes: Nodes) -> Mask:
         """Company is a pod that matches all the terms. The first of a group that likes its own kind needs none."""
         company = MatchingAll(tuple(map(self._picked_by, terms)))
@@ -138,7 +145,7 @@ class InterPodAffinity(Plugin):
         census = self.handle.cache.census
         if not census.terms:
             return []
-        key = pod.namespace, tuple(pod.labels.items()), census.terms_version, self.handle.versions["Namespace"]
+        key = pod.likeness, census.terms_version, self.handle.versions["Namespace"]
         if key not in self._about:
             make_room(self._about, 1)
             self._about[key] = [term for term in census.terms if term.matches(pod, self._namespace_labels(pod))]

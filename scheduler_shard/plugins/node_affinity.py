@@ -2,7 +2,7 @@ import numpy as np
 
 from kube_model.node import Node
 from kube_model.objects import EMPTY, Obj
-from kube_model.pod import PREFERRED, REQUIRED, Pod
+from kube_model.pod import PREFERRED, REQUIRED, Pod, PodSpec
 from kube_model.selectors import ANY_NODE, NodeSelector, NodeTerm
 from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes, NodeView
@@ -27,6 +27,9 @@ class NodeAffinity(Plugin):
             (term["weight"], NodeTerm.parse(term["preference"])) for term in added.get(PREFERRED, ())
         )
 
+    def skips(self, spec: PodSpec) -> bool:
+        return self._enforced == spec.required_nodes == ANY_NODE
+
     def pre_filter(self, pod: Pod) -> Rejection | frozenset[str] | None:
         """If every term names its nodes, as a DaemonSet's do, no other node needs a look."""
         named: set[str] = set()
@@ -38,8 +41,6 @@ class NodeAffinity(Plugin):
         return frozenset(named) or CONFLICT
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        if self._enforced == pod.spec.required_nodes == ANY_NODE:
-            return None
         rules = ((self._enforced, ENFORCED), (pod.spec.required_nodes, MISMATCH))
         return refuse(
             *((~nodes.table.matching(selector)[nodes.rows], why) for selector, why in rules if selector != ANY_NODE)

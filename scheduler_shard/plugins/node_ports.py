@@ -1,4 +1,4 @@
-from kube_model.pod import HostPort, Pod
+from kube_model.pod import HostPort, Pod, PodSpec
 from scheduler_shard.cache.census import Measure
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.interface import ClusterEvent, Plugin, Refusals, Rejection, refuse
@@ -18,9 +18,11 @@ class NodePorts(Plugin):
 
     requeue_on = ("Pod", "Node")
 
+    def skips(self, spec: PodSpec) -> bool:
+        return not spec.host_ports
+
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        ports = pod.spec.host_ports
-        return refuse((nodes.total(UsesPorts(ports)) > 0, TAKEN)) if ports else None
+        return refuse((nodes.total(UsesPorts(pod.spec.host_ports)) > 0, TAKEN))
 
     def hint(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind == "Node":

@@ -14,7 +14,7 @@ class NodeUnschedulable(Plugin):
     requeue_on = ("Node", SELF)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        cordoned = nodes.table.sparse(CORDONED, self._cordoned)
+        cordoned = nodes.table.sparse(("cordoned",), self._cordoned)
         if cordoned is None or not untolerated(CORDON, pod.spec.tolerations, NO_SCHEDULE):
             return None
         return refuse((cordoned[nodes.rows], CORDONED))

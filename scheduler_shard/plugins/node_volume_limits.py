@@ -4,7 +4,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kube_model.objects import EMPTY, dig, key_of
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
 from kube_model.volumes import claim_keys, class_name
 from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.census import Measure
@@ -27,8 +27,11 @@ class NodeVolumeLimits(Plugin):
     watches = ("CSINode", CLAIMS, "PersistentVolume", "StorageClass")
     requeue_on = ("Pod", "Node", "CSINode", CLAIMS)
 
+    def skips(self, spec: PodSpec) -> bool:
+        return not spec.claimed_volumes
+
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        if not pod.spec.claimed_volumes or not self.handle.objects["CSINode"]:
+        if not self.handle.objects["CSINode"]:
             return None
         over = np.zeros(len(nodes), bool)
         for driver, wanted in self._volumes([pod]).items():

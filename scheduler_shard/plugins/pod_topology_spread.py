@@ -1,6 +1,6 @@
 import math
 from collections.abc import Hashable
-from functools import partial
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from kube_model.affinity import selector_with_label_keys
 from kube_model.node import HOSTNAME, ZONE
 from kube_model.objects import Obj
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
 from scheduler_shard.cache.arrays import Ints, Mask, make_room
 from scheduler_shard.cache.census import Matching, Topology
@@ -59,6 +59,10 @@ class PodTopologySpread(Plugin):
         self._peers = Peers(handle)
         self._parsed: dict[Hashable, Constraints] = {}
 
+    def skips(self, spec: PodSpec) -> bool:
+        rules = spec.raw.get("topologySpreadConstraints") or self._defaults
+        return all(rule["whenUnsatisfiable"] != "DoNotSchedule" for rule in rules)
+
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
         rules = []
         for constraint in self._constraints(pod).hard:
@@ -74,7 +78,7 @@ class PodTopologySpread(Plugin):
         soft = self._constraints(pod).soft
         if not soft:
             return None
-        unscored = nodes.table.sparse(("lacking", soft[0].needs), partial(self._lacking, soft[0].needs))
+        unscored = nodes.table.sparse(("lacking", soft[0].needs), self._lacking, soft[0].needs)
         if unscored is None:
             return self._rank(pod, soft, nodes)
         scores, scored = np.zeros(len(nodes), np.int64), ~unscored[nodes.rows]
@@ -141,11 +145,18 @@ class PodTopologySpread(Plugin):
                 weight = math.log(np.count_nonzero(np.bincount(domains)) + 2)
                 totals = nodes.domain_totals(constraint.counted, self._topology(pod, constraint)[0])
                 cost = (totals * weight + (constraint.max_skew - 1))[domains]
-            lacking = table.sparse(("lacking", (key,)), partial(self._lacking, (key,)))
+            lacking = table.sparse(("lacking", (key,)), self._lacking, (key,))
             costs.append(cost if lacking is None else cost * ~lacking[nodes.rows])
-        rounded = (sum(costs[1:], costs[0]) + 0.5).astype(np.int64)
+        total = costs[0]
+        for cost in costs[1:]:
+            total += cost
+        total += 0.5
+        rounded = total.astype(np.int64)
         least, most = int(rounded[rounded.argmin()]), int(rounded[rounded.argmax()])
-        return MAX_SCORE if least == most else (MAX_SCORE * (most + least - np.arange(most + 1)) // most)[rounded]
+        if least == most:
+            return MAX_SCORE
+        rounded -= least
+        return _scores_by_cost(least, most)[rounded]
 
     def _topology(self, pod: Pod, constraint: Constraint) -> tuple[Topology, Ints]:
         """The nodes that count, by domain, and the domains that have any."""
@@ -173,11 +184,11 @@ class PodTopologySpread(Plugin):
     def _constraints(self, pod: Pod) -> Constraints:
         own = pod.spec.raw.get("topologySpreadConstraints")
         peers = None if own else self._peers.selector(pod)
-        key = pod.spec, pod.namespace, tuple(pod.labels.items()), peers
-        if key not in self._parsed:
+        key = pod.likeness, peers
+        if (parsed := self._parsed.get(key)) is None:
             rules = own or (self._defaults if peers else [])
             make_room(self._parsed, 1)
-            self._parsed[key] = Constraints(
+            self._parsed[key] = parsed = Constraints(
                 *(
                     _parse(
                         [rule for rule in rules if rule["whenUnsatisfiable"] == action],
@@ -188,7 +199,13 @@ class PodTopologySpread(Plugin):
                     for action in ("DoNotSchedule", "ScheduleAnyway")
                 )
             )
-        return self._parsed[key]
+        return parsed
+
+
+@lru_cache(maxsize=64)
+def _scores_by_cost(least: int, most: int) -> Ints:
+    """From the least cost up."""
+    return MAX_SCORE * (most - np.arange(most - least + 1)) // most
 
 
 def _parse(rules: list[Obj], pod: Pod, peers: Selector | None, lenient: bool) -> list[Constraint]:

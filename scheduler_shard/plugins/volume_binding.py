@@ -7,7 +7,7 @@ import numpy as np
 from kube_model import volumes
 from kube_model.api import ApiError
 from kube_model.objects import Obj, annotations_of, dig, is_terminating, key_of, with_metadata, with_spec
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
 from kube_model.volumes import SELECTED_NODE, claim_keys, class_name, is_bound
 from scheduler_shard.cache.arrays import Mask
 from scheduler_shard.cache.views import Nodes, NodeView
@@ -58,9 +58,10 @@ class VolumeBinding(Plugin):
         #: For each reserved pod, the volumes and claims as it assumes they will be.
         self._assumed: dict[str, list[Obj]] = {}
 
+    def skips(self, spec: PodSpec) -> bool:
+        return not spec.claimed_volumes
+
     def pre_filter(self, pod: Pod) -> Rejection | None:
-        if not pod.spec.claimed_volumes:
-            return None
         objects = self.handle.objects
         for key in claim_keys(pod):
             claim, name = objects[CLAIMS].get(key), key.partition("/")[2]
@@ -82,8 +83,6 @@ class VolumeBinding(Plugin):
         return None if ready else UNBOUND
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        if not pod.spec.claimed_volumes:
-            return None
         codes = np.zeros(len(nodes), np.int64)
         claims = self._claims(pod)
         for claim in filter(is_bound, claims):

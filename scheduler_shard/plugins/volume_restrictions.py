@@ -78,14 +78,13 @@ class VolumeRestrictions(Plugin):
     watches = (CLAIMS,)
     requeue_on = ("Pod", "Node", CLAIMS)
 
+    def skips(self, spec: PodSpec) -> bool:
+        return "volumes" not in spec.raw
+
     def pre_filter(self, pod: Pod) -> Rejection | None:
-        if not pod.spec.claimed_volumes:
-            return None
         return next((claim_not_found(key) for key in named_claims(pod) if key not in self.handle.objects[CLAIMS]), None)
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        if "volumes" not in pod.spec.raw:
-            return None
         rules = [(nodes.total(UsesDisks(wanted)) > 0, DISK_TAKEN)] if (wanted := disks(pod.spec)) else []
         if exclusive := self._exclusive(pod):
             in_use = np.zeros(len(nodes), np.int64)

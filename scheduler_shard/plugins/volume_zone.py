@@ -4,7 +4,7 @@ import numpy as np
 
 from kube_model.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from kube_model.objects import Obj, labels_of
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
 from kube_model.selectors import NodeTerm, Requirement, Selector
 from kube_model.volumes import class_name, waits_for_pod
 from scheduler_shard.cache.arrays import Mask
@@ -24,9 +24,12 @@ class VolumeZone(Plugin):
     watches = (CLAIMS, "PersistentVolume", "StorageClass")
     requeue_on = ("Node", *watches)
 
+    def skips(self, spec: PodSpec) -> bool:
+        return not spec.claimed_volumes
+
     def pre_filter(self, pod: Pod) -> Rejection | None:
         objects = self.handle.objects
-        for key in named_claims(pod) if pod.spec.claimed_volumes else ():
+        for key in named_claims(pod):
             if (claim := objects[CLAIMS].get(key)) is None:
                 return claim_not_found(key)
             volume = claim["spec"].get("volumeName")
@@ -42,8 +45,6 @@ class VolumeZone(Plugin):
         return None
 
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
-        if not pod.spec.claimed_volumes:
-            return None
 
         def having(key: str, operator: str, values: tuple[str, ...] = ()) -> Mask:
             return nodes.table.matching_term(NodeTerm(Selector([Requirement(key, operator, values)])))[nodes.rows]
