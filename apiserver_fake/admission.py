@@ -11,9 +11,10 @@ from apiserver_fake.store import Store
 from kube_model.api import ApiError
 from kube_model.defaulting import with_defaults
 from kube_model.kinds import kind_of
-from kube_model.objects import Obj, dig, is_terminating, key_of, with_metadata, with_spec, without
+from kube_model.node import HOSTNAME
+from kube_model.objects import Obj, dig, is_terminating, key_of, labels_of, with_metadata, with_spec, without
 from kube_model.schemas import validate
-from kube_model.schemas.common import dns_name
+from kube_model.schemas.common import dns_name, label_value
 from kube_model.volumes import class_name, default_class
 
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
@@ -27,18 +28,24 @@ _POD_MAY_CHANGE = ("activeDeadlineSeconds", "tolerations", "terminationGracePeri
 
 
 def prepare(obj: Obj) -> Obj:
-    """Validate and default. Pods of one template are checked once, and share what comes of it."""
-    if obj.get("kind") == "Pod":
-        try:
+    """Validate and default. Pods of one template, and nodes of one pool, are checked once and share the result."""
+    kind = obj.get("kind")
+    try:
+        if kind == "Pod":
             name = dns_name(dig(obj, "metadata", "name"))
-            return with_metadata(_prepare_pod(msgspec.msgpack.encode(with_metadata(obj, name="pod"))), name=name)
-        except (ValueError, ApiError):
-            pass  # the long way gives the error its proper name
+            return with_metadata(_prepare_alike(msgspec.msgpack.encode(with_metadata(obj, name="pod"))), name=name)
+        if kind == "Node" and (host := dig(obj, "metadata", "labels", HOSTNAME)):
+            nameless = with_metadata(obj, name="node", labels=labels_of(obj) | {HOSTNAME: "node"})
+            node = _prepare_alike(msgspec.msgpack.encode(nameless))
+            labels = labels_of(node) | {HOSTNAME: label_value(host)}
+            return with_metadata(node, name=dns_name(dig(obj, "metadata", "name")), labels=labels)
+    except (ValueError, ApiError):
+        pass  # the long way gives the error its proper name
     return _prepare(obj)
 
 
 @lru_cache(maxsize=4096)
-def _prepare_pod(encoded: bytes) -> Obj:
+def _prepare_alike(encoded: bytes) -> Obj:
     return _prepare(msgspec.msgpack.decode(encoded))
 
 

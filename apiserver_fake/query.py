@@ -1,6 +1,5 @@
 """Which objects a list or a watch is about."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -49,18 +48,20 @@ class Query:
         fields = (
             (*request.fields, ("metadata.namespace", True, request.namespace)) if request.namespace else request.fields
         )
-        if unknown := [path for path, _, _ in fields if path not in readers]:
-            raise bad_request(f"field label not supported: {unknown[0]}")
-        self._fields: list[tuple[Callable[[Obj], str], bool, list[str]]] = []
-        for (path, equal), alike in itertools.groupby(fields, lambda field: field[:2]):
-            values = [value for _, _, value in alike]
-            self._fields += [
-                (readers[path], equal, each) for each in ([[one] for one in values] if equal else [values])
-            ]
+        self._fields: list[tuple[Callable[[Obj], str], bool, tuple[str, ...]]] = []
+        #: The one name or node that it is about, if it is that narrow.
+        self.index: tuple[str, str] | None = None
+        for path, equal, value in fields:
+            if path not in readers:
+                raise bad_request(f"field label not supported: {path}")
+            if not equal and self._fields and self._fields[-1][:2] == (readers[path], False):
+                self._fields[-1] = readers[path], False, (*self._fields[-1][2], value)  # one look rules them all out
+            else:
+                self._fields.append((readers[path], equal, (value,)))
+            if equal and path in (NAME, NODE_NAME):
+                self.index = self.index or (path, value)
         self._labels = Selector.parse(request.labels) if request.labels else None
         self.takes_all = not fields and self._labels is None
-        #: The one name or node that it is about, if it is that narrow.
-        self.index = next(((path, value) for path, equal, value in fields if equal and path in (NAME, NODE_NAME)), None)
 
     def matches(self, obj: Obj) -> bool:
         for read, equal, values in self._fields:

@@ -144,7 +144,7 @@ class JobController(Controller):
             if pod.phase == "Succeeded":
                 record.succeeded += pod.labels.get(INDEX) not in record.done_indexes
                 record.failures_in_a_row = 0
-                record.done_indexes |= {pod.labels[INDEX]} if INDEX in pod.labels else set()
+                record.done_indexes.update([pod.labels[INDEX]] if INDEX in pod.labels else ())
             else:
                 record.failed, record.failures_in_a_row = record.failed + 1, record.failures_in_a_row + 1
                 record.last_failure = self.ctx.now()

@@ -1,6 +1,6 @@
 """From the watches into the cache and the queue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from kube_model.node import Node
 from kube_model.objects import Obj
@@ -44,6 +44,11 @@ class Handlers:
                     self._withdraw(pod)
                 else:
                     self._pod_pending(None, pod)
+
+    def on_first_nodes(self, nodes: Collection[Node]) -> None:
+        self._cache.lay_out(nodes)
+        for node in nodes:
+            self.on_node(None, node)
 
     def on_node(self, old: Node | None, new: Node | None) -> None:
         if new is None:

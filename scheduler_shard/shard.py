@@ -108,8 +108,6 @@ class Shard(Actor):
         pod, framework = queued.pod, queued.framework
         seen = self._pods.resource_version, self._nodes.resource_version
         ends = self.ctx.now() + self._settings.cycle_time_s
-        node = ""
-        failure: Unschedulable | SchedulerError | None = None
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, ())
@@ -117,12 +115,12 @@ class Shard(Actor):
             if not node:
                 nomination = await framework.post_filter(pod, diagnosis)
                 raise Unschedulable(diagnosis.message(nomination.message), diagnosis.plugins, nomination.node)
-        except (Unschedulable, SchedulerError) as error:
-            failure = error
-        self.ctx.emit(Attempted(pod.uid, queued.attempts, node, str(failure or ""), *seen))
+        except (Unschedulable, SchedulerError) as failure:
+            self.ctx.emit(Attempted(pod.uid, queued.attempts, "", str(failure), *seen))
+            await self.ctx.sleep_until(ends)
+            raise
+        self.ctx.emit(Attempted(pod.uid, queued.attempts, node, "", *seen))
         await self.ctx.sleep_until(ends)
-        if failure:
-            raise failure
         return pod, node
 
     async def _decide(self, framework: Framework, pod: Pod) -> Decision:
@@ -226,7 +224,7 @@ class Shard(Actor):
             pods = {
                 uid: cache.nodes.names[entry.row] for uid, entry in cache.placed.items() if uid not in cache.assumed
             }
-            self.ctx.emit(CacheShown(pods, [node.name for node in cache.nodes.nodes if node]))
+            self.ctx.emit(CacheShown(pods, sorted(node.name for node in cache.nodes.nodes if node)))
 
     async def _stand_for_election(self) -> None:
         """A standby fills its caches when it starts, and not when it wins: so it may lead from a stale one."""
@@ -258,9 +256,10 @@ class Shard(Actor):
             informer.subscribe(partial(self._handlers.on_other, kind))
             self._handle.objects[kind] = informer.objects
             await informer.start()
+        await self._nodes.start()
+        self._handlers.on_first_nodes(self._nodes.objects.values())
         self._nodes.subscribe(self._handlers.on_node)
         self._pods.subscribe(self._handlers.on_pod)
-        await self._nodes.start()
         await self._pods.start()
         self._filled = True
 

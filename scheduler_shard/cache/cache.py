@@ -8,6 +8,7 @@ unknown ───────▶ assumed ─────────────
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,14 @@ class Cache:
         self.remembered: dict[Hashable, Any] = {}
 
     # Nodes.
+
+    def lay_out(self, nodes: Iterable[Node]) -> None:
+        """Give rows out in the order of the search, so that a stretch of it is a stretch of memory."""
+        zones: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+        for node in nodes:
+            zones[node.zone].append(node.name)
+        for name in filter(None, chain.from_iterable(zip_longest(*zones.values()))):
+            self._row_for(name)
 
     def set_node(self, node: Node) -> None:
         self._write_node(self._row_for(node.name), node)

@@ -62,6 +62,8 @@ class NodeTable:
         self._categories: dict[Hashable, Categories[Any]] = {}
         self._derived: dict[Hashable, Any] = {}
         self._order: Ints | None = None
+        #: The order, if that is simply 0, 1, 2 and so on.
+        self._consecutive: Ints | None = None
 
     def row_for(self, name: str) -> int:
         if name not in self.row_of:
@@ -96,7 +98,14 @@ class NodeTable:
             zones = [np.fromiter(rows, np.int64) for rows in self._zones.values()] or [np.zeros(0, np.int64)]
             turns = np.concatenate([np.arange(len(rows)) for rows in zones])
             self._order = np.concatenate(zones)[np.argsort(turns, kind="stable")]
+            self._consecutive = self._order if np.array_equal(self._order, np.arange(self.count)) else None
         return self._order
+
+    def index_for(self, rows: Ints) -> Ints | slice:
+        """Picks those rows from a column. A slice does so without copying."""
+        if rows.base is not None and rows.base is self._consecutive and len(rows):
+            return slice(first := int(rows[0]), first + len(rows))
+        return rows
 
     def rows_of(self, names: Iterable[str]) -> Ints:
         """Of those that are there."""
@@ -179,7 +188,7 @@ class NodeTable:
         self.names.append("")
 
     def _index_images(self, row: int, old: dict[str, int], new: dict[str, int]) -> None:
-        for name in old.keys() ^ new.keys():
+        for name in old.keys() ^ new.keys() if old or new else ():
             if name not in self.images:
                 self.images[name] = Image(new[name], np.zeros(self.size, bool))
             image = self.images[name]

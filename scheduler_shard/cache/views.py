@@ -22,10 +22,11 @@ class _Remembered(Struct):
 
 
 class Nodes:
-    """Some rows of the cache. Every array that comes from here has one item for each of them, in order."""
+    """Some rows of the cache. Every array from here has one item for each of them, and is for reading only."""
 
     def __init__(self, cache: Cache, rows: Ints) -> None:
         self.cache, self.table, self.rows = cache, cache.nodes, rows
+        self.index = cache.nodes.index_for(rows)
         #: While filters run: the nodes that an earlier one has turned down.
         self.rejected: Mask | None = None
         self._last_change = -1
@@ -37,11 +38,11 @@ class Nodes:
         return [self.table.names[row] for row in self.rows.tolist()]
 
     def allocatable(self, resource: str) -> Ints:
-        return self.table.allocatable(resource)[self.rows]
+        return self.table.allocatable(resource)[self.index]
 
     def total(self, measure: Measure) -> Ints:
         """The measure, summed over each node's pods."""
-        return self.cache.census.tally(measure).on_node[self.rows]
+        return self.cache.census.tally(measure).on_node[self.index]
 
     def domain_totals(self, measure: Measure, topology: Topology) -> Ints:
         """The measure summed over each domain, as things are. Add `shift` for a node's own domain."""
@@ -49,7 +50,7 @@ class Nodes:
 
     def in_own_domain(self, measure: Measure, topology: Topology) -> Ints:
         """The measure, summed over each node's domain. 0 for a node that is in none."""
-        domains, shift = topology.domain_of[self.rows], self.shift(measure)
+        domains, shift = topology.domain_of[self.index], self.shift(measure)
         totals = self.domain_totals(measure, topology)[domains]
         return (totals if shift is None else totals + shift) * (domains > 0)
 
@@ -68,7 +69,7 @@ class Nodes:
         cache = self.cache
         kept = cache.remembered.get(key)
         if self._last_change < 0:
-            changed_at = cache.changed_at[self.rows]
+            changed_at = cache.changed_at[self.index]
             self._last_change = changed_at[changed_at.argmax()] if len(changed_at) else 0
         if kept is None:
             make_room(cache.remembered, self.table.size)
@@ -76,7 +77,7 @@ class Nodes:
         elif kept.as_of < self._last_change:
             stale = (cache.changed_at > kept.as_of).nonzero()[0]
             kept.values[stale], kept.as_of = compute(Nodes(cache, stale)), cache.changes
-        values: Array = kept.values[self.rows]
+        values: Array = kept.values[self.index]
         return values
 
     def with_nominated(self, pod: Pod) -> WhatIf | None:

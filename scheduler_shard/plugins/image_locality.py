@@ -19,8 +19,9 @@ class ImageLocality(Plugin):
         if sum(worths) <= LEAST_BYTES:
             return 0
         most = MOST_BYTES * len(pod.spec.images)
-        present = np.sum([image.on[nodes.rows] * worth for image, worth in zip(images, worths, strict=True)], 0)
-        scores: Ints = (
-            MAX_SCORE * (np.minimum(np.maximum(present, LEAST_BYTES), most) - LEAST_BYTES) // (most - LEAST_BYTES)
-        )
+        if len(images) == 1:  # each node has it or not
+            points = MAX_SCORE * (min(worths[0], most) - LEAST_BYTES) // (most - LEAST_BYTES)
+            return np.where(images[0].on[nodes.index], points, 0)
+        present = sum(image.on[nodes.index] * worth for image, worth in zip(images, worths, strict=True))
+        scores: Ints = MAX_SCORE * (np.clip(present, LEAST_BYTES, most) - LEAST_BYTES) // (most - LEAST_BYTES)
         return scores

@@ -66,7 +66,7 @@ class PodTopologySpread(Plugin):
     def filter(self, pod: Pod, nodes: Nodes) -> Refusals | None:
         rules = []
         for constraint in self._constraints(pod).hard:
-            domains = nodes.table.label(constraint.key).codes[nodes.rows]
+            domains = nodes.table.label(constraint.key).codes[nodes.index]
             own, least = self._counts(pod, constraint, nodes, domains)
             rules += [
                 (domains == 0, UNLABELLED),
@@ -105,7 +105,7 @@ class PodTopologySpread(Plugin):
             if constraint.key not in node.labels:
                 return f"has no label {constraint.key}"
             own, least = self._counts(
-                pod, constraint, nodes.with_nominated(pod) or nodes, table.label(constraint.key).codes[nodes.rows]
+                pod, constraint, nodes.with_nominated(pod) or nodes, table.label(constraint.key).codes[nodes.index]
             )
             count, fewest = int(own[0]) + constraint.counts_itself, int(np.min(least))
             if count - fewest > constraint.max_skew:
@@ -139,12 +139,13 @@ class PodTopologySpread(Plugin):
         for constraint in soft:
             key = constraint.key
             if key == HOSTNAME:
-                cost = nodes.total(constraint.counted) * math.log(len(nodes) + 2) + (constraint.max_skew - 1)
+                cost = nodes.total(constraint.counted) * math.log(len(nodes) + 2)
+                cost += constraint.max_skew - 1
             else:
-                domains = table.label(key).codes[nodes.rows]
+                domains = table.label(key).codes[nodes.index]
                 weight = math.log(np.count_nonzero(np.bincount(domains)) + 2)
                 totals = nodes.domain_totals(constraint.counted, self._topology(pod, constraint)[0])
-                cost = (totals * weight + (constraint.max_skew - 1))[domains]
+                cost = (totals * weight + (constraint.max_skew - 1)).take(domains)
             lacking = table.sparse(("lacking", (key,)), self._lacking, (key,))
             costs.append(cost if lacking is None else cost * ~lacking[nodes.rows])
         total = costs[0]
@@ -156,7 +157,7 @@ class PodTopologySpread(Plugin):
         if least == most:
             return MAX_SCORE
         rounded -= least
-        return _scores_by_cost(least, most)[rounded]
+        return _scores_by_cost(least, most).take(rounded)
 
     def _topology(self, pod: Pod, constraint: Constraint) -> tuple[Topology, Ints]:
         """The nodes that count, by domain, and the domains that have any."""
