@@ -171,6 +171,18 @@ class Attempted(TraceEvent):
     nodes_rv: int
 
 
+class Weighed(TraceEvent):
+    """The filters and scores behind the Attempted that follows. Only a replay records this."""
+
+    uid: str
+    feasible: int
+    plugins: list[str]
+    #: The best nodes, the chosen one first, each with its weighted scores.
+    best: list[tuple[str, list[int]]]
+    #: A plugin, its reason, how many nodes it turned down, and the numbers for some of them.
+    refusals: list[tuple[str, str, int, list[tuple[str, str]]]]
+
+
 class Assumed(TraceEvent):
     uid: str
     node: str

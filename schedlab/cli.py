@@ -55,6 +55,12 @@ Settings = Annotated[
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A new or empty folder. Default: a new one under runs/.")]
 
 
+Replay = Annotated[
+    bool | None,
+    typer.Option(
+        help="Run the seed again for the filter and score tables. Default: if that is quick and runs no plugin."
+    ),
+]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="How many runs at once. Default: one for each core.")
 ]
@@ -77,13 +83,69 @@ def _options(
 
 @app.command()
 def run(
-    file: ExperimentFile = None, runtime: Runtime = None, seed: Seed = None, settings: Settings = None, out: Out = None
+    file: ExperimentFile = None,
+    runtime: Runtime = None,
+    seed: Seed = None,
+    settings: Settings = None,
+    out: Out = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Keep to the wall clock until Ctrl-C, with a page to watch and steer it.")
+    ] = False,
 ) -> None:
     """Run an experiment."""
     from schedlab.running.command import play, prepare
 
-    started = prepare(file, runtime, seed, settings or [], out)
+    started = prepare(file, runtime, seed, settings or [], out, live=live)
     raise typer.Exit(Exit.FINE if play(started) else Exit.CHECK_FAILED)
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="A run's folder, or several to compare.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: report.html in the folder, or comparison.html in the first."),
+    ] = None,
+    replay: Replay = None,
+) -> None:
+    """Write one HTML page for a run, or for several side by side."""
+    from schedlab.pages.report import write_report
+
+    path, notes = write_report(folders, out, replay)
+    warn(notes)
+    show([(f"Wrote {path}. Open it in a browser: {path.absolute().as_uri()}", "")])
+
+
+@app.command()
+def story(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    name: Annotated[str, typer.Argument(metavar="POD-or-NODE", help="A workload's name picks its most troubled pod.")],
+    everything: Annotated[bool, typer.Option("--all", help="Every event, and the detail of every attempt.")] = False,
+    replay: Replay = None,
+) -> None:
+    """Tell one pod's or node's history, with causes."""
+    from schedlab.analysis.stored_run import StoredRun
+    from schedlab.analysis.telling import tell
+
+    show(tell(StoredRun(folder), name, everything, replay))
+
+
+@app.command()
+def learn(
+    lesson: Annotated[
+        str | None, typer.Argument(metavar="[LESSON]", help="Its name or number. Left out: the list.")
+    ] = None,
+    no_input: Annotated[bool, typer.Option("--no-input", help="Ask nothing, and run straight through.")] = False,
+    out: Out = None,
+) -> None:
+    """Learn how the scheduler works: predict, run, and compare."""
+    from schedlab.learning.lesson import contents, lesson_named
+    from schedlab.learning.teach import teach
+
+    if lesson is None:
+        show(contents())
+    elif not teach(lesson_named(lesson), out, asking=not no_input):
+        raise typer.Exit(Exit.CHECK_FAILED)
 
 
 @app.command()

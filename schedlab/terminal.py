@@ -5,6 +5,22 @@ import sys
 from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"(-?[0-9][0-9.,hm]*[A-Za-z%]{0,2})?|-")
+
+
+#: A line and its style.
+Styled = tuple[str, str]
+
+
+def table(rows: list[list[str]]) -> list[str]:
+    """Below its headings, a column of numbers is set to the right."""
+    columns = list(zip(*([printable(cell).replace("\n", " ") for cell in row] for row in rows), strict=True))
+    padded = [
+        [cell.rjust(width) if is_numbers else cell.ljust(width) for cell in column]
+        for column in columns
+        for width, is_numbers in [(max(map(len, column)), all(map(_NUMBER.fullmatch, column[1:])))]
+    ]
+    return [f"  {'  '.join(cells)}".rstrip() for cells in zip(*padded, strict=True)]
 
 
 def printable(text: str) -> str:

@@ -36,7 +36,9 @@ def nodes_to_find(count: int, percentage: int) -> int:
 
 
 class Algorithm:
-    def __init__(self, handle: Handle) -> None:
+    def __init__(self, handle: Handle, keep_verdicts: bool = False) -> None:
+        """Why nodes were turned down is worked out only if none fits, unless we are to `keep_verdicts`."""
+        self._keep_verdicts = keep_verdicts or handle.thorough
         self._handle, self._cache, self._thorough = handle, handle.cache, handle.thorough
         #: Each search begins where the last one stopped, so that all nodes get their turn.
         self._start = 0
@@ -117,10 +119,11 @@ class Algorithm:
             stretch = 2 * wanted * len(nodes) // len(fitting) + FEWEST_TO_FIND if len(fitting) else count
         self._start = (self._start + tried) % max(1, self._cache.nodes.count)
         feasible = Nodes(self._cache, np.concatenate(found))
-        if self._thorough or not feasible or framework.extenders.each:
+        if self._keep_verdicts or not feasible or framework.extenders.each:
             for filtered in results:
-                for verdict in filtered.verdicts():
+                for verdict in filtered.verdicts(np.arange(len(filtered.rows)) < tried):
                     diagnosis.add(verdict)
+                tried -= len(filtered.rows)
         return feasible
 
     def _pick(self, count: int, scores: dict[str, Ints | int]) -> int:

@@ -38,6 +38,7 @@ from scheduler_shard.sharding import (
     share_of,
     shares_served,
 )
+from scheduler_shard.weighing import weighed
 
 UNFINISHED_PODS = List("Pod", fields=tuple(("status.phase", False, phase) for phase in FINISHED))
 
@@ -51,6 +52,8 @@ class ShardSettings(Struct, frozen=True):
     assume_ttl_s: float | None = None
     rate_limit: RateLimit = RateLimit()
     mode: str = SHARED
+    #: The uids of the pods whose attempts are traced in full.
+    weighed: frozenset[str] = frozenset()
 
 
 class Shard(Actor):
@@ -111,7 +114,9 @@ class Shard(Actor):
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, ())
-            node, _, _, diagnosis, pod = await self._decide(framework, pod)
+            node, _, _, diagnosis, pod = decision = await self._decide(framework, pod)
+            if pod.uid in self._settings.weighed:
+                self.ctx.emit(weighed(decision, framework))
             if not node:
                 nomination = await framework.post_filter(pod, diagnosis)
                 raise Unschedulable(diagnosis.message(nomination.message), diagnosis.plugins, nomination.node)
@@ -202,7 +207,7 @@ class Shard(Actor):
         self._live = Live(ctx, client, Recorder(ctx, DEFAULT_SCHEDULER, limit_spam=False), self._queue.activate)
         self._handle = Handle(Cache(), ctx.random, self._live, pods=self._pods.objects)
         build_frameworks(settings.config, self._handle)
-        self._algorithm = Algorithm(self._handle)
+        self._algorithm = Algorithm(self._handle, keep_verdicts=bool(settings.weighed))
         self._assumptions = Assumptions(ctx, self._handle.cache, self._queue, settings.assume_ttl_s)
         self._handlers = Handlers(self._handle, self._queue, self._assumptions, self._is_mine)
         self._shares = list(range(settings.shards)) if settings.mode == LEADER else [settings.index]

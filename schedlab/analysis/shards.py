@@ -43,7 +43,8 @@ class Shards:
     def total(self, what: str) -> int:
         return sum(holdings.counts[what] for holdings in self.each.values())
 
-    def read(self, record: AnyRecord) -> None:
+    def read(self, record: AnyRecord) -> bool:
+        """Whether the record could change a count."""
         event = record.event
         kind = type(event)
         if kind is trace.PodBound or kind is trace.PodDeleted:
@@ -59,6 +60,9 @@ class Shards:
             for name in self.each.keys() & (event.actors if kind is trace.FaultChanged else [event.host]):
                 self.each[name] = Holdings(self.each[name].life)
                 self.each[name].dead = True
+        else:
+            return False
+        return True
 
     def _of(self, record: AnyRecord) -> Holdings:
         holdings = self.each.get(record.actor)

@@ -1,34 +1,13 @@
-"""What happened to some pods, in sentences."""
+"""The short stories that come with a finding."""
 
 from collections import deque
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from actors.messages import AnyRecord
 from kube_model import trace
+from schedlab.analysis.sentences import fault_sentence, sentence
 
 LONGEST_STORY = 40
-
-_SENTENCES: dict[type, str] = {
-    trace.PodCreated: "created {pod} for {by}",
-    trace.PodBound: "bound it to {node} for {by}, at version {rv}",
-    trace.PodDeleted: "deleted it for {by}",
-    trace.BindRefused: "refused to bind it to {node}: {message}",
-    trace.Queued: "put it in the {queue} queue ({cause})",
-    trace.Assumed: "assumed it on {node}",
-    trace.BindSent: "sent its bind",
-    trace.BindAnswered: "got {code} for its bind",
-    trace.Confirmed: "saw it bound, which confirms the assumption",
-    trace.Forgotten: "forgot it: {cause}",
-    trace.Expired: "let its assumption expire",
-    trace.HandedOver: "handed it to partition {partition}",
-    trace.Nominated: "nominated {node} for it",
-    trace.Admitted: "admitted it",
-    trace.Rejected: "rejected it as {reason}: {message}",
-    trace.Released: "released its resources: {cause}",
-    trace.OomKilled: "saw it OOM-killed, by its {cause}",
-    trace.Evicted: "evicted it ({cause}: {detail})",
-}
 
 
 def stories(records: Iterable[AnyRecord], uids: Collection[str]) -> dict[str, list[str]]:
@@ -38,10 +17,9 @@ def stories(records: Iterable[AnyRecord], uids: Collection[str]) -> dict[str, li
     for record in records:
         event = record.event
         if type(event) is trace.FaultChanged:
-            who = ", ".join(event.actors[:3]) + (", …" if len(event.actors) > 3 else "")
-            faults.append((record.at, f"fault: {event.kind} of {who} {'begins' if event.active else 'ends'}"))
-        elif getattr(event, "uid", None) in told and (sentence := _sentence(event)):
-            told[event.uid].append((record.at, f"{record.actor} {sentence}"))
+            faults.append((record.at, f"fault: {fault_sentence(event)}"))
+        elif getattr(event, "uid", None) in told and (said := sentence(event)):
+            told[event.uid].append((record.at, f"{record.actor} {said}"))
     return {
         uid: [
             f"{at:9.3f}s  {text}"
@@ -52,13 +30,3 @@ def stories(records: Iterable[AnyRecord], uids: Collection[str]) -> dict[str, li
         ]
         for uid, lines in told.items()
     }
-
-
-def _sentence(event: Any) -> str:
-    if type(event) is trace.Attempted:
-        outcome = f"chose {event.node}" if event.node else f"failed: {event.message}"
-        return f"made attempt {event.attempt}, having seen pods up to version {event.pods_rv}, and {outcome}"
-    if type(event) is trace.PodChanged:
-        state = [event.phase, event.reason, "ready" if event.ready else "", "terminating" if event.terminating else ""]
-        return f"has it as {', '.join(filter(None, state))}, from {event.by}"
-    return _SENTENCES.get(type(event), "").format_map({name: getattr(event, name) for name in event.__struct_fields__})

@@ -9,6 +9,7 @@ from kube_model.pod import Pod
 from kube_model.quantity import readable
 from schedlab.explain.remedies import find_remedies
 from schedlab.explain.snapshot import Answer, Snapshot
+from schedlab.terminal import table
 from scheduler_shard.algorithm import Decision
 from scheduler_shard.cache.views import Nodes, NodeView
 
@@ -16,7 +17,7 @@ BEST_SHOWN, EXAMPLES_SHOWN, PODS_SHOWN = 10, 3, 20
 #: A cluster up to this size is shown whole.
 SMALL = 20
 
-_HEADINGS = {
+HEADINGS = {
     "TaintToleration": "Taints",
     "NodeResourcesFit": "Fit",
     "PodTopologySpread": "Spread",
@@ -133,7 +134,7 @@ def _score_table(decision: Decision, everything: bool) -> Iterator[tuple[str, st
         [names[i], str(totals[i]), *(str(column[i]) for column in columns.values())]
         for i in ranked[: None if everything else BEST_SHOWN]
     ]
-    yield from _table(["Node", "Total", *(_HEADINGS.get(plugin, plugin) for plugin in columns)], rows, numbers=True)
+    yield from _table(["Node", "Total", *(HEADINGS.get(plugin, plugin) for plugin in columns)], rows)
     if len(rows) < len(names):
         yield f"  and {len(names) - len(rows):,} more that fit, down to {min(totals)}", "dim"
 
@@ -161,12 +162,6 @@ def _rejection_table(snapshot: Snapshot, pod: Pod, decision: Decision, everythin
         yield from _table(["Node", "Rejected by", "Why"], sorted(rows) if everything else rows)
 
 
-def _table(headings: list[str], rows: list[list[str]], numbers: bool = False) -> Iterator[tuple[str, str]]:
-    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
+def _table(headings: list[str], rows: list[list[str]]) -> Iterator[tuple[str, str]]:
     yield "", ""
-    for row in (headings, *rows):
-        cells = [
-            cell.rjust(width) if numbers and index else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ]
-        yield f"  {'  '.join(cells)}".rstrip(), "bold" if row is headings else ""
+    yield from ((line, "" if index else "bold") for index, line in enumerate(table([headings, *rows])))

@@ -1,8 +1,10 @@
 """Timeline steps that come while a run goes."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
+from kube_model.api import Patch
 from kube_model.objects import Obj
 from schedlab.experiment.load import validated
 from schedlab.experiment.steps import Step
@@ -17,8 +19,8 @@ MOST_DEPLOYMENTS = 10_000
 NOT_GOING = {"ok": False, "error": "the run is not going"}
 
 
-def obey(payload: bytes, plan: Plan, director: Director | None) -> Obj:
-    """On the run's thread. Returns the reply."""
+def obey(payload: bytes, plan: Plan, director: Director | None, deployments: Collection[str] = ()) -> Obj:
+    """On the run's thread. Returns the reply. `deployments` are those that exist, whoever made them."""
     reply: Obj = {}
     try:
         command = _parse(payload)
@@ -28,7 +30,13 @@ def obey(payload: bytes, plan: Plan, director: Director | None) -> Obj:
         step, warned = validated(Step, command, lambda path: "the command"), len(plan.source.warnings)
         _check_is_harmless(step)
         step = step.model_copy(update={"at": max(step.at, math.ceil(director.ctx.now() * 1000 + 1) / 1000)})
-        director.ctx.spawn(director.play(plan.planner.add_live(step)))
+        name = step.scale.deployment if step.scale else ""
+        key = name if "/" in name else f"default/{name}"
+        if step.scale and key in deployments and not plan.planner.has_made("Deployment", key):
+            # It came by kubectl, so the step stays out of the experiment, which would not run with it.
+            director.send_aside(Patch("Deployment", key, {"spec": {"replicas": step.scale.replicas}}))
+        else:
+            director.ctx.spawn(director.play(plan.planner.add_live(step)))
     except InputError as error:
         return reply | {"ok": False, "error": str(error)}
     return reply | {"ok": True, "at": step.at, "warnings": plan.source.warnings[warned:]}

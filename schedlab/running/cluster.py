@@ -132,6 +132,7 @@ def _shards(plan: Plan) -> list[ActorSpec]:
                 section.assume_ttl,
                 RateLimit(section.qps, section.burst),
                 section.mode,
+                plan.weighed,
             ),
             link(experiment, section.lag_of(index)),
         )

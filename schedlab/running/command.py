@@ -24,14 +24,15 @@ def prepare(
     *,
     kubeconfig: Path | None = None,
     port: int = 0,
+    live: bool = False,
 ) -> Run:
     flags = [f"{key}={value}" for key, value in (("runtime", runtime), ("seed", seed)) if value is not None]
     source = load_experiment(file, [*settings, *flags])
-    plan = make_plan(source, served=bool(kubeconfig))
+    plan = make_plan(source, live=live, served=bool(kubeconfig))
     warn(source.warnings)
     guests = [_kubernetes_api(plan, kubeconfig, port)] if kubeconfig else []
-    run = Run(plan, out, until_stopped=bool(kubeconfig))
-    run.guests += guests
+    run = Run(plan, out, until_stopped=live or bool(kubeconfig))
+    run.guests += [_live_view(run), *guests] if live or kubeconfig else []
     return run
 
 
@@ -44,6 +45,12 @@ def play(run: Run) -> bool:
     if outcome.error:
         raise outcome.error
     return outcome.passed
+
+
+def _live_view(run: Run) -> Guest:
+    from schedlab.live.view import LiveView  # slow to import
+
+    return LiveView(run, lambda address: print(f"The live view, until Ctrl-C: {address}", file=sys.stderr, flush=True))
 
 
 def _kubernetes_api(plan: Plan, kubeconfig: Path, port: int) -> Guest:

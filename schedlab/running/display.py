@@ -1,6 +1,7 @@
 """What a person sees of a run: progress while it goes, and a summary when it is over."""
 
 import contextlib
+import shlex
 import sys
 import threading
 from collections.abc import Iterator
@@ -102,7 +103,13 @@ def print_outcome(outcome: Outcome) -> None:
         row = Text.assemble(*((segment.text, segment.style or "") for segment in rendered))
         row.rstrip()
         console.print(row)
-    console.print(Text(f"\nThe run is in {printable(str(outcome.folder))}"), soft_wrap=True)
+    folder = shlex.quote(str(outcome.folder))
+    lines = [f"\nThe run is in {outcome.folder}", f"  schedlab report {folder}"]
+    lines += [
+        f"  schedlab story {folder} {each['example'].removeprefix('default/')}"
+        for each in summary["pendingReasons"][:1]
+    ]
+    console.print(Text(printable("\n".join(lines))), soft_wrap=True)
 
 
 def _listed(counts: Obj, *always: str) -> str:

@@ -20,18 +20,19 @@ EXPERIMENT, EVENTS, OBJECTS, SUMMARY = "experiment.yaml", "events.msgpack", "obj
 INPUTS = "inputs"
 
 
-def claim_folder(wanted: Path | None) -> Path:
-    """A new or empty folder, which no other run can then claim."""
+def claim_folder(wanted: Path | None, holds_runs: bool = False) -> Path:
+    """A new or empty folder, which no other run can then claim. One that `holds_runs` is no run itself."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
     numbered = (Path("runs", stamp + (f"-{number}" if number > 1 else "")) for number in itertools.count(1))
     for folder in [wanted] if wanted else numbered:
+        claim = folder / (".claimed" if holds_runs else EXPERIMENT)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if not any(folder.iterdir()):
-                (folder / EXPERIMENT).touch(exist_ok=False)
+                claim.touch(exist_ok=False)
                 return folder
         except OSError as error:
-            if not (folder / EXPERIMENT).exists():
+            if not claim.exists():
                 raise InputError(
                     f"{folder}: no run folder can be made here ({error.strerror}). Give --out another place."
                 ) from None

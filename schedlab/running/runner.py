@@ -221,6 +221,7 @@ class Run:
             "wallSeconds": round(self._ended[1], 6),
             "setupSeconds": round((self._time_zero or time.perf_counter()) - self._began, 6),
             "endedBy": ended_by,
+            "interactive": self.plan.interactive,
             "digest": digest,
             **self.summary.figures(self._last_bind_wall_s),
             "violations": [each for each in findings if each["rule"] not in HAZARDS],

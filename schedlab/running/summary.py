@@ -10,13 +10,14 @@ from msgspec import Struct
 from actors.messages import AnyRecord, Record, TraceEvent
 from kube_model import trace
 from kube_model.api import CONFLICT
+from kube_model.node import POOL
 from kube_model.objects import Obj
 from schedlab.checking.hazards import HAZARDS
 from schedlab.running.histogram import Histogram
 
 FORMAT_VERSION = 1
 #: Maps whose keys depend on the run. A key that is absent counts as 0.
-OPEN_COUNTS = ("kubelet.rejectedBy",)
+OPEN_COUNTS = ("kubelet.rejectedBy", "pods.byZone", "pods.byPool")
 MOST_LISTED = 20
 
 NOT_TRIED = "no scheduler has tried it"
@@ -27,7 +28,7 @@ class _Pod(Struct):
     key: str
     created: float
     phase: str
-    bound: bool
+    node: str
     terminating: bool = False
     evicted: bool = False
     backing_off: bool = False
@@ -45,11 +46,11 @@ class Summary:
         self._last_bind: float | None = None
         self._in_flight: Counter[str] = Counter()
         self._actor = ""
-        self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
+        self._peak_pods = self._peak_in_flight = self._conflicts = self._bind_errors = self._failed_attempts = 0
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
-        self._nodes_ready: dict[str, bool] = {}
+        self._nodes: dict[str, trace.NodeWritten] = {}
         self._resized: Counter[int] = Counter()
         self._plugin_errors: dict[tuple[str, str], Obj] = {}
         self._readers: dict[type, Callable[[Any, float], None]] = {
@@ -57,7 +58,7 @@ class Summary:
             trace.PodBound: self._bound,
             trace.PodChanged: self._changed,
             trace.PodDeleted: self._deleted,
-            trace.NodeWritten: lambda event, _: self._nodes_ready.update({event.node: event.ready}),
+            trace.NodeWritten: lambda event, _: self._nodes.update({event.node: event}),
             trace.Recovered: self._recovered,
             trace.FaultChanged: self._fault_changed,
             trace.HostLost: lambda event, _: self._forget_binds([event.host]),
@@ -91,10 +92,13 @@ class Summary:
         return self._conflicts + self.counts[trace.Rejected]
 
     def any_backing_off(self) -> bool:
-        return any(pod.backing_off and not pod.bound for pod in self._pods.values())
+        return any(pod.backing_off and not pod.node for pod in self._pods.values())
 
     def figures(self, last_bind_wall_s: float | None = None) -> Obj:
         counts, admitted = self.counts, self.counts[trace.Admitted]
+        ready = sum(node.ready for node in self._nodes.values())
+        running = (pod for pod in self._pods.values() if pod.phase == "Running" and not pod.terminating)
+        homes = [self._nodes[pod.node] for pod in running if pod.node in self._nodes]
         return {
             "pods": {
                 "created": counts[trace.PodCreated],
@@ -102,10 +106,13 @@ class Summary:
                 **{phase.lower(): self.phases[phase] for phase in ("Pending", "Running", "Succeeded", "Failed")},
                 "unscheduled": self.unscheduled,
                 "terminating": sum(pod.terminating for pod in self._pods.values()),
+                "peak": self._peak_pods,
+                "byZone": dict(sorted(Counter(node.zone for node in homes if node.zone).items())),
+                "byPool": dict(sorted(Counter(node.labels[POOL] for node in homes if POOL in node.labels).items())),
             },
             "nodes": {
-                "ready": sum(self._nodes_ready.values()),
-                "notReady": len(self._nodes_ready) - sum(self._nodes_ready.values()),
+                "ready": ready,
+                "notReady": len(self._nodes) - ready,
                 "scaledUp": self._resized[+1],
                 "scaledDown": self._resized[-1],
             },
@@ -149,7 +156,7 @@ class Summary:
         """Pods whose last messages differ only in their counts of nodes are listed together."""
         groups: dict[tuple[str, ...], Obj] = {}
         for uid, pod in self._pods.items():
-            if not pod.bound and pod.phase == "Pending":
+            if not pod.node and pod.phase == "Pending":
                 message = self._waiting_because.get(uid, NOT_TRIED)
                 gist = tuple(
                     sorted(
@@ -161,13 +168,14 @@ class Summary:
         return sorted(groups.values(), key=lambda group: -group["pods"])[:MOST_LISTED]
 
     def _created(self, event: trace.PodCreated, at: float) -> None:
-        self._pods[event.uid] = pod = _Pod(event.pod, at, event.phase, bool(event.node))
+        self._pods[event.uid] = pod = _Pod(event.pod, at, event.phase, event.node)
         self._count(pod, +1)
+        self._peak_pods = max(self._peak_pods, self.phases["Pending"] + self.phases["Running"])
 
     def _bound(self, event: trace.PodBound, at: float) -> None:
         pod = self._pods[event.uid]
-        self.unscheduled -= not pod.bound and pod.phase == "Pending"
-        pod.bound = True
+        self.unscheduled -= not pod.node and pod.phase == "Pending"
+        pod.node = event.node
         self._waiting_because.pop(event.uid, None)
         self._latency.add(at - pod.created)
         self._last_bind = at
@@ -184,7 +192,7 @@ class Summary:
 
     def _count(self, pod: _Pod, sign: int) -> None:
         self.phases[pod.phase] += sign
-        if not pod.bound and pod.phase == "Pending":
+        if not pod.node and pod.phase == "Pending":
             self.unscheduled += sign
 
     def _recovered(self, event: trace.Recovered, at: float) -> None:
@@ -194,11 +202,11 @@ class Summary:
         for pod in event.pods:
             if pod.uid not in self._pods:
                 missed.append(pod)
-            elif pod.node and not self._pods[pod.uid].bound:
+            elif pod.node and not self._pods[pod.uid].node:
                 missed.append(trace.PodBound(0, pod.uid, pod.node, ""))
             missed.append(trace.PodChanged(0, pod.uid, "", pod.phase, "", False, pod.uid in terminating))
         self.read([Record(at, "", 0, 0, each) for each in missed])
-        self._nodes_ready = {node.node: node.ready for node in event.nodes}
+        self._nodes = {node.node: node for node in event.nodes}
 
     def _fault_changed(self, event: trace.FaultChanged, at: float) -> None:
         if event.kind == "crash" and event.active:
@@ -210,7 +218,7 @@ class Summary:
 
     def _written(self, event: trace.ObjectWritten, at: float) -> None:
         if event.kind == "Node":
-            del self._nodes_ready[event.key]
+            del self._nodes[event.key]
 
     def _queued(self, event: trace.Queued, at: float) -> None:
         if pod := self._pods.get(event.uid):
@@ -226,7 +234,7 @@ class Summary:
         self._explain(event.uid, f"waiting at Permit for {', '.join(event.plugins)}" if event.plugins else BINDING)
 
     def _explain(self, uid: str, message: str) -> None:
-        if (pod := self._pods.get(uid)) and not pod.bound:
+        if (pod := self._pods.get(uid)) and not pod.node:
             self._waiting_because[uid] = message
 
     def _evicted(self, event: trace.Evicted, at: float) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from actors.messages import AnyRecord, Record, TraceEvent
 from kube_model import trace
+from schedlab.inputs.errors import InputError
 
 FORMAT_VERSION = 1
 FLUSH_BYTES = 2**18
@@ -48,9 +49,15 @@ class TraceWriter:
 
 def read_trace(path: Path) -> Iterator[AnyRecord]:
     """A file that was cut short is read as far as it goes."""
-    with path.open("rb") as file:
-        values = msgpack.Unpacker(file, max_buffer_size=0)
-        next(values, None)
-        for at, actor, incarnation, sequence, (name, *fields) in values:
-            event = msgspec.convert([name, *fields], EVENTS[name]) if name == "Recovered" else EVENTS[name](*fields)
-            yield Record(at, actor, incarnation, sequence, event)
+    try:
+        with path.open("rb") as file:
+            values = msgpack.Unpacker(file, max_buffer_size=0)
+            if next(values)["formatVersion"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a later schedlab. Upgrade this one.")
+            for at, actor, incarnation, sequence, (name, *fields) in values:
+                event = msgspec.convert([name, *fields], EVENTS[name]) if name == "Recovered" else EVENTS[name](*fields)
+                yield Record(at, actor, incarnation, sequence, event)
+    except (OSError, LookupError, TypeError, ValueError, StopIteration, msgspec.ValidationError):
+        raise InputError(
+            f"{path} is missing, damaged or from a later schedlab. To make it anew: schedlab run {path.parent}"
+        ) from None

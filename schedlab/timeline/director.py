@@ -56,6 +56,10 @@ class Director(Actor):
                 names = await self.ctx.spawn(self._nodes(cue.step, target))
                 self.saboteur.begin(cue.step, fault, [f"node/{name}" for name in names])
 
+    def send_aside(self, request: Request) -> None:
+        """Now, and as no step of the timeline."""
+        self.ctx.spawn(self._send(-1, Send(request, lambda: "the command")))
+
     def give_up_drains(self) -> None:
         for step in list(self.drains):
             self._end_drain(step)

@@ -50,6 +50,8 @@ class Plan:
     epoch: float = EPOCH
     #: Whether people take part as it goes, so that it keeps to the wall clock and anything may be created.
     interactive: bool = False
+    #: The uids of the pods whose attempts are traced in full.
+    weighed: frozenset[str] = frozenset()
 
     @property
     def kubelet_hosts(self) -> int:
@@ -99,6 +101,9 @@ class Planner:
         finally:
             del plan.cues[before:]
             self._source = source
+
+    def has_made(self, kind: str, key: str) -> bool:
+        return key in self._inventory.objects.get(kind, ())
 
     def custom_types(self) -> list[Obj]:
         """One object of each kind from outside Kubernetes that the timeline applies."""
