@@ -112,7 +112,8 @@ class Belief:
         for pods, label, tone in ((self.missed, "on its way", BAD), (self.raced, "after the attempt", WARNING)):
             for pod in sorted(pods, key=lambda pod: pod.bound.rv):
                 text = f"{label}: {pod.bound.by} bound {pod.name}, which asks {amounts(pod.requests)}"
-                yield row(pod.bound.at, pod.bound.rv, text, tone, pod.uid)
+                dropped = ", and no longer assumed it" if pod.bound.by == self._attempt.actor and tone == BAD else ""
+                yield row(pod.bound.at, pod.bound.rv, text + dropped, tone, pod.uid)
         for old, new in zip(self._node_versions, self._node_versions[1:], strict=False):
             yield row(new.at, new.event.rv, f"on its way: the node {node_change(old.event, new.event)}", BAD)
         for pod in self.lingering:

@@ -27,6 +27,7 @@ class Overview:
         self._marks: dict[int | str, Obj] = {}
         self._pods: Counter[str] = Counter()
         self._place_of: dict[str, str] = {}
+        self._lags: dict[str, float] = {}
         self._at = self._busy_until = 0.0
 
     def read(self, record: AnyRecord) -> None:
@@ -46,10 +47,13 @@ class Overview:
         match event:
             case trace.PodCreated() | trace.PodBound() | trace.PodChanged() | trace.PodDeleted():
                 self._recount([self.ledger.pods[event.uid]])
-            case trace.Attempted():
-                series.sample(f"lag {record.actor}", round(self.ledger.unseen(record)[1], 4))
-            case trace.Confirmed() if (bound_at := self.ledger.pods[event.uid].bound.at) <= record.at:
-                series.sample(f"lag {record.actor}", round(record.at - bound_at, 4))
+            case trace.Queued(cause="PodAdd") if (pod := self.ledger.pods.get(event.uid)) and not pod.last_attempt:
+                self._note_lag(record, pod.created.at if pod.created else NEVER)
+            case trace.Confirmed():
+                self._note_lag(record, self.ledger.pods[event.uid].bound.at)
+            # The oldest event on its way is only a lower bound, but it is all that shows a stall.
+            case trace.Attempted() if (age_s := self.ledger.unseen(record)[1]) > self._lags.get(record.actor, 0):
+                self._note_lag(record, record.at - age_s)
             case trace.Evicted() if not was_evicted:
                 series.count("evictions")
             case trace.NodeWritten():
@@ -112,6 +116,11 @@ class Overview:
     def _charge(self, pod: PodLife, sign: int) -> None:
         self.nodes.charge(self._at, pod.node, pod.requests, sign)
         self._note_use()
+
+    def _note_lag(self, heard: AnyRecord, written_at: float) -> None:
+        if written_at <= heard.at:
+            self._lags[heard.actor] = lag_s = heard.at - written_at
+            self._series.sample(f"lag {heard.actor}", round(lag_s, 4))
 
     def _note_use(self) -> None:
         for name in ("cpu", "memory"):

@@ -70,12 +70,7 @@ def node_story(ledger: Ledger, name: str, records: Iterable[AnyRecord], whole: b
         elif type(event) is trace.PoolResized:
             text = f"{'ordered' if event.change > 0 else 'gave up'} the node: {event.reason}"
         else:
-            text = re.sub(
-                r"\bits?\b",
-                lambda it: ledger.name_of(event.uid) + "'s" * (it[0] == "its"),
-                sentence(event, ledger.name_of),
-                count=1,
-            )
+            text = _naming(ledger.name_of(event.uid), sentence(event, ledger.name_of))
         lines.append(Line(record.at, record.actor, text, _tone(event)))
     lines += [Line(each.at, FAULT, fault_sentence(each.event), WARNING) for each in _faults(ledger, {f"node/{name}"})]
     last = versions[-1].event
@@ -94,6 +89,10 @@ def is_about_node(record: AnyRecord, name: str) -> bool:
     if type(event) in (trace.PodBound, trace.BindRefused, trace.Nominated, trace.Evicted, trace.PoolResized):
         return bool(event.node == name)
     return record.actor == f"node/{name}" and hasattr(event, "uid")
+
+
+def _naming(pod: str, text: str) -> str:
+    return re.sub(r"\bit(s?)\b", lambda it: f"{pod}'s" if it[1] else pod, text, count=1)
 
 
 def _news(records: list[AnyRecord]) -> Iterator[AnyRecord]:
@@ -174,7 +173,7 @@ def _tables(weighed: trace.Weighed | None) -> Iterator[Panel]:
         rows += [Row([node, plugin, why or reason]) for node, why in examples]
         rows += [Row([f"{count - len(examples):,} more", plugin, reason])] * (count > len(examples))
     tried = weighed.feasible + sum(refusal[2] for refusal in weighed.refusals)
-    text = f"{weighed.feasible:,} of the {counted(tried, 'node')} that it tried passed."
+    text = f"{weighed.feasible:,} passed, of {counted(tried, 'node')} tried."
     yield Panel("Filter", text, ["Node", "Rejected by", "Why"] if rows else [], rows)
     if weighed.plugins:
         headings = ["Node", "Total", *(HEADINGS.get(plugin, plugin) for plugin in weighed.plugins)]

@@ -101,7 +101,8 @@ class LiveView(Guest):
 
     def _state(self) -> Obj:
         run, overview, experiment = self._run, self._overview, self._run.experiment
-        pods = sorted(list(overview.ledger.pods.values())[::-1], key=interest)  # among equals, the newest first
+        pods = list(reversed(overview.ledger.pods.values()))
+        pods.sort(key=interest)  # among equals, the newest first
         summary = run.summary.figures() | {"clockSeconds": run.clock_seconds()}
         sizes = Counter(
             f"{pod.key.partition('/')[0]}/{pod.created.event.owner.removeprefix('ReplicaSet/').rpartition('-')[0]}"

@@ -35,7 +35,8 @@ function showStory(story, podLink, back) {
       h("time", {}, `${line.at.toFixed(3)}s`), h("div", { class: "lanes", style: lifelines }, arrowOf(line, lanes)),
       h("p", {}, h("b", {}, line.actor), " ", line.text)),
     line.panels && h("details", { open: line.telling ? "" : false }, h("summary", {}, "Inside this attempt"),
-      h("div", { class: "panels" }, line.panels.map((panel) => panelOf(panel, podLink)))),
+      h("div", { class: "panels" }, [false, true].map((replayed) => h("div", {},
+        line.panels.filter((panel) => ["Filter", "Score"].includes(panel.title) === replayed).map((panel) => panelOf(panel, podLink)))))),
   ];
   dialog.replaceChildren(h("article", {},
     h("nav", {}, back && link("← back", back), h("button", { onclick: () => dialog.close() }, "Close")),
@@ -43,7 +44,7 @@ function showStory(story, podLink, back) {
       h("h2", {}, story.title), h("p", { class: "quiet" }, story.facts),
       h("p", { class: `finding ${story.tone}` }, story.outcome),
       h("div", { class: "event heads" }, h("time"),
-        h("div", {}, lanes.map((actor) => h("b", { title: actor, style: { width: `${LANE}px` } }, actor))),
+        h("div", {}, lanes.map((actor) => h("b", { title: actor, style: { width: `${LANE}px` } }, actor.replace(/^node\//, "")))),
         h("p", { class: "quiet" }, "Solid arrows are requests and replies. Dashed ones are watches, which lag.")),
       story.lines.map(lineOf),
     ] : h("p", {}, "This pod is no longer remembered.")));

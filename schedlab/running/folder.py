@@ -104,7 +104,7 @@ def _copy(folder: Path, files: list[File], number: int) -> str:
 
 def write_objects(folder: Path, objects: Iterable[Obj]) -> None:
     """One object to a line, so that grep works and a million need no more memory than one."""
-    with (folder / OBJECTS).open("wb") as file:
+    with (folder / OBJECTS).open("wb", buffering=2**20) as file:
         file.write(b'{"apiVersion": "v1", "kind": "List", "metadata": {"resourceVersion": ""}, "items": [')
         for index, obj in enumerate(objects):
             file.write((b",\n" if index else b"\n") + msgspec.json.encode(obj))

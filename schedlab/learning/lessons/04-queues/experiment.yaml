@@ -1,4 +1,4 @@
-duration: 11m
+duration: 12m
 nodes:
   - {name: node, capacity: {cpu: 1}}
 timeline:

@@ -1,5 +1,5 @@
 nodes:
-  - {name: node, count: 12, capacity: {cpu: 8}}
+  - {name: node, count: 48, capacity: {cpu: 2}}
 scheduler: {shards: 4, watchLag: 1s}
 controllers: {qps: unlimited}
 timeline:

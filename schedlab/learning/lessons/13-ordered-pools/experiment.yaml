@@ -1,5 +1,5 @@
 nodes:
-  - {name: fixed, count: 2, capacity: {cpu: 4}}
+  - {name: fixed, capacity: {cpu: 8}}
   - {name: serverless, virtual: {inventory: 100}}
 timeline:
   - apply:

@@ -1,0 +1,172 @@
+"""The report and the live view, in a real browser."""
+
+import contextlib
+import json
+import re
+import signal
+import subprocess
+import urllib.error
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect
+
+from kube_model.trace import Confirmed, FaultChanged, PodBound
+from schedlab.analysis import node_map
+from schedlab.pages import report
+from schedlab.pages.report import write_report
+from tests.lab import COMMAND, Finished, apply, command, pod, pool
+from tests.seeing.samples import MARKUP, RACE, with_markup
+
+expect.set_options(timeout=20_000)
+
+
+def test_from_a_conflict_to_the_stale_entry_behind_it(tmp_path, page):
+    assert "schedlab report out" in command("run", "--out=out", cwd=tmp_path).stdout
+    assert command("report", "out", cwd=tmp_path).returncode == 0
+    page.goto((tmp_path / "out/report.html").as_uri())
+    rejected = Finished(tmp_path / "out")["kubelet.rejected"]
+    expect(page.locator("#findings")).to_contain_text(f"{rejected} rejected by kubelets as OutOfcpu")
+    expect(page.locator("#time svg[role=img]")).to_have_count(6)
+    expect(page.locator("#map figcaption")).to_have_text([re.compile(f"zone {zone} 10 nodes") for zone in "abc"])
+
+    page.locator("#conflicts tbody button").first.click()
+    story = page.get_by_role("dialog")
+    expect(story.get_by_role("row", name="believed")).to_contain_text("yes")
+    expect(story.get_by_role("row", name="its bind found")).to_contain_text("no")
+    expect(story.get_by_role("heading", name="Filter")).to_be_visible()
+    entry = story.get_by_role("button", name="on its way").first
+    culprit = re.search(r"bound (\S+),", entry.inner_text())[1]
+    entry.click()
+    expect(story.locator("h2")).to_have_text(f"default/{culprit}")
+    story.get_by_role("button", name="back").click()
+    expect(story).to_contain_text("rejected it for good")
+
+
+def test_the_slider_the_zoom_and_the_search(lab, page):
+    fault = {"at": 5, "fault": {"kind": "crash", "target": "node/n-1", "for": 100}}
+    run = lab(
+        nodes=[pool(2, zones=["a"])], timeline=[apply(1, pod("one", 1)), apply(3, pod("two", 1), pod("big", 2)), fault]
+    )
+    page.goto(write_report([run.folder], None, None)[0].as_uri())
+    for time, caption in (("0.5", "0 of 2 CPU"), ("2", "1 of 2 CPU"), ("90", "1 not Ready, 2 of 2 CPU")):
+        page.get_by_label("Time", exact=True).fill(time)
+        expect(page.locator("#map figcaption")).to_contain_text(caption)
+    expect(page.locator("#time .mark.fault text")).to_have_text("crash of node/n-1 for 1m40s")
+
+    chart = page.get_by_role("img", name="Queues")
+    chart.hover(position={"x": 800, "y": 30})
+    expect(page.locator(".tooltip")).to_contain_text("unschedulable: 1")
+    before = chart.text_content()
+    chart.drag_to(chart, source_position={"x": 60, "y": 30}, target_position={"x": 100, "y": 30})
+    expect(chart).not_to_have_text(before)
+
+    page.get_by_label("Find a pod").fill("pending")
+    expect(page.locator("#pods tbody button")).to_have_text(["big"])
+    page.locator("#pending tbody button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("asks 2 CPU, 0 free of 1")
+
+
+def test_runs_side_by_side_show_what_differs(lab, page):
+    runs = [lab(f"scheduler.shards={shards}", **RACE) for shards in (1, 2)]
+    page.goto(write_report([run.folder for run in runs], None, None)[0].as_uri())
+    expect(page.get_by_role("row", name="scheduler.shards")).to_have_text("scheduler.shards12")
+    expect(page.get_by_role("row", name="Rejected by kubelets")).to_have_text("Rejected by kubelets01")
+    page.locator("#conflicts tbody button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("OutOfcpu")
+
+
+def test_a_large_run_is_aggregated_and_keeps_the_stories_that_it_points_to(lab, page, monkeypatch):
+    monkeypatch.setattr(report, "MOST_STORIES", 20)
+    monkeypatch.setattr(node_map, "MOST_CELLS", 10)
+    run = lab(
+        nodes=[pool(30)], timeline=[{"load": {"replicas": 60, "requests": {"cpu": "500m"}}}, apply(9, pod("late", 1))]
+    )
+    page.goto(write_report([run.folder], None, None)[0].as_uri())
+    expect(page.locator("#findings")).to_contain_text(re.compile(r"the stories of \d+ of 61 pods"))
+    expect(page.locator("#map")).to_contain_text("30 nodes, 30 of 30 CPU requestedEach cell stands for 3 nodes")
+    page.locator("#pending tbody button").click()
+    expect(page.get_by_role("dialog").locator("h2")).to_have_text("default/late")
+
+
+def test_an_empty_run_has_a_page_too(lab, page):
+    page.goto(write_report([lab().folder], None, None)[0].as_uri())
+    expect(page.locator("#map")).to_contain_text("There are no nodes.")
+
+
+def test_markup_stays_text(tmp_path, page):
+    folder = with_markup(tmp_path, "<b>&amp;")
+    page.goto(write_report([folder], None, True)[0].as_uri())
+    expect(page.locator("header")).to_contain_text("<b>&amp;")
+    expect(page.locator("#findings")).to_contain_text(MARKUP)
+    page.locator("#pending tbody button").click()
+    expect(page.get_by_role("dialog").locator("td").last).to_contain_text(MARKUP)
+    assert page.locator("img").count() == 0
+
+
+@contextlib.contextmanager
+def live(tmp_path, *arguments):
+    experiment = {
+        "speed": 4,
+        "nodes": [pool(4, cpu=4, zones=["a", "b"])],
+        "scheduler": {"shards": 2},
+        "controllers": {"nodeMonitorGracePeriod": 3},
+        "kubelet": {"heartbeat": 1},
+        "timeline": [{"load": {"name": "web", "replicas": 3, "requests": {"cpu": 1}}}],
+    }
+    (tmp_path / "cluster.yaml").write_text(json.dumps(experiment))
+    with subprocess.Popen(
+        [*COMMAND, *arguments, "--out=out"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield next(line for line in process.stderr if "live view" in line).split()[-1]
+        finally:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    "arguments", [["run", "--live"], ["serve", "--kubeconfig=config", "--runtime=grpc"]], ids=" ".join
+)
+def test_steering_a_live_run(tmp_path, page, arguments):
+    with live(tmp_path, *arguments) as address:
+        page.goto(address)
+        expect(page.locator("#findings")).to_contain_text("3 pods running")
+        expect(page.get_by_label("Replicas")).to_have_value("3")
+        page.get_by_label("Watch lag", exact=True).and_(page.locator("input")).fill("1.5")
+        expect(page.locator("output")).to_contain_text("watch lag is 1.5s")
+        page.get_by_label("Replicas").fill("6")
+        page.get_by_role("button", name="Scale").click()
+        expect(page.locator("#findings")).to_contain_text("6 pods running")
+        page.locator("#pods tbody button").first.click()
+        expect(page.get_by_role("dialog")).to_contain_text("admitted it")
+        page.get_by_role("button", name="Close").click()
+        for target in ("scheduler/1", "zone/a"):
+            page.get_by_label("Target").select_option(target)
+            page.get_by_role("button", name="Inject").click()
+            expect(page.locator("#time")).to_contain_text(f"crash of {target}")
+        expect(page.locator("#map")).to_contain_text("2 not Ready")
+        page.goto("about:blank")
+    run = Finished(tmp_path / "out")
+    assert [each.event.kind for each in run.all(FaultChanged)][:3] == ["watchLag", "crash", "crash"]
+    assert run.all(Confirmed)[3].at - run.all(PodBound)[3].at > 1.4
+    if "--live" in arguments:  # what was done by hand replays
+        assert "Score" in command("story", "out", run.names[run.all(PodBound)[4].event.uid], cwd=tmp_path).stdout
+
+
+def test_the_live_view_answers_only_to_its_token(tmp_path):
+    def ask(address, body=None):
+        try:
+            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, body, 20).read()
+        except urllib.error.HTTPError as error:
+            return error.code
+
+    with live(tmp_path, "run", "--live") as address:
+        base, _, token = address.partition("/?")
+        assert base.startswith("http://127.0.0.1:")
+        for query in ("", "token=", "token=%C3%A9", token[:-1]):
+            assert [ask(f"{base}{path}?{query}") for path in ("/", "/state", "/story")] == [401] * 3
+            assert ask(f"{base}/command?{query}", b'{"cordon": {"target": "zone/a"}}') == 401
+        assert "names a file" in json.loads(ask(f"{base}/command?{token}", b'{"apply": "cluster.yaml"}'))["error"]
+        assert json.loads(ask(f"{base}/story?{token}&uid=nobody")) is None
+    assert not any(node["spec"].get("unschedulable") for node in Finished(tmp_path / "out").objects("Node").values())
