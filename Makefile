@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iactors/generated=proto proto/wire.proto
 
-.PHONY: run test lint format proto bench constraints
+.PHONY: run test lint format proto docs bench constraints
 
 run: .venv/.installed
 	$(BIN)/schedlab run $(ARGS)
@@ -27,6 +27,9 @@ format: .venv/.installed-dev
 
 proto: .venv/.installed-dev
 	$(PROTOC) --python_out=. --pyi_out=. --grpc_python_out=.
+
+docs: .venv/.installed
+	$(BIN)/python -m schedlab.experiment.reference docs
 
 bench: .venv/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)

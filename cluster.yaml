@@ -8,7 +8,7 @@
 #   schedlab run --set scheduler.conflicts=apiserver   lose the race at the bind, not on the node
 #   schedlab run --runtime grpc                        the same actors as processes, in real time
 #
-# Every key is optional. docs/experiments.md lists them all.
+# Every key is optional. docs/reference.md lists them all.
 apiVersion: schedlab/v1
 kind: Experiment
 seed: 0                       # on sim, one seed gives one history

@@ -131,7 +131,9 @@ class Algorithm:
         columns = [column for column in scores.values() if not isinstance(column, int)]
         if not columns:
             return self._handle.random.randrange(count)
-        total = sum(columns[1:], columns[0])
+        total = columns[0] + columns[1] if len(columns) > 1 else columns[0]
+        for column in columns[2:]:
+            total += column
         best = (total == total[total.argmax()]).nonzero()[0]
         return int(best[self._handle.random.randrange(len(best))])
 

@@ -103,8 +103,9 @@ def _taint_to_remove(value: Any) -> str:
 
 
 _TEXT, _WHOLE = {"type": "string"}, {"type": "integer", "minimum": 0}
-_TIME = {"type": ["string", "number"], "description": "a duration, such as 250ms, 90s or 1h30m"}
+_TIME = {"type": ["string", "number"], "title": "duration"}
 _ABOVE_ZERO = {"type": "number", "exclusiveMinimum": 0}
+_HOSTS = _WHOLE | {"minimum": 1, "maximum": 256}
 _SOME = shapes.integer(1, MOST_COUNT)
 
 Duration = Annotated[float, *checked(parse_duration, _TIME, write_duration)]
@@ -113,13 +114,13 @@ DurationOrNever = Annotated[float | None, *_or_word("never", _positive_duration,
 Count = Annotated[int, *checked(shapes.integer(0, MOST_COUNT), _WHOLE)]
 Some = Annotated[int, *checked(_SOME, _WHOLE | {"minimum": 1})]
 Seed = Annotated[int, *checked(shapes.integer(-(2**63), 2**63 - 1), {"type": "integer"})]
-SomeOrUnlimited = Annotated[int | None, *_or_word("unlimited", _SOME, _WHOLE)]
-HostCount = Annotated[int, *checked(shapes.integer(1, 256), _WHOLE)]
-HostsOrAuto = Annotated[int | None, *_or_word("auto", shapes.integer(1, 256), _WHOLE)]
+SomeOrUnlimited = Annotated[int | None, *_or_word("unlimited", _SOME, _WHOLE | {"minimum": 1})]
+HostCount = Annotated[int, *checked(shapes.integer(1, 256), _HOSTS)]
+HostsOrAuto = Annotated[int | None, *_or_word("auto", shapes.integer(1, 256), _HOSTS)]
 Positive = Annotated[float, *checked(_positive, _ABOVE_ZERO)]
 Rate = Annotated[float | None, *_or_word("unlimited", _positive, _ABOVE_ZERO)]
 Percent = Annotated[int, *checked(shapes.integer(0, 100), _WHOLE | {"maximum": 100})]
-Quantity = Annotated[str, *checked(common.quantity, {"type": ["string", "number"]})]
+Quantity = Annotated[str, *checked(common.quantity, {"type": ["string", "number"], "title": "quantity"})]
 Flag = Annotated[bool, *checked(bool, {"type": "boolean"})]
 Text = Annotated[str, *checked(str, _TEXT)]
 ShortName = Annotated[str, *checked(common.dns_label, _TEXT)]

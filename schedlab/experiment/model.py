@@ -98,13 +98,14 @@ def _threshold(value: Any) -> str:
     return str(value) if re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]+)?)%", str(value)) else common.quantity(value)
 
 
-WatchLag = Annotated[Lag, *checked(Lag.parse, {"type": ["string", "number", "object"]}, Lag.write)]
+WatchLag = Annotated[Lag, *checked(Lag.parse, {"type": ["string", "number", "object"], "title": "lag"}, Lag.write)]
 
 
 class Autoscale(Section):
     """The pool grows when a new node would fit a pending pod, and shrinks back to `count`."""
 
     max: Count
+    """The most nodes. The pool's `count` is the fewest, and may be 0."""
     delay: Duration = 90.0
     """From the decision to a Ready node."""
     idle_for: Duration = 600.0
@@ -128,7 +129,9 @@ class NodePool(Section):
     capacity: Amounts = {}
     """Merges with cpu 8, memory 32Gi and pods 110. Any resource name works."""
     kube_reserved: Amounts = {}
+    """Comes off the allocatable."""
     system_reserved: Amounts = {}
+    """Comes off the allocatable."""
     eviction_hard: Annotated[dict[str, str], *checked(Map(_threshold, shapes.one_of(*SIGNALS)), {"type": "object"})] = (
         DEFAULT_EVICTION_HARD
     )
@@ -138,6 +141,7 @@ class NodePool(Section):
     labels: Labels = {}
     """Beside a kubelet's own, and schedlab/pool=NAME."""
     taints: list[TaintText] = []
+    """Each as key=value:Effect."""
     pod_startup: Duration = 1.0
     """From admission to Running and Ready."""
     pod_shutdown: Duration = 1.0
@@ -209,14 +213,14 @@ class NodePool(Section):
 class Scheduler(Section):
     """The scheduler shards."""
 
-    shards: Annotated[int, *checked(shapes.integer(0, 256), {"type": "integer", "minimum": 0})] = 1
+    shards: Annotated[int, *checked(shapes.integer(0, 256), {"type": "integer", "minimum": 0, "maximum": 256})] = 1
     """0: bring your own scheduler, to `schedlab serve`."""
     mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
     """shared: the pods are split among the shards. partitioned: the nodes are too. leader: one shard is active."""
     conflicts: Annotated[str, *choice("kubelet", "apiserver")] = "kubelet"
     """Who finds a node overbooked: its kubelet, as in Kubernetes, or the API server, at the bind."""
     watch_lag: Annotated[
-        Lag | list[Lag], *checked(_lags, {"type": ["string", "number", "object", "array"]}, _write_lags)
+        Lag | list[Lag], *checked(_lags, {"type": ["string", "number", "object", "array"], "title": "lag"}, _write_lags)
     ] = Lag()
     """A duration, {mean: 200ms, jitter: 50ms}, or a list with one for each shard. Events keep their order."""
     cycle_time: Duration = 0.002
@@ -226,7 +230,9 @@ class Scheduler(Section):
     assume_ttl: DurationOrNever = Field(default=None, alias="assumeTTL")
     """How long after its bind an unconfirmed pod is dropped from the cache. Old releases had 30s."""
     qps: Rate = 50
+    """The rate limit of each shard, for binds and status writes together."""
     burst: Some = 100
+    """Requests that may go at once before the limit bites."""
     config: Annotated[Any, *checked(_path_or_inline, {"type": ["string", "object"]})] = None
     """A KubeSchedulerConfiguration or a legacy Policy, as a path or inline.
 
@@ -254,9 +260,9 @@ class ApiServer(Section):
     latency: Duration = 0.002
     """A round trip. The write lands halfway."""
     max_inflight: SomeOrUnlimited = None
-    """Further requests get 429, and are tried again after a second."""
+    """Further requests get 429, and are tried again each second, ten times. Heartbeats and the timeline are exempt."""
     watch_history: Some = 102_400
-    """The most changes of one kind that a watch can resume across."""
+    """The most changes of one kind that a watch can resume across. They are kept for at most 75 s."""
 
 
 class Controllers(Section):
@@ -266,6 +272,7 @@ class Controllers(Section):
     """For each controller."""
     burst: Some = 30
     watch_lag: WatchLag = Lag()
+    """A duration, or {mean: 200ms, jitter: 50ms}."""
     node_monitor_grace_period: Period = 50.0
     """How long a node may be silent before it is Unknown."""
     terminated_pod_threshold: Some = 12_500
@@ -276,6 +283,7 @@ class Descheduler(Section):
     """Evicts pods that would be better placed elsewhere."""
 
     interval: Period = 60.0
+    """Between rounds."""
     strategies: list[Annotated[str, *choice(*STRATEGIES)]] = list(STRATEGIES)
     max_evictions: SomeOrUnlimited = None
     """In one round."""
@@ -295,7 +303,9 @@ class Kubelets(Section):
     """All kubelets."""
 
     watch_lag: WatchLag = Lag()
+    """A duration, or {mean: 200ms, jitter: 50ms}."""
     heartbeat: Period = 10.0
+    """How often a node renews its Lease."""
     hosts: HostsOrAuto = None
     """How many processes carry them. auto is one on sim, and otherwise one for every 2,500 nodes or Ray node."""
 
@@ -335,12 +345,15 @@ class Experiment(Section):
     api_version: Annotated[str, *choice("schedlab/v1")] = "schedlab/v1"
     kind: Annotated[str, *choice("Experiment")] = "Experiment"
     seed: Seed = 0
+    """On sim, one seed gives one history."""
     runtime: Annotated[str, *choice(*RUNTIMES)] = "sim"
+    """One process on virtual time, processes over gRPC, or Ray actors."""
     speed: Positive = 1
     """For runs on the real clock: at 10, every duration takes a tenth."""
     duration: Duration | None = None
     """Left out: until the timeline is over and all is quiet, but at most an hour longer."""
     nodes: list[NodePool] = []
+    """Node objects in applied files get a kubelet too, and keep their allocatable."""
     scheduler: Scheduler = Scheduler()
     apiserver: ApiServer = ApiServer()
     controllers: Controllers = Controllers()

@@ -52,6 +52,7 @@ class Load(Section):
     replicas: Count = 1
     """Of each Deployment."""
     requests: Amounts = {}
+    """Of each pod, as in {cpu: 100m}."""
     over: Duration = 0.0
     """The Deployments are created evenly over this time."""
     labels: Labels = {}
@@ -122,6 +123,7 @@ class AddTaint(Targeted):
     """Taint nodes."""
 
     taint: TaintText
+    """As key=value:Effect."""
 
 
 class RemoveTaint(Targeted):
@@ -168,20 +170,23 @@ class Fault(Targeted):
     lasts: Duration | None = Field(default=None, alias="for")
     """Left out: until the end. A watchReset happens once."""
     direction: Annotated[str, *choice("in", "out", "both")] | None = None
-    """Which way is cut, as the target sees it. Default: both."""
+    """For partition: which way is cut, as the target sees it. Default: both."""
     latency: Duration | None = None
-    """Added to each round trip."""
+    """For delay: added to each round trip."""
     jitter: Duration | None = None
+    """For delay: the latency varies by up to this much."""
     lag: Duration | None = None
+    """For watchLag."""
     code: Annotated[int, *checked(shapes.integer(400, 599), {"type": "integer"})] | None = None
-    """Default: 500."""
+    """For reject. Default: 500."""
     verb: Annotated[str, *choice(*VERBS)] | None = None
-    """Default: every request."""
+    """For reject and loseReply. Default: every request."""
     probability: Positive | None = None
+    """For reject and loseReply: up to 1, the default."""
     times: Some | None = None
-    """At most this many requests, on each host."""
+    """For reject and loseReply: at most this many requests, on each host."""
     resource: Annotated[str, *choice("memory", "disk", "pid")] | None = None
-    """Default: memory."""
+    """For pressure. Default: memory."""
 
     @model_validator(mode="after")
     def _has_its_own_keys(self) -> Self:

@@ -30,7 +30,7 @@ class Filtered:
 
     def add(self, plugin: str, refusals: Refusals) -> None:
         self._refusals.append((plugin, refusals))
-        caught = refusals.codes.astype(bool, copy=False)
+        caught = refusals.codes != 0
         self.rejected = caught if self.rejected is None else self.rejected | caught
 
     @property

@@ -21,7 +21,7 @@ class ImageLocality(Plugin):
         most = MOST_BYTES * len(pod.spec.images)
         if len(images) == 1:  # each node has it or not
             points = MAX_SCORE * (min(worths[0], most) - LEAST_BYTES) // (most - LEAST_BYTES)
-            return np.where(images[0].on[nodes.index], points, 0)
+            return points if images[0].nodes == table.count else images[0].on[nodes.index].astype(np.int64) * points
         present = sum(image.on[nodes.index] * worth for image, worth in zip(images, worths, strict=True))
         scores: Ints = MAX_SCORE * (np.clip(present, LEAST_BYTES, most) - LEAST_BYTES) // (most - LEAST_BYTES)
         return scores

@@ -143,7 +143,7 @@ class PodTopologySpread(Plugin):
                 cost += constraint.max_skew - 1
             else:
                 domains = table.label(key).codes[nodes.index]
-                weight = math.log(np.count_nonzero(np.bincount(domains)) + 2)
+                weight = math.log(self._count_distinct(key, domains) + 2)
                 totals = nodes.domain_totals(constraint.counted, self._topology(pod, constraint)[0])
                 cost = (totals * weight + (constraint.max_skew - 1)).take(domains)
             lacking = table.sparse(("lacking", (key,)), self._lacking, (key,))
@@ -158,6 +158,12 @@ class PodTopologySpread(Plugin):
             return MAX_SCORE
         rounded -= least
         return _scores_by_cost(least, most).take(rounded)
+
+    def _count_distinct(self, key: str, domains: Ints) -> int:
+        """The search takes the zones in turn, so its first few nodes usually show every domain that there is."""
+        table = self.handle.cache.nodes
+        most = table.derived(("domains", key), lambda: len(np.unique(table.label(key).codes[table.present])))
+        return most if len(set(domains[:16].tolist())) == most else int(np.count_nonzero(np.bincount(domains)))
 
     def _topology(self, pod: Pod, constraint: Constraint) -> tuple[Topology, Ints]:
         """The nodes that count, by domain, and the domains that have any."""

@@ -147,4 +147,5 @@ def test_a_wheel_holds_all_that_a_run_needs(tmp_path):
         [sys.executable, "-c", "import schedlab; print(schedlab.__file__)"], cwd=empty, env={"PYTHONPATH": site}
     )
     assert where.decode().startswith(str(site))
-    assert command("run", cwd=empty, PYTHONPATH=str(site)).returncode == 0
+    for arguments in (["run", "--out=out"], ["report", "out"], ["learn", "one-rule", "--no-input"]):
+        assert command(*arguments, cwd=empty, PYTHONPATH=str(site)).returncode == 0

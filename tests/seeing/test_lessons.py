@@ -5,7 +5,7 @@ from schedlab.learning.teach import teach
 from tests.lab import command
 
 
-@pytest.mark.parametrize("lesson", lessons(), ids=lambda lesson: lesson.name)
+@pytest.mark.parametrize("lesson", list(lessons()), ids=lambda lesson: lesson.name)
 def test_every_claim_holds_and_one_answer_is_right(lesson, tmp_path, capsys):
     assert teach(lesson, tmp_path / "out", asking=False)
     said = capsys.readouterr().out
