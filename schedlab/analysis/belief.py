@@ -76,7 +76,7 @@ class Belief:
             ("was true", self.true, now),
             *([] if self.at_bind is None else [("its bind found", self.at_bind, now)]),
         ]
-        headings = [event.node, "Pods", *(f"Free {resource_title(name)}" for name in resources), "Room for it"]
+        headings = [event.node, "Pods", *(f"Free {resource_title(name)}" for name in resources), "Fits"]
         yield Panel("Belief against truth", text, headings, [self._view(*view, resources) for view in views])
         if rows := list(self._differences()):
             more = [Row(["", "", f"and {len(rows) - MOST_ROWS:,} more"])] if len(rows) > MOST_ROWS else []

@@ -28,6 +28,7 @@ class Overview:
         self._pods: Counter[str] = Counter()
         self._place_of: dict[str, str] = {}
         self._lags: dict[str, float] = {}
+        self._in_charge_since: dict[tuple[str, int], float] = {}
         self._at = self._busy_until = 0.0
 
     def read(self, record: AnyRecord) -> None:
@@ -48,7 +49,14 @@ class Overview:
             case trace.PodCreated() | trace.PodBound() | trace.PodChanged() | trace.PodDeleted():
                 self._recount([self.ledger.pods[event.uid]])
             case trace.Queued(cause="PodAdd") if (pod := self.ledger.pods.get(event.uid)) and not pod.last_attempt:
-                self._note_lag(record, pod.created.at if pod.created else NEVER)
+                # A shard that has just started, or taken over, finds old pods through no fault of its watch.
+                since = self._in_charge_since.setdefault(
+                    (record.actor, record.incarnation), record.at * (record.incarnation > 1)
+                )
+                if pod.created and pod.created.at >= since:
+                    self._note_lag(record, pod.created.at)
+            case trace.InCharge():
+                self._in_charge_since[record.actor, record.incarnation] = record.at
             case trace.Confirmed():
                 self._note_lag(record, self.ledger.pods[event.uid].bound.at)
             # The oldest event on its way is only a lower bound, but it is all that shows a stall.

@@ -1,5 +1,6 @@
 """The filter and score tables of a finished run. The trace leaves them out, so the seed is run again."""
 
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from schedlab.timeline.plan import make_plan
 
 #: A run that took longer is replayed only on request.
 PATIENCE_S = 120.0
+WORTH_SAYING_S = 3.0
 
 
 class _Witness(Guest):
@@ -53,6 +55,8 @@ def replay(run: StoredRun, pods: list[PodLife], wanted: bool | None) -> tuple[We
         plan = make_plan(source, live=run.summary.get("interactive", False))
     except InputError as error:
         return {}, f"There are no filter and score tables, since the run cannot be replayed: {error}"
+    if run.summary["wallSeconds"] > WORTH_SAYING_S and not plan.interactive:
+        print("Running the seed again, for the filter and score tables. --no-replay skips this.", file=sys.stderr)
     plan.interactive, plan.weighed = False, frozenset(pod.uid for pod in pods)
     with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
         again = Run(plan, Path(scratch))

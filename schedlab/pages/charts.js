@@ -69,8 +69,10 @@ function shapesOf(chart, line, index, run, range, x, y) {
     const bars = points.map(([at, sum]) => `M${x(at) + index * half} ${y(0)}V${y(sum)}h${Math.max(2, half)}V${y(0)}z`);
     return svg("path", { style: { fill: line.colour }, d: bars.join("") });
   }
-  const steps = points.map(([at, peak, last]) => `H${x(at)}V${y(peak)}H${x(at + run.series.step)}V${y(last)}`);
-  return svg("path", { class: "line", style: stroke, d: `M${x(range[0])} ${y(points[0][1])}${steps.join("")}H${x(run.end)}` });
+  // A level that flickers faster than a pixel is drawn by its peaks.
+  const steps = points.map(([at, peak, last], next) => `H${x(at)}V${y(peak)}`
+    + (x(points[next + 1]?.[0] ?? Infinity) - x(at + run.series.step) < 1.5 && points[next + 1] ? "" : `H${x(at + run.series.step)}V${y(last)}`));
+  return svg("path", { class: line.label === "binds in flight" ? "line dashed" : "line", style: stroke, d: `M${x(range[0])} ${y(points[0][1])}${steps.join("")}H${x(run.end)}` });
 }
 
 function readingAt(chart, line, range, at) {
@@ -101,7 +103,9 @@ function marksLane(run, range, x, width) {
 function timeCharts(run, runs, view, width) {
   const range = view.range, span = range[1] - range[0], inner = width - LEFT - RIGHT;
   const x = (at) => Math.round(10 * (LEFT + inner * Math.max(0, Math.min(1, (at - range[0]) / span)))) / 10;
-  const box = h("div", { class: "charts" }, marksLane(run, range, x, width));
+  const lanes = runs.map((each) => marksLane(each, range, x, width));
+  const height = Math.max(...lanes.map((lane) => lane.getAttribute("height")));
+  const box = h("div", { class: "charts" }, fill(lanes[runs.indexOf(run)], { height }, []));
   const timeAt = (event) => range[0] + span * Math.max(0, Math.min(1, (event.clientX - box.getBoundingClientRect().left - LEFT) / inner));
   const cursor = h("div", { class: "cursor", hidden: "" });
   const marks = run.marks.flatMap((mark) => [[mark.at, mark.fault], [mark.until ?? -1, true]]).filter(([at]) => range[0] <= at && at <= range[1]);

@@ -143,6 +143,7 @@ async function follow() {
 }
 
 if (data.live) follow();
-else layOut(...(runs.length > 1
-  ? [h("section", { id: "comparison" }, table(["", ...runs.map((run) => run.name)], data.comparison.map((cells) => ({ cells }))))]
-  : []));
+else layOut();
+if (runs.length > 1)
+  document.getElementById("findings").after(h("section", { id: "comparison" }, h("h2", {}, "What differs"),
+    table(["", ...runs.map((run) => run.name)], data.comparison.map((cells) => ({ cells })))));

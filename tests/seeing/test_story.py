@@ -195,6 +195,13 @@ def test_latency_is_split_by_stage(lab):
     }
 
 
+def test_a_restart_does_not_show_as_lag(lab):
+    run = lab(nodes=[pool(1)], timeline=[fault(1, "crash", lasts=9), apply(4, pod("it"))])
+    assert (
+        max(lag for _, lag in overview_of(run).as_json(run.summary, [])["series"]["points"]["lag scheduler/0"]) < 0.01
+    )
+
+
 def test_a_stalled_watch_shows_as_lag(lab):
     run = lab(nodes=[pool(1)], timeline=[fault(1, "watchStall", lasts=9), apply(4, pod("it"))])
     lags = overview_of(run).as_json(run.summary, [])["series"]["points"]["lag scheduler/0"]
