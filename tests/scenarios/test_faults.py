@@ -215,7 +215,7 @@ def test_steps_wait_for_a_crashed_api_server_and_keep_their_order(lab):
 
 
 def test_the_latest_watch_lag_holds_until_it_ends(lab):
-    lags = [fault(0, "watchLag", lasts=20, lag=3), fault(5, "watchLag", lasts=5, lag=0)]
-    pods = [apply(at, pod(f"at-{at}")) for at in (1, 6, 11, 21)]
+    lags = [fault(0, "watchLag", lasts=20, lag=3), fault(11, "watchLag", lasts=4, lag=0)]
+    pods = [apply(at, pod(f"at-{at}")) for at in (1, 12, 16, 31)]
     run = lab(nodes=[pool(1)], scheduler={"watchLag": 1}, timeline=[*lags, *pods])
-    assert [round(at) for at in run.times(Queued)] == [4, 6, 14, 22]
+    assert [round(at) for at in run.times(Queued)] == [4, 12, 19, 32]

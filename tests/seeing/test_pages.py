@@ -17,6 +17,7 @@ from schedlab.pages import report
 from schedlab.pages.report import write_report
 from tests.lab import COMMAND, Finished, apply, command, pod, pool
 from tests.seeing.samples import MARKUP, RACE, with_markup
+from tests.serving.served import Kubectl, eventually
 
 expect.set_options(timeout=20_000)
 
@@ -154,13 +155,14 @@ def test_steering_a_live_run(tmp_path, page, arguments):
         assert "Score" in command("story", "out", run.names[run.all(PodBound)[4].event.uid], cwd=tmp_path).stdout
 
 
-def test_the_live_view_answers_only_to_its_token(tmp_path):
-    def ask(address, body=None):
-        try:
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, body, 20).read()
-        except urllib.error.HTTPError as error:
-            return error.code
+def ask(address, body=None):
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, body, 20).read()
+    except urllib.error.HTTPError as error:
+        return error.code
 
+
+def test_the_live_view_answers_only_to_its_token(tmp_path):
     with live(tmp_path, "run", "--live") as address:
         base, _, token = address.partition("/?")
         assert base.startswith("http://127.0.0.1:")
@@ -170,3 +172,15 @@ def test_the_live_view_answers_only_to_its_token(tmp_path):
         assert "names a file" in json.loads(ask(f"{base}/command?{token}", b'{"apply": "cluster.yaml"}'))["error"]
         assert json.loads(ask(f"{base}/story?{token}&uid=nobody")) is None
     assert not any(node["spec"].get("unschedulable") for node in Finished(tmp_path / "out").objects("Node").values())
+
+
+def test_a_deployment_from_kubectl_can_be_scaled_and_the_folder_still_runs(tmp_path):
+    with live(tmp_path, "serve", "--kubeconfig=config") as address:
+        eventually((tmp_path / "config").exists)
+        kubectl = Kubectl(tmp_path / "config", tmp_path)
+        kubectl("create deployment hello --image=hello")
+        assert json.loads(
+            ask(address.replace("/?", "/command?"), b'{"scale": {"deployment": "hello", "replicas": 4}}')
+        )["ok"]
+        eventually(lambda: kubectl.json("get deployment hello")["spec"]["replicas"] == 4)
+    assert command("run", "out", cwd=tmp_path).returncode == 0
