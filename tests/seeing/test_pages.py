@@ -182,5 +182,5 @@ def test_a_deployment_from_kubectl_can_be_scaled_and_the_folder_still_runs(tmp_p
         assert json.loads(
             ask(address.replace("/?", "/command?"), b'{"scale": {"deployment": "hello", "replicas": 4}}')
         )["ok"]
-        eventually(lambda: kubectl.json("get deployment hello")["spec"]["replicas"] == 4)
+        eventually(lambda: kubectl.json("deployment hello")["spec"]["replicas"] == 4)
     assert command("run", "out", cwd=tmp_path).returncode == 0
