@@ -59,11 +59,13 @@ class Timer:
 
     def fire(self) -> None:
         if self._alarm:  # it may have been cancelled while it lay in a paused actor's mailbox
+            callback, arguments = self._callback, self._arguments
             self._disarm()
-            self._callback(*self._arguments)
+            callback(*arguments)
 
     def _disarm(self) -> None:
-        self._alarm = None
+        # Its owner keeps it, and a callback that led back there would make garbage that only a collection frees.
+        self._alarm, self._callback, self._arguments = None, _spent, ()
         del self._ctx.timers[self]
 
 
@@ -238,6 +240,10 @@ class Context:
         del self._tasks[task]
         if not task.cancelled() and (error := task.exception()):
             self.host.fail(self.name, error)
+
+
+def _spent() -> None:
+    raise AssertionError("a timer fires once")
 
 
 def _wake(sleeper: asyncio.Future[None]) -> None:
