@@ -108,9 +108,11 @@ class ApiServer(Actor):
             case api.Patch():
                 if request.style:
                     return Ok(registry.patch_from_outside(request, by))
-                return Ok(registry.patch(request.kind, request.key, request.patch, by, request.subresource))
+                patched = registry.patch(request.kind, request.key, request.patch, by, request.subresource)
+                return Ok(patched if request.echo else None)
             case api.Bind():
-                return Ok(bind(registry, request, by, self._lister if self._settings.refuse_overbooking else None))
+                bind(registry, request, by, self._lister if self._settings.refuse_overbooking else None)
+                return Ok()
             case api.Create():
                 return Ok(registry.create(request.object, by))
             case api.Delete():

@@ -66,6 +66,8 @@ class Patch(Message):
     #: Whose apply it is.
     manager: str = ""
     options: WriteOptions | None = None
+    #: Whether the reply is to carry the object.
+    echo: bool = True
 
 
 class Apply(Message):

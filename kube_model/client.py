@@ -141,7 +141,8 @@ def deletion(obj: Obj, grace_seconds: int | None = None) -> Delete:
 
 def status_patch(obj: Obj, status: Obj) -> Patch:
     """For this very object, not a later one of its name."""
-    return Patch(kind_of(obj), key_of(obj), {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}, "status")
+    patch = {"metadata": {"uid": obj["metadata"]["uid"]}, "status": status}
+    return Patch(kind_of(obj), key_of(obj), patch, "status", echo=False)
 
 
 def disruption_patch(pod: Obj, reason: str, message: str, now: float) -> Patch:

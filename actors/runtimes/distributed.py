@@ -21,6 +21,8 @@ from actors.runtimes.wire import Carry
 T = TypeVar("T")
 
 POLL_INTERVAL_S = 0.1
+#: With this much work in hand a run is far from quiet, and is asked less often.
+BUSY_WORK, BUSY_POLL_INTERVAL_S = 100, 0.5
 #: Time 0 is set a little ahead, so that every host has heard of it when it comes.
 CLOCK_LEAD_S = 0.1
 HALT_TIMEOUT_S = 10.0
@@ -136,7 +138,8 @@ class DistributedRuntime(Runtime):
             if settled and polled == previous:
                 return
             previous = polled
-            await asyncio.sleep(POLL_INTERVAL_S)
+            is_busy = sum(host.work for host in polled if host) >= BUSY_WORK
+            await asyncio.sleep(BUSY_POLL_INTERVAL_S if is_busy else POLL_INTERVAL_S)
 
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         return read_journal(self._journal(actor))

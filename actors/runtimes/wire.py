@@ -17,7 +17,10 @@ BATCH_PACKETS = 2_000
 #: Packets that may wait for one peer. Beyond that they are dropped, as by a broken connection.
 OUTBOX_PACKETS = 1_000_000
 #: Trace records are in no hurry, and calls are dear.
-TRACE_DELAY_S = 0.05
+TRACE_DELAY_S = 0.2
+
+#: After a batch of this many, more is bound to follow, and a pause makes one call do for several.
+BUSY_PACKETS, BUSY_PAUSE_S = 25, 0.01
 
 Carry = Callable[[Batch], Awaitable[None]]
 
@@ -33,6 +36,7 @@ class Outbox:
         self._source, self._clock, self._carry, self._before_sending = source, clock, carry, before_sending
         self._packets: deque[AnyPacket] = deque()
         self._records: list[AnyRecord] = []
+        self._records_due: asyncio.TimerHandle | None = None
         self._number = 0
         self._wanted = asyncio.Event()
 
@@ -47,7 +51,7 @@ class Outbox:
 
     def trace(self, record: AnyRecord) -> None:
         if not self._records:
-            asyncio.get_running_loop().call_later(TRACE_DELAY_S, self._wanted.set)
+            self._records_due = asyncio.get_running_loop().call_later(TRACE_DELAY_S, self._wanted.set)
         self._records.append(record)
 
     async def pump(self) -> None:
@@ -55,14 +59,19 @@ class Outbox:
             while True:
                 await self._wanted.wait()
                 self._wanted.clear()
-                while self._packets or self._records:
-                    await self._send_batch()
+                await self._send_batch()
         finally:
             self._clock.work -= sum(not packet.background for packet in self._packets)
 
     async def _send_batch(self) -> None:
         packets = [self._packets.popleft() for _ in range(min(BATCH_PACKETS, len(self._packets)))]
         records, self._records = self._records, []
+        if self._records_due:
+            self._records_due.cancel()
+        if not packets and not records:
+            return
+        if self._packets:
+            self._wanted.set()
         self._number += 1
         self._before_sending()
         encode = msgspec.msgpack.encode
@@ -74,6 +83,8 @@ class Outbox:
             pass  # If the peer lives, it will see the gap. If not, the driver is about to hear of it.
         finally:
             self._clock.work -= sum(not packet.background for packet in packets)
+        if len(packets) >= BUSY_PACKETS and len(self._packets) < BATCH_PACKETS:
+            await asyncio.sleep(BUSY_PAUSE_S)
 
     def _overflow(self) -> None:
         self._clock.work -= sum(not packet.background for packet in self._packets)

@@ -115,7 +115,7 @@ class Extenders(Plugin):
             await self._call(binders[0], "bind", body, _checked)
             code, version = (
                 201,
-                int((await live.client.call(binding(pod, node))).object["metadata"]["resourceVersion"]),
+                (await live.client.call(binding(pod, node))).version,
             )
         except ApiError as error:
             code = error.code

@@ -23,5 +23,5 @@ class DefaultBinder(Plugin):
         except ApiError as error:
             emit(BindAnswered(pod.uid, error.code, 0))
             raise SchedulerError(f'running Bind plugin "{self.name}": {error.message}') from None
-        emit(BindAnswered(pod.uid, 201, int(bound.object["metadata"]["resourceVersion"])))
+        emit(BindAnswered(pod.uid, 201, bound.version))
         return True
