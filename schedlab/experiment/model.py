@@ -307,7 +307,7 @@ class Kubelets(Section):
     heartbeat: Period = 10.0
     """How often a node renews its Lease."""
     hosts: HostsOrAuto = None
-    """How many processes carry them. auto is one on sim, and otherwise one for every 2,500 nodes or Ray node."""
+    """How many processes carry them. auto is one on sim, and otherwise one for every 5,000 nodes or Ray node."""
 
 
 class Ray(Section):

@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 #: The date inside a run at time 0: 2026-01-01.
 EPOCH = 1_767_225_600.0
-NODES_PER_HOST = 2500
+NODES_PER_HOST = 5000
 #: Others depend on these, so within a step they are applied first.
 _FIRST = ("Namespace", "PriorityClass", "StorageClass", "LimitRange", "ResourceQuota", RESOURCE_POLICY, "Node")
 
