@@ -1,6 +1,7 @@
 """Stories, and the beliefs and figures that they rest on."""
 
 import re
+import shutil
 
 import pytest
 
@@ -11,7 +12,7 @@ from schedlab.analysis.overview import Overview
 from schedlab.analysis.stored_run import StoredRun
 from schedlab.analysis.telling import tell
 from scheduler_shard.algorithm import Algorithm
-from tests.lab import apply, command, pod, pool, priority_class
+from tests.lab import ROOT, apply, command, pod, pool, priority_class
 from tests.scenarios.test_faults import fault
 from tests.seeing.samples import MARKUP, RACE, with_markup
 
@@ -206,3 +207,12 @@ def test_a_stalled_watch_shows_as_lag(lab):
     run = lab(nodes=[pool(1)], timeline=[fault(1, "watchStall", lasts=9), apply(4, pod("it"))])
     lags = overview_of(run).as_json(run.summary, [])["series"]["points"]["lag scheduler/0"]
     assert lags[0] == pytest.approx([10, 6], abs=0.01)
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests/seeing/stored").iterdir()), ids=lambda folder: folder.name)
+def test_a_run_folder_of_each_released_format_still_opens(stored, tmp_path):
+    """These folders are never made anew."""
+    shutil.copytree(stored, tmp_path / "old")
+    assert "lacked 1 pod" in command("story", "old", "b", cwd=tmp_path).stdout
+    for arguments in (["report", "old"], ["run", "old"], ["explain", "-f", "old"]):
+        assert command(*arguments, cwd=tmp_path).returncode == 0
