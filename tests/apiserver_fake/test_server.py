@@ -168,7 +168,8 @@ def test_strict_binding_refuses_overbooking_until_room_is_freed(against):
         await server.bind(first, "n")
         assert (await server.refusal(api.Bind("default/b", "", "n")))[0] == 409
         await server.call(status_patch(first, {"phase": "Succeeded"}))
-        assert (await server.bind(second, "n"))["spec"]["nodeName"] == "n"
+        await server.bind(second, "n")
+        assert (await server.call(api.Get("Pod", "default/b"))).object["spec"]["nodeName"] == "n"
 
     against(scenario, refuse_overbooking=True)
 
