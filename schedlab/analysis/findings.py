@@ -52,8 +52,11 @@ def _pods(summary: Obj, ledger: Ledger) -> Iterator[Row]:
     uids = {pod.key: pod.uid for pod in ledger.pods.values()} if reasons else {}
     for reason in reasons:
         why = reason["message"].split(" preemption: ")[0].rstrip(".")
+        alike = ", for reasons like this one's" if reason["pods"] > 1 else ""
         yield Row(
-            [f"{counted(reason['pods'], 'pod')} without a node: {why}."], WARNING, uids.get(reason["example"], "")
+            [f"{counted(reason['pods'], 'pod')} without a node{alike}: {why}."],
+            WARNING,
+            uids.get(reason["example"], ""),
         )
 
 

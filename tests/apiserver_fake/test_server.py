@@ -36,7 +36,7 @@ class Session(Client):
         return events
 
     async def bind(self, obj, node_name):
-        return (await self.call(api.Bind(key_of(obj), obj["metadata"]["uid"], node_name))).object
+        await self.call(api.Bind(key_of(obj), obj["metadata"]["uid"], node_name))
 
 
 @pytest.fixture
