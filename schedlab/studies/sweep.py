@@ -1,17 +1,16 @@
 """`schedlab sweep` runs each cell of a grid of settings with several seeds, and writes a row for each run."""
 
-import csv
 import hashlib
 import itertools
 import json
 import math
-import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from kube_model.objects import Obj
+from schedlab.csv_file import write_csv
 from schedlab.experiment.expectations import numeric_paths, value_at
 from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
@@ -160,25 +159,7 @@ def _table_row(cell: Cell, folder: Path) -> Obj:
 
 def _write_table(path: Path, rows: list[Obj]) -> None:
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_csv_value, columns))
-        for row in rows:
-            writer.writerow(_csv_value(row.get(column, 0)) for column in columns)
-
-
-def _csv_value(value: object) -> object:
-    """Return the value for a CSV cell. Text that a spreadsheet would run as a formula gets a leading quote."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, str) and _looks_like_formula(value):
-        return f"'{value}"
-    return value
-
-
-def _looks_like_formula(text: str) -> bool:
-    is_number = re.fullmatch(r"-?[0-9.]+", text)
-    return not is_number and bool(re.match(r"\s*[=+\-@]|[\t\r]", text))
+    write_csv(path, columns, (dict.fromkeys(columns, 0) | row for row in rows))
 
 
 def _split_values(text: str) -> Iterator[str]:
