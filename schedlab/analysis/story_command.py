@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from kube_model.shapes import nearest
 from schedlab.analysis.history import History, PodHistory
@@ -13,7 +14,7 @@ from schedlab.analysis.stored_run import StoredRun
 from schedlab.analysis.story import Story
 from schedlab.inputs.errors import InputError
 from schedlab.state.cluster_state import ClusterState
-from schedlab.terminal import Styled, table
+from schedlab.terminal import Styled, printable, table
 
 #: Several pods can have one name in turn, as in a StatefulSet. The command shows the last ones.
 MAX_PODS_WITH_ONE_NAME = 5
@@ -48,6 +49,11 @@ def story_lines(run: StoredRun, name: str, *, full: bool = False, replay: bool |
     if pods[-1].is_waiting_for_node:
         command = shlex.join(["schedlab", "explain", "-f", str(run.folder), pods[-1].key])
         yield f"\nTo see what would make the pod fit, run: {command}", ""
+
+
+def story_text(folder: Path, name: str) -> str:
+    """Return what `schedlab story` prints for the pod, workload or node `name`, as plain text."""
+    return "\n".join(printable(text) for text, _ in story_lines(StoredRun(folder), name))
 
 
 def _story_as_text(story: Story, expand_all: bool) -> Iterator[Styled]:

@@ -9,7 +9,7 @@ from schedlab.analysis import series
 from schedlab.analysis.cache_comparison import CacheComparison
 from schedlab.analysis.overview import Overview
 from schedlab.analysis.stored_run import StoredRun
-from schedlab.analysis.story_command import story_lines
+from schedlab.analysis.story_command import story_lines, story_text
 from schedlab.state.cluster_state import ClusterState
 from scheduler_shard.algorithm import Algorithm
 from tests.lab import apply, command, pod, pool, priority_class
@@ -217,3 +217,8 @@ def test_a_stalled_watch_shows_as_lag(lab):
     run = lab(nodes=[pool(1)], timeline=[fault(1, "watchStall", lasts=9), apply(4, pod("it"))])
     lags = overview_of(run).as_json(run.summary, [])["series"]["points"]["lag scheduler/0"]
     assert lags[0] == pytest.approx([10, 6], abs=0.01)
+
+
+def test_the_text_of_a_story_is_what_the_command_prints(tmp_path):
+    folder = with_markup(tmp_path)
+    assert story_text(folder, "noted") + "\n" == command("story", folder, "noted", cwd=tmp_path).stdout
