@@ -2,13 +2,15 @@
 
 from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
+from kube_model.api import CONTROLLERS, ApiError
 from kube_model.node import node_view
-from kube_model.objects import Obj, labels_of
+from kube_model.objects import Obj, controller_of, key_of, labels_of
 from kube_model.pod import Pod, pod_view
 from kube_model.quota import hard_limits
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
 from kube_model.trace import (
     BudgetWritten,
+    CreateRefused,
     NodeWritten,
     ObjectWritten,
     PodBound,
@@ -18,6 +20,7 @@ from kube_model.trace import (
     QuotaWritten,
     Recovered,
 )
+from kube_model.workloads import WORKLOAD_KINDS, workload_spec
 from schedlab_actors.messages import TraceEvent
 
 
@@ -35,29 +38,60 @@ def trace_event_for(change: Change) -> TraceEvent | None:
         has_scopes = "scopes" in new["spec"] or "scopeSelector" in new["spec"]
         return QuotaWritten(rv=change.version, key=change.key, hard={} if has_scopes else hard_limits(new))
     if kind == "PodDisruptionBudget" and new:
-        return BudgetWritten(
-            rv=change.version,
-            key=change.key,
-            selector=_selector_as_lists(Selector.parse(new["spec"].get("selector"))),
-            allowed=new["status"].get("disruptionsAllowed", 0),
-        )
+        return budget_written(new)
     if change.old is None:
         verb = "ADDED"
     elif new is None:
         verb = "DELETED"
     else:
         verb = "MODIFIED"
-    return ObjectWritten(rv=change.version, verb=verb, kind=kind, key=change.key, by=change.writer)
+    workload = workload_spec(new) if new and kind in WORKLOAD_KINDS else None
+    return ObjectWritten(change.version, verb, kind, change.key, change.writer, workload)
+
+
+def create_refused_event(obj: Obj, error: ApiError, sender: str) -> CreateRefused | None:
+    """Return the trace event for a refusal to create `obj`, or None if the refusal is not one of admission."""
+    # A controller's template is valid, so its pod is invalid only after admission has added defaults to it.
+    if error.code != 403 and (error.code, sender) != (422, CONTROLLERS):
+        return None
+    metadata = obj["metadata"]
+    return CreateRefused(
+        kind=obj["kind"],
+        by=sender,
+        message=error.message,
+        namespace=metadata.get("namespace", ""),
+        name=metadata.get("name", ""),
+        owner=_owner_text(controller_of(obj)),
+        code=error.code,
+    )
+
+
+def budget_written(budget: Obj) -> BudgetWritten:
+    spec = budget["spec"]
+    return BudgetWritten(
+        rv=_version(budget),
+        key=key_of(budget),
+        selector=_selector_as_lists(Selector.parse(spec.get("selector"))),
+        allowed=budget["status"].get("disruptionsAllowed", 0),
+        min_available=spec.get("minAvailable"),
+        max_unavailable=spec.get("maxUnavailable"),
+    )
 
 
 def recovered_event(store: Store) -> Recovered:
-    """Return the event that lists the pods and nodes that a restarted server has found on its disk."""
+    """Return the event that lists the objects that a restarted server has found on its disk."""
     pods = list(map(Pod, store.objects["Pod"].values()))
     return Recovered(
         rv=store.version,
         pods=[_pod_created(pod, writer="", restored=True) for pod in pods],
         terminating=[pod.uid for pod in pods if pod.terminating],
         nodes=[_node_written(node, writer="") for node in store.objects["Node"].values()],
+        workloads=[
+            ObjectWritten(_version(obj), "MODIFIED", kind, key, by="", workload=workload_spec(obj))
+            for kind in WORKLOAD_KINDS
+            for key, obj in store.objects[kind].items()
+        ],
+        budgets=list(map(budget_written, store.objects["PodDisruptionBudget"].values())),
     )
 
 
@@ -80,13 +114,14 @@ def _pod_event(change: Change) -> TraceEvent:
         ready=pod.ready,
         terminating=pod.terminating,
         labels=pod.labels if pod.labels != labels_of(old) else None,
+        owner=_owner_text(pod.controller) if pod.controller != controller_of(old) else None,
     )
 
 
 def _node_written(obj: Obj, writer: str) -> NodeWritten:
     node = node_view(obj)
     return NodeWritten(
-        rv=int(obj["metadata"]["resourceVersion"]),
+        rv=_version(obj),
         node=node.name,
         by=writer,
         allocatable=node.allocatable,
@@ -99,7 +134,6 @@ def _node_written(obj: Obj, writer: str) -> NodeWritten:
 
 def _pod_created(pod: Pod, writer: str, restored: bool) -> PodCreated:
     spec = pod.raw["spec"]
-    controller = pod.controller
     rules = [
         (term.topology_key, _selector_as_lists(term.selector), 0)
         for term in pod_affinity(pod).required_anti_affinity
@@ -115,11 +149,11 @@ def _pod_created(pod: Pod, writer: str, restored: bool) -> PodCreated:
             selector = selector_with_label_keys(constraint, pod.labels) or NOTHING
             rules.append((constraint["topologyKey"], _selector_as_lists(selector), constraint["maxSkew"]))
     return PodCreated(
-        rv=int(pod.raw["metadata"]["resourceVersion"]),
+        rv=_version(pod.raw),
         uid=pod.uid,
         pod=pod.key,
         by=writer,
-        owner=f"{controller['kind']}/{controller['name']}" if controller else "",
+        owner=_owner_text(pod.controller),
         requests=pod.requests,
         priority=pod.priority,
         node=pod.node_name,
@@ -128,7 +162,17 @@ def _pod_created(pod: Pod, writer: str, restored: bool) -> PodCreated:
         scheduler=spec["schedulerName"],
         rules=rules,
         restored=restored,
+        ready=restored and pod.ready,
+        terminating=pod.terminating,
     )
+
+
+def _version(obj: Obj) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def _owner_text(controller: Obj | None) -> str:
+    return f"{controller['kind']}/{controller['name']}" if controller else ""
 
 
 def _selector_as_lists(selector: Selector) -> list[tuple[str, str, list[str]]]:

@@ -23,7 +23,7 @@ class Controller:
     def __init__(self, informers: SharedInformerFactory, sync_handler: Callable[[Any], Awaitable[None]]) -> None:
         self.informers = informers
         self.ctx = informers.ctx
-        self.client = Client(self.ctx, informers.rate_limit)
+        self.client = Client(self.ctx, informers.rate_limit, self.name)
         self.recorder = Recorder(self.ctx, self.name)
         self.queue: WorkQueue[Any] = WorkQueue(self.ctx, sync_handler, self.workers)
 

@@ -9,11 +9,10 @@ from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.pod_control import PodControl, pod_from_template
 from controllers_fake.pod_index import ready_since
 from controllers_fake.revisions import REVISION_HASH, template_hash
-from kube_model.daemon import daemon_spec, pinned_to, target_node
+from kube_model.daemon import daemon_spec, node_should_run_daemon_pod, pinned_to, target_node
 from kube_model.node import Node
 from kube_model.objects import Obj, int_or_percent, is_terminating, key_of, labels_of
 from kube_model.pod import Pod, PodSpec
-from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, untolerated
 
 #: One sync creates at most this many pods, and deletes at most this many.
 BURST_REPLICAS = 250
@@ -106,7 +105,9 @@ class DaemonSetController(Controller):
         plan = _Plan(nodes_needing_pods=[], pods_to_delete=[], outdated_nodes=[])
         for name in list(state.dirty_nodes):
             node = self.informers.nodes.objects.get(name)
-            should_run, may_keep_running = _node_should_run_daemon_pod(daemon_set, spec, node)
+            should_run = may_keep_running = False
+            if node and daemon_set["spec"]["template"]["spec"].get("nodeName", name) == name:
+                should_run, may_keep_running = node_should_run_daemon_pod(spec, name, node.labels, node.taints)
             pods = sorted(state.pods_by_node.get(name, {}).values(), key=lambda pod: pod.created)
             active = [pod for pod in pods if not pod.terminating and not pod.finished]
             new_pods = [pod for pod in active if pod.labels.get(REVISION_HASH) == revision]
@@ -224,14 +225,3 @@ class DaemonSetController(Controller):
             node_name = target_node(new)
             state.dirty_nodes[node_name] = None
             state.pods_by_node[node_name][new.key] = new
-
-
-def _node_should_run_daemon_pod(daemon_set: Obj, spec: PodSpec, node: Node | None) -> tuple[bool, bool]:
-    """Return whether `node` should get a pod, and whether it may keep one. Upstream: NodeShouldRunDaemonPod."""
-    if node is None or daemon_set["spec"]["template"]["spec"].get("nodeName", node.name) != node.name:
-        return False, False
-    if not spec.required_nodes.matches(node.name, node.labels):
-        return False, False
-    if untolerated(node.taints, spec.tolerations, NO_EXECUTE):
-        return False, False
-    return not untolerated(node.taints, spec.tolerations, NO_SCHEDULE), True

@@ -11,6 +11,7 @@ from kube_model.objects import Obj
 from schedlab_actors.messages import Message
 
 APISERVER = "apiserver"
+CONTROLLERS = "controllers"
 
 #: A field selector's term has a field path, True for `=` or False for `!=`, and a value.
 FieldRequirement = tuple[str, bool, str]

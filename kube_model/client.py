@@ -21,7 +21,7 @@ from kube_model.api import (
 )
 from kube_model.kinds import kind_of
 from kube_model.objects import Obj, key_of, timestamp
-from kube_model.trace import Acknowledged, Throttled
+from kube_model.trace import Acknowledged, RateLimited, Throttled
 from schedlab_actors.context import Context
 
 RETRY_AFTER_S = 1.0
@@ -45,6 +45,12 @@ class TokenBucket:
         self._qps, self._burst = qps, burst
         self._tokens = float(burst)
         self._refilled_at = 0.0
+        #: The bucket has not been full since this time, so every token since then was put to use.
+        self.full_at = 0.0
+
+    @property
+    def next_free_token_at(self) -> float:
+        return self._refilled_at + (1 - self._tokens) / self._qps
 
     def reserve(self, now: float) -> float:
         """Take the next token, and return how long to wait for it."""
@@ -63,11 +69,15 @@ class TokenBucket:
     def _refill(self, now: float) -> None:
         self._tokens = min(self._burst, self._tokens + (now - self._refilled_at) * self._qps)
         self._refilled_at = now
+        if self._tokens == self._burst:
+            self.full_at = now
 
 
 class Client:
-    def __init__(self, ctx: Context, limit: RateLimit = UNLIMITED) -> None:
+    def __init__(self, ctx: Context, limit: RateLimit = UNLIMITED, name: str = "") -> None:
+        """`name` tells apart, in the trace, the clients of one actor."""
         self.ctx = ctx
+        self._name = name
         self._bucket = TokenBucket(limit.qps, limit.burst) if limit.qps else None
 
     async def call(
@@ -82,6 +92,7 @@ class Client:
         retries = 0
         while True:
             if self._bucket and ctx.booted and (wait := self._bucket.reserve(ctx.now())):
+                ctx.emit(RateLimited(self._name, self._bucket.next_free_token_at, self._bucket.full_at))
                 await ctx.sleep(wait, background=background)
             if on_send and not retries:
                 on_send()

@@ -1,9 +1,11 @@
 """This module holds the rules that are special to a DaemonSet's pods."""
 
+from collections.abc import Mapping, Sequence
+
 from kube_model.objects import Obj, without
 from kube_model.patch import merge
-from kube_model.pod import REQUIRED, Pod
-from kube_model.taints import NO_EXECUTE, NO_SCHEDULE
+from kube_model.pod import REQUIRED, Pod, PodSpec
+from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, untolerated
 
 
 def daemon_spec(daemon_set: Obj) -> Obj:
@@ -25,6 +27,15 @@ def daemon_spec(daemon_set: Obj) -> Obj:
         if without(toleration, "tolerationSeconds") not in added
     ]
     return without(spec, "nodeName") | {"tolerations": kept + added}
+
+
+def node_should_run_daemon_pod(
+    spec: PodSpec, name: str, labels: Mapping[str, str], taints: Sequence[Taint]
+) -> tuple[bool, bool]:
+    """Return whether a node should get a pod, and whether it may keep one. Upstream: NodeShouldRunDaemonPod."""
+    if not spec.required_nodes.matches(name, labels) or untolerated(taints, spec.tolerations, NO_EXECUTE):
+        return False, False
+    return not untolerated(taints, spec.tolerations, NO_SCHEDULE), True
 
 
 def pinned_to(spec: Obj, node: str) -> Obj:

@@ -5,6 +5,10 @@ Stored traces hold events by class name and field position. So never rename, rem
 `rv` is the resourceVersion of a write, `by` is the actor that requested the write, and `uid` is a pod's uid.
 """
 
+from typing import Any
+
+from msgspec import Struct
+
 from schedlab_actors.messages import TraceEvent
 
 # The API server emits these events. They show the true state of the cluster.
@@ -29,6 +33,9 @@ class PodCreated(TraceEvent):
     rules: list[tuple[str, list[tuple[str, str, list[str]]], int]] = []
     #: This is true if the pod came from a dump or the journal, and so did not go through admission.
     restored: bool = False
+    #: Only a restored pod can be Ready or terminating from the start. `ready` is None in traces that do not record it.
+    ready: bool | None = None
+    terminating: bool = False
 
 
 class PodBound(TraceEvent):
@@ -52,6 +59,8 @@ class PodChanged(TraceEvent):
     terminating: bool
     #: This is None unless the labels changed.
     labels: dict[str, str] | None = None
+    #: This is None unless the pod was adopted or released.
+    owner: str | None = None
 
 
 class PodDeleted(TraceEvent):
@@ -96,19 +105,28 @@ class BudgetWritten(TraceEvent):
     key: str
     selector: list[tuple[str, str, list[str]]]
     allowed: int
+    #: Each is a number, a percentage or None, as in the budget's spec.
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
-class Recovered(TraceEvent):
-    """The API server emits this when it restarts, with the pods and nodes that it found in its journal.
+class WorkloadSpec(Struct, array_like=True):
+    """This says which pods a Deployment, ReplicaSet, StatefulSet, DaemonSet or Job wants."""
 
-    The last trace records of a killed API server may be lost, and this event makes up for them. `terminating` has the
-    uids of the pods that are being deleted.
-    """
-
-    rv: int
-    pods: list[PodCreated]
-    terminating: list[str]
-    nodes: list[NodeWritten]
+    #: For a Job, this is its parallelism. It is 0 for a DaemonSet, and for a workload that must make no more pods.
+    replicas: int
+    #: These are the labels of the pod template.
+    labels: dict[str, str] = {}
+    #: This is the name of the Deployment that controls a ReplicaSet.
+    deployment: str = ""
+    #: This is true if a StatefulSet creates a pod only when the one before it is Ready.
+    ordered: bool = False
+    #: These are the fields of a DaemonSet's pod spec that select its nodes.
+    node_rules: dict[str, Any] | None = None
+    #: The last three describe a Job. `outcome` is Complete, Failed or empty.
+    completions: int | None = None
+    succeeded: int = 0
+    outcome: str = ""
 
 
 class ObjectWritten(TraceEvent):
@@ -122,6 +140,24 @@ class ObjectWritten(TraceEvent):
     kind: str
     key: str
     by: str
+    #: This is set when a workload is added or modified.
+    workload: WorkloadSpec | None = None
+
+
+class Recovered(TraceEvent):
+    """The API server emits this when it restarts, with the objects that it found in its journal.
+
+    The last trace records of a killed API server may be lost, and this event makes up for them. `terminating` has the
+    uids of the pods that are being deleted.
+    """
+
+    rv: int
+    pods: list[PodCreated]
+    terminating: list[str]
+    nodes: list[NodeWritten]
+    #: These two are None in traces that do not record them.
+    workloads: list[ObjectWritten] | None = None
+    budgets: list[BudgetWritten] | None = None
 
 
 class BindRefused(TraceEvent):
@@ -135,11 +171,18 @@ class BindRefused(TraceEvent):
 
 
 class CreateRefused(TraceEvent):
-    """The API server emits this when admission refuses an object with 403."""
+    """The API server emits this when admission refuses an object with 403, or a controller's pod with 422.
+
+    `name` is empty if it was to be generated. `owner` is the object's controller, as Kind/name.
+    """
 
     kind: str
     by: str
     message: str
+    namespace: str = ""
+    name: str = ""
+    owner: str = ""
+    code: int = 403
 
 
 # Any client of the API server can emit these events.
@@ -152,6 +195,18 @@ class Throttled(TraceEvent):
     """
 
     request: str
+
+
+class RateLimited(TraceEvent):
+    """A client emits this when a request has to wait for the client's own rate limit.
+
+    `client` is the name of a controller, or empty. The token bucket has no free token before `until`, and it was last
+    full at `full_at`.
+    """
+
+    client: str
+    until: float
+    full_at: float
 
 
 class Acknowledged(TraceEvent):
@@ -213,6 +268,9 @@ class Attempted(TraceEvent):
     message: str
     pods_rv: int
     nodes_rv: int
+    #: The cycle has taken `took_s` so far. It now sleeps for `sleep_s`, which is the rest of the cycle time.
+    took_s: float = 0.0
+    sleep_s: float = 0.0
 
 
 class AttemptDetails(TraceEvent, tag="Weighed"):
@@ -232,6 +290,12 @@ class Assumed(TraceEvent):
 
     uid: str
     node: str
+
+
+class BindQueued(TraceEvent):
+    """A shard emits this when a pod has to wait because `bindConcurrency` binds are under way."""
+
+    uid: str
 
 
 class BindSent(TraceEvent):
@@ -315,6 +379,8 @@ class Admitted(TraceEvent):
     """A kubelet emits this when it accepts a pod that is bound to its node."""
 
     uid: str
+    #: The pod's containers will take this long to start.
+    startup_s: float = 0.0
 
 
 class Rejected(TraceEvent):
@@ -394,12 +460,16 @@ class FaultChanged(TraceEvent):
     kind: str
     actors: list[str]
     active: bool
+    #: This is the lag that a watchLag fault sets.
+    lag_s: float = 0.0
 
 
 class HostLost(TraceEvent):
     """The driver emits this when a host's process dies and no fault asked for that. The host is started again."""
 
     host: str
+    #: This is the number of kubelet hosts, which tells the nodes that each one runs.
+    kubelet_hosts: int = 0
 
 
 class AuditBegan(TraceEvent):

@@ -3,6 +3,7 @@
 It is the first check that sees the pods of two schedulers together.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_model.node import Node
@@ -115,6 +116,12 @@ def check_node_pressure(pod: Pod, conditions: list[str]) -> AdmissionFailure | N
         if pod.spec.qos_class != "BestEffort" or not untolerated([taint], pod.spec.tolerations, NO_SCHEDULE):
             return None
     return AdmissionFailure("Evicted", f"The node had condition: [{' '.join(dict.fromkeys(conditions))}]. ")
+
+
+def rejection_reasons(resources: Iterable[str]) -> list[str]:
+    """Return every reason with which a kubelet can reject a pod that asks for these resources or for standard ones."""
+    all_resources = dict.fromkeys(["cpu", "memory", "pods", "ephemeral-storage", *resources])
+    return [*(f"OutOf{name}" for name in all_resources), "NodeAffinity", "NodePorts", "TaintToleration", "Evicted"]
 
 
 def _predicate_failure(name: str, reason: str) -> AdmissionFailure:

@@ -13,7 +13,7 @@ from kubelet_fake.admission import AdmissionFailure, AdmittedPods, check_node_pr
 from kubelet_fake.eviction_manager import EvictionManager
 from kubelet_fake.memory import MemoryBounds
 from kubelet_fake.node_status import changed_conditions, node_images
-from kubelet_fake.pod_worker import PodWorker
+from kubelet_fake.pod_worker import PodWorker, startup_seconds
 from kubelet_fake.pool import Pool
 from kubelet_fake.signals import ReportPressure
 from kubelet_fake.status_manager import StatusManager
@@ -134,7 +134,7 @@ class Kubelet(Actor):
             self._reject_pod(pod, failure)
             return
         else:
-            self.ctx.emit(Admitted(pod.uid))
+            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool)))
         self._workers[pod.uid] = PodWorker(self, pod)
 
     def _admit(self, pod: Pod, node: Node) -> AdmissionFailure | None:

@@ -123,8 +123,7 @@ class PodWorker:
     def _new_sandbox(self) -> Sandbox:
         now = self._ctx.now()
         if self.pod.phase != "Running":
-            startup_s = self._annotated_duration(behaviour.STARTUP, self._kubelet.pool.pod_startup_s)
-            return Sandbox(admitted_at=now, starts_at=now + startup_s)
+            return Sandbox(admitted_at=now, starts_at=now + startup_seconds(self.pod, self._kubelet.pool))
         # A pod that is Running but has no sandbox comes from a dump of another cluster.
         status = self.pod.raw["status"]
         admitted_at = parse_timestamp(status["startTime"]) - self._ctx.epoch if "startTime" in status else now
@@ -138,7 +137,7 @@ class PodWorker:
         if not pod.ready or self.sandbox.restarts:
             self._report_running()
         default_run_s = DEFAULT_JOB_RUN_S if pod.owner_kind == "Job" else _NEVER_EXITS
-        run_s = self._annotated_duration(behaviour.RUN_FOR, default_run_s)
+        run_s = _annotated_duration(pod, behaviour.RUN_FOR, default_run_s)
         if behaviour.MEMORY_USAGE in pod.annotations and wanted_memory(pod) > used_memory(pod):
             self._set_timer(started_at + TIME_TO_MEMORY_LIMIT_S, lambda: self.oom_kill("limit"), is_exit=True)
         elif run_s >= 0:
@@ -179,7 +178,7 @@ class PodWorker:
 
         A container that is still running when the grace period ends is killed. The pod holds its resources until then.
         """
-        shutdown_s = self._annotated_duration(behaviour.SHUTDOWN, self._kubelet.pool.pod_shutdown_s)
+        shutdown_s = _annotated_duration(self.pod, behaviour.SHUTDOWN, self._kubelet.pool.pod_shutdown_s)
         stops_at = self._ctx.now() + min(grace_s, shutdown_s)
         if self._stops_at is None or stops_at < self._stops_at:
             self._stops_at = stops_at
@@ -231,10 +230,16 @@ class PodWorker:
         is_crash_loop = exits > 1 and not self.stopping and self.pod.owner_kind != "Job"
         self._timer = self._ctx.call_at(due, action, background=is_crash_loop)
 
-    def _annotated_duration(self, annotation: str, default_s: float) -> float:
-        """Return the seconds that the pod's `annotation` gives, or `default_s` if the pod does not have it."""
-        text = self.pod.annotations.get(annotation)
-        return default_s if text is None else parse_duration(text)
-
     def _timestamp(self, run_time: float) -> str:
         return timestamp(self._ctx.epoch + run_time)
+
+
+def startup_seconds(pod: Pod, pool: Pool) -> float:
+    """Return how long the containers of `pod` take to start on a node of `pool`."""
+    return _annotated_duration(pod, behaviour.STARTUP, pool.pod_startup_s)
+
+
+def _annotated_duration(pod: Pod, annotation: str, default_s: float) -> float:
+    """Return the seconds that the pod's `annotation` gives, or `default_s` if the pod does not have it."""
+    text = pod.annotations.get(annotation)
+    return default_s if text is None else parse_duration(text)

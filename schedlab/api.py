@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from schedlab.experiment.expectations import value_at
 from schedlab.experiment.load import load_experiment, parse_experiment
 from schedlab.inputs.files import File
 from schedlab.inputs.python_values import plain_value
 from schedlab.running.folder import OBJECTS
 from schedlab.session import Outcome, Session
+from schedlab.summary.paths import value_at
 from schedlab.timeline.plan import Plan, make_plan
 
 Experiment = str | os.PathLike[str] | Mapping[str, Any] | None

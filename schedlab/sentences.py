@@ -130,6 +130,22 @@ def format_figure(path: str, value: float | None) -> str:
     return f"{value:,}" if value == int(value) else f"{value:.3f}"
 
 
+def describe_expectation(result: Mapping[str, Any]) -> str:
+    """Describe one of a summary's `expectations`. If it has failed, say why."""
+    text: str = result["expect"]
+    if "atSeconds" in result:
+        text += f" at {format_duration(result['atSeconds'])}"
+    if result["held"]:
+        return text
+    if not result.get("reached", True):
+        return f"{text}, but the run ended before that"
+    if result.get("matches") == 0:
+        return f"{text}, but nothing matches that path"
+    value = "null" if result["value"] is None else f"{result['value']:g}"
+    others = result.get("failedMatches", 1) - 1
+    return f"{text}, but {result.get('path', 'it')} is {value}{f', and {others:,} more fail' if others else ''}"
+
+
 def _status(event: trace.PodChanged) -> str:
     parts = [f"{event.phase} with reason {event.reason}" if event.reason else event.phase]
     if event.ready:

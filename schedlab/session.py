@@ -17,9 +17,11 @@ from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
 from schedlab.running import folder as files
 from schedlab.running.commands import NOT_RUNNING
+from schedlab.running.gates import Gates
 from schedlab.running.observer import RunObserver
 from schedlab.running.process_state import process_set_up_for_run
 from schedlab.running.recorder import TraceRecorder
+from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
 from schedlab.running.wiring import apiserver_link, cluster_specs
 from schedlab.state.cluster_state import ClusterState
@@ -90,7 +92,7 @@ class Session:
         self.plan = plan
         self.experiment = plan.source.experiment
         self.state = ClusterState()
-        self.summary = Summary(self.state)
+        self.summary = Summary(self.state, run_settings(plan))
         #: Add to this list before the run starts.
         self.observers: list[RunObserver] = []
 
@@ -101,6 +103,7 @@ class Session:
         self._keep_objects = keep_objects
         self._uids_to_trace_in_detail = uids_to_trace_in_detail
 
+        self._gates = Gates(self.experiment)
         self._plugin_imports = PluginImports()
         self._cleanup = contextlib.ExitStack()
         self._has_started = False
@@ -138,6 +141,11 @@ class Session:
         if self._outcome:
             return self._clock_seconds
         return self.runtime.driver.clock.now() if self.has_booted else 0.0
+
+    def figures(self) -> Obj:
+        """Return the summary's figures as they are now. Call this on the run's thread, or between two parts of it."""
+        self._recorder.flush()
+        return self._figures_at(self.now)
 
     def start(self) -> None:
         """Create the run's folder, boot the cluster, and run up to time 0."""
@@ -215,7 +223,7 @@ class Session:
         if experiment.mqtt:
             from schedlab.mqtt.bridge import MqttBridge  # This is slow to import.
 
-            self.observers.append(MqttBridge(experiment, self.runtime, self.summary.figures, self.submit))
+            self.observers.append(MqttBridge(experiment, self.runtime, self.figures, self.submit))
 
         self._cleanup.enter_context(process_set_up_for_run())
         self._cleanup.callback(self._plugin_imports.unload)
@@ -255,7 +263,7 @@ class Session:
         runtime, plan = self.runtime, self.plan
         await cluster_specs(plan, self._uids_to_trace_in_detail).boot(runtime)
         await runtime.driver.start_actor(
-            TIMELINE, lambda ctx: TimelineRunner(ctx, plan, runtime), apiserver_link(self.experiment)
+            TIMELINE, lambda ctx: TimelineRunner(ctx, plan, runtime, self._on_expect), apiserver_link(self.experiment)
         )
         timeline = runtime.driver.actors[TIMELINE]
         assert isinstance(timeline, TimelineRunner)
@@ -302,12 +310,17 @@ class Session:
 
     # The results.
 
+    def _on_expect(self, step: int) -> None:
+        wall_seconds = self._since_time_zero(time.perf_counter())
+        summary = self.figures() | self._times(self.now, wall_seconds) | self._recorder.counts()
+        self._gates.judge_step(step, summary | {"seed": self.experiment.seed})
+
     def _complete_folder(self) -> Outcome:
         ended_by, error = self._ending()
         summary = self._make_summary(ended_by)
         for observer in self.observers:
             observer.on_finish(summary)
-        summary["expectations"] = [expectation.check(summary) for expectation in self.experiment.expect]
+        summary["expectations"] = self._gates.results(summary)
 
         if self.plan.interactive:
             files.write_experiment(self.folder, self.plan)  # The timeline now has the submitted steps.
@@ -334,20 +347,29 @@ class Session:
 
     def _make_summary(self, ended_by: str) -> Obj:
         digest = self._recorder.close()
-        last_bind = self._recorder.last_bind_counter
         return {
             "formatVersion": FORMAT_VERSION,
             "runtime": self.experiment.runtime,
             "seed": self.experiment.seed,
-            "clockSeconds": round(self._clock_seconds, 6),
-            "wallSeconds": round(self._wall_seconds, 6),
-            "setupSeconds": round((self._time_zero or time.perf_counter()) - self._setup_began, 6),
+            **self._times(self._clock_seconds, self._wall_seconds),
             "endedBy": ended_by,
             "interactive": self.plan.interactive,
             "digest": digest,
-            **self.summary.figures(None if last_bind is None else self._since_time_zero(last_bind)),
+            **self._figures_at(self._clock_seconds),
             **self._recorder.findings(self._clock_seconds),
         }
+
+    def _times(self, clock_seconds: float, wall_seconds: float) -> Obj:
+        return {
+            "clockSeconds": round(clock_seconds, 6),
+            "wallSeconds": round(wall_seconds, 6),
+            "setupSeconds": round((self._time_zero or time.perf_counter()) - self._setup_began, 6),
+        }
+
+    def _figures_at(self, now: float) -> Obj:
+        last_bind = self._recorder.last_bind_counter
+        figures = self.summary.figures(now, None if last_bind is None else self._since_time_zero(last_bind))
+        return figures | {"warnings": list(self.plan.source.warnings)}
 
     def _since_time_zero(self, counter: float) -> float:
         return 0.0 if self._time_zero is None else counter - self._time_zero

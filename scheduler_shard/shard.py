@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 
 from kube_model.pod import Pod
-from kube_model.trace import Attempted, Waiting
+from kube_model.trace import Attempted, BindQueued, Waiting
 from scheduler_shard.algorithm import NO_NODES, Algorithm, ScheduleResult
 from scheduler_shard.assumptions import Assumptions
 from scheduler_shard.attempt_details import attempt_details
@@ -49,7 +49,7 @@ class Scheduler:
         self._ctx = self._cluster_access.ctx
         self._algorithm = Algorithm(handle, keep_rejections=bool(settings.uids_to_trace_in_detail))
         max_binds = settings.bind_concurrency
-        self._bind_limit = asyncio.Semaphore(max_binds) if max_binds else contextlib.nullcontext()
+        self._bind_slots = asyncio.Semaphore(max_binds) if max_binds else None
 
     async def run(self) -> None:
         while True:
@@ -105,7 +105,15 @@ class Scheduler:
         # For the trace: these resourceVersions show how old the cache was in this attempt.
         pods_rv = self._informers.pods.resource_version
         nodes_rv = self._informers.nodes.resource_version
-        cycle_end = self._ctx.now() + self._settings.cycle_time_s
+        began_at = self._ctx.now()
+        cycle_end = began_at + self._settings.cycle_time_s
+
+        def trace_attempt(node: str, message: str) -> None:
+            now = self._ctx.now()
+            took_s = now - began_at
+            sleep_s = max(0.0, cycle_end - now)
+            self._ctx.emit(Attempted(pod.uid, pod_info.attempts, node, message, pods_rv, nodes_rv, took_s, sleep_s))
+
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, plugins=())
@@ -118,14 +126,10 @@ class Scheduler:
                 message = diagnosis.message(nomination.message)
                 raise Unschedulable(message, diagnosis.unschedulable_plugins, nominated_node=nomination.node)
         except (Unschedulable, SchedulerError) as failure:
-            self._ctx.emit(
-                Attempted(pod.uid, pod_info.attempts, node="", message=str(failure), pods_rv=pods_rv, nodes_rv=nodes_rv)
-            )
+            trace_attempt(node="", message=str(failure))
             await self._ctx.sleep_until(cycle_end)
             raise
-        self._ctx.emit(
-            Attempted(pod.uid, pod_info.attempts, node=result.node, message="", pods_rv=pods_rv, nodes_rv=nodes_rv)
-        )
+        trace_attempt(node=result.node, message="")
         await self._ctx.sleep_until(cycle_end)
         return result.pod, result.node
 
@@ -154,7 +158,9 @@ class Scheduler:
             # So this pod no longer needs the events that arrived during its attempt.
             self._queue.done(pod_info)
             await framework.run_pre_bind_plugins(pod, node)
-            async with self._bind_limit:
+            if self._bind_slots and self._bind_slots.locked():
+                self._ctx.emit(BindQueued(pod.uid))
+            async with self._bind_slots or contextlib.nullcontext():
                 await framework.run_bind_plugins(pod, node)
         except (Unschedulable, SchedulerError) as failure:
             self._unreserve_and_forget(pod_info, node, failure)

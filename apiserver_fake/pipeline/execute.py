@@ -13,9 +13,10 @@ from apiserver_fake.pipeline.publish import Publisher
 from apiserver_fake.query import Lister, Query
 from apiserver_fake.registry import Registry
 from apiserver_fake.restore import restore
+from apiserver_fake.tracing import create_refused_event
 from kube_model import api
 from kube_model.api import ApiError, Listed, Ok, Status
-from kube_model.trace import BindRefused, CreateRefused
+from kube_model.trace import BindRefused
 from schedlab_actors.context import Context
 from schedlab_actors.messages import Message
 
@@ -95,8 +96,10 @@ class Executor:
                     uid=message.uid, node=message.node, by=request.sender, code=error.code, message=error.message
                 )
             )
-        elif error.code == 403 and isinstance(message, api.Create | api.Apply):
-            self._ctx.emit(CreateRefused(kind=message.object["kind"], by=request.sender, message=error.message))
+        elif isinstance(message, api.Create | api.Apply) and (
+            event := create_refused_event(message.object, error, request.sender)
+        ):
+            self._ctx.emit(event)
 
     def _get(self, message: api.Get, request: ClassifiedRequest) -> Ok:
         if message.kind == "Lease" and (node_lease := leases.node_leases(self._store).get(message.key)):

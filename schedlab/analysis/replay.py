@@ -30,7 +30,7 @@ class _ReplayRecorder(RunObserver):
     def __init__(self, attempts: list[AnyRecord]) -> None:
         self.details: dict[AttemptKey, trace.AttemptDetails] = {}
         #: The replay has not repeated these attempts of the stored run.
-        self.unmatched = {_attempt_key(attempt): attempt.event for attempt in attempts}
+        self.unmatched = {_attempt_key(attempt): _decision(attempt.event) for attempt in attempts}
         self._latest_by_shard: dict[str, trace.AttemptDetails] = {}
 
     def on_record(self, record: AnyRecord) -> None:
@@ -40,7 +40,7 @@ class _ReplayRecorder(RunObserver):
         elif type(event) is trace.Attempted:
             details = self._latest_by_shard.pop(record.actor, None)
             key = _attempt_key(record)
-            if self.unmatched.get(key) == event:
+            if self.unmatched.get(key) == _decision(event):
                 del self.unmatched[key]
                 if details:
                     self.details[key] = details
@@ -81,6 +81,11 @@ def replay_attempts(run: StoredRun, pods: list[PodHistory], requested: bool | No
 
 def _attempt_key(record: AnyRecord) -> AttemptKey:
     return record.actor, record.event.uid, record.at
+
+
+def _decision(attempt: trace.Attempted) -> tuple[object, ...]:
+    """Return the fields of an attempt that the traces of every release have."""
+    return attempt.attempt, attempt.node, attempt.message, attempt.pods_rv, attempt.nodes_rv
 
 
 def _reason_not_to_replay(run: StoredRun, requested: bool) -> str:

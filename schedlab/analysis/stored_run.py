@@ -3,10 +3,12 @@
 import heapq
 import json
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from kube_model.objects import Obj
 from schedlab.analysis.history import History
+from schedlab.analysis.older_runs import OlderRun
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import read_file
 from schedlab.inputs.yaml_reader import Documents
@@ -51,15 +53,28 @@ class StoredRun:
         if not (folder / SUMMARY).is_file():
             raise InputError(f"{folder} is not the folder of a finished run. {_advice_for_missing_summary(folder)}")
         self.folder = folder
-        self.summary = _read_summary(folder)
+        #: This is summary.json as it is in the folder.
+        self.stored_summary = _read_summary(folder)
         # Read the experiment as plain data, because loading it would run its plugin files.
         documents = Documents(read_file(folder / EXPERIMENT)).values
         self.experiment: Obj = documents[0] if documents and isinstance(documents[0], dict) else {}
 
+    @cached_property
+    def summary(self) -> Obj:
+        """Return the summary. The figures that an older folder lacks are computed from its trace."""
+        return self._older.summary(self.stored_summary, self.records()) if self._older else self.stored_summary
+
+    @cached_property
+    def _older(self) -> OlderRun | None:
+        return None if "workloads" in self.stored_summary else OlderRun(self.folder)
+
     def records(self) -> Iterator[AnyRecord]:
         """Yield the trace's records in order of time."""
+        return self._older.records(self._stored_records()) if self._older else self._stored_records()
+
+    def _stored_records(self) -> Iterator[AnyRecord]:
         records = read_trace(self.folder / EVENTS)
-        if self.summary["runtime"] == "sim":
+        if self.stored_summary["runtime"] == "sim":
             yield from records
             return
         window: list[tuple[float, int, AnyRecord]] = []
@@ -71,7 +86,7 @@ class StoredRun:
 
     def keep_records(self, history: History, uids: Collection[str]) -> None:
         """Read the trace again and keep only these pods' records, since all pods' records may not fit in memory."""
-        for record in self.records():
+        for record in self._stored_records():
             if getattr(record.event, "uid", None) in uids:
                 history.keep(record)
 

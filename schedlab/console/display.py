@@ -15,6 +15,7 @@ from rich.text import Text
 from kube_model import trace
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
+from schedlab.sentences import describe_expectation, resource_title
 from schedlab.session import Outcome, Session
 from schedlab.terminal import printable
 
@@ -22,6 +23,7 @@ from schedlab.terminal import printable
 LOG_EVERY_S = 5.0
 #: The summary shows at most this many items of a list, such as the reasons why pods are pending.
 MAX_ITEMS_SHOWN = 3
+MAX_RESOURCES_SHOWN = 4
 BAR_WIDTH = 24
 
 _ENDINGS = {
@@ -32,6 +34,7 @@ _ENDINGS = {
     "stop": "it was stopped",
     "error": "it failed",
 }
+_ANSWER_STYLES = {"bad": "bold red", "warning": "yellow", "info": "", "good": "green"}
 
 
 class _Row(NamedTuple):
@@ -71,9 +74,11 @@ def _status_line(session: Session) -> Text:
     if not session.has_booted:
         return Text(f"starting {session.plan.node_count:,} nodes on {session.experiment.runtime}…")
     state = session.state
+    not_serving = state.phases["Running"] - state.serving
     return Text.assemble(
         (f"{format_duration(session.now):>7}  ", "bold"),
-        (f"{state.phases['Running']:,} running  ", "green"),
+        (f"{state.phases['Running']:,} running  ", "" if not_serving > 0 else "green"),
+        (f"({not_serving:,} not serving)  " if not_serving > 0 else "", "red"),
         (f"{state.phases['Pending'] - state.unscheduled:,} starting  ", "cyan"),
         (f"{state.unscheduled:,} waiting  ", "yellow"),
         (f"{session.summary.conflicts:,} conflicts  ", "red"),
@@ -92,7 +97,7 @@ def _panel(session: Session) -> Group:
     starting_end = round(BAR_WIDTH * (total - state.unscheduled) / max(1, total))
     bar = Text.assemble(
         " " * 9,
-        ("█" * running_end, "green"),
+        ("█" * running_end, "red" if state.serving < running else "green"),
         ("▓" * (starting_end - running_end), "cyan"),
         ("░" * (BAR_WIDTH - starting_end), "yellow"),
         (f"  {printable(session.summary.step)}", "dim"),
@@ -103,6 +108,11 @@ def _panel(session: Session) -> Group:
 def print_outcome(outcome: Outcome) -> None:
     """Print the summary of a finished run, and the commands that show more."""
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
+    answer = outcome.summary["answer"]
+    for line in answer:
+        _print_wrapped(console, Text(printable(line["text"]), _ANSWER_STYLES[line["level"]]))
+    if answer:
+        console.print()
     console.print(Text(f"{_headline(outcome.summary)}\n", "bold"))
 
     table = Table.grid(padding=(0, 2))
@@ -119,9 +129,21 @@ def print_outcome(outcome: Outcome) -> None:
 
     folder = shlex.quote(str(outcome.folder))
     lines = [f"\nThe run is in {outcome.folder}", f"  schedlab report {folder}"]
+    if suffered := next((line["workload"] for line in answer if line["workload"] and line["level"] != "info"), ""):
+        lines.append(f"  schedlab story {folder} {suffered.removeprefix('default/')}")
     if reasons := outcome.summary["pendingReasons"]:
         lines.append(f"  schedlab story {folder} {reasons[0]['example'].removeprefix('default/')}")
     console.print(Text(printable("\n".join(lines))), soft_wrap=True)
+
+
+def _print_wrapped(console: Console, paragraph: Text) -> None:
+    """Print a paragraph. On a terminal, wrap it, and indent its lines after the first."""
+    if not console.is_terminal:
+        console.print(paragraph, soft_wrap=True)
+        return
+    for number, line in enumerate(paragraph.wrap(console, console.width - 2)):
+        line.rstrip()
+        console.print(Text.assemble("  " if number else "", line))
 
 
 def _headline(summary: Obj) -> str:
@@ -149,14 +171,22 @@ def _summary_rows(summary: Obj) -> Iterator[_Row]:
         text = f"{mqtt['published']:,} published, {mqtt['dropped']:,} dropped{error}, {mqtt['commands']:,} commands"
         yield _Row("MQTT", text)
     if summary["endedBy"] not in ("interrupt", "error"):
-        yield from map(_expectation_row, summary["expectations"])
+        had_outage = any(line["level"] == "bad" for line in summary["answer"])
+        for result in summary["expectations"]:
+            yield _expectation_row(result, had_outage)
 
 
 def _scheduling_rows(summary: Obj) -> Iterator[_Row]:
     pods = summary["pods"]
     final_counts = {name: pods[name] for name in ("running", "pending", "succeeded", "failed", "terminating")}
     phases = _format_counts(final_counts, always_shown=("running", "pending"))
-    yield _Row("Pods", f"{phases} ({pods['created']:,} created, {pods['deleted']:,} deleted)")
+    text = f"{phases} ({pods['created']:,} created, {pods['deleted']:,} deleted)"
+    if pods["serving"] < pods["running"] - pods["terminating"]:
+        yield _Row("Pods", f"{text}; {pods['serving']:,} serving", "yellow")
+    else:
+        yield _Row("Pods", text)
+    if jobs := _format_counts(summary["jobs"]):
+        yield _Row("Jobs", jobs)
 
     binds = summary["binds"]
     last = f", the last at {format_duration(binds['lastAtSeconds'])}" if binds["ok"] else ""
@@ -166,7 +196,7 @@ def _scheduling_rows(summary: Obj) -> Iterator[_Row]:
         percentiles = ", ".join(
             f"{name.removesuffix('Seconds')} {format_duration(value)}" for name, value in summary["latency"].items()
         )
-        yield _Row("Latency", f"{percentiles} from creation to bind")
+        yield _Row("Latency", f"{percentiles} from creation to bind, for the pods that were bound")
     yield _Row("Cache", _format_counts(summary["cache"], always_shown=("assumed", "confirmed")))
 
     kubelet = summary["kubelet"]
@@ -179,6 +209,9 @@ def _scheduling_rows(summary: Obj) -> Iterator[_Row]:
 
 
 def _cluster_rows(summary: Obj) -> Iterator[_Row]:
+    fullest_first = sorted(summary["allocation"].items(), key=lambda item: -item[1]["peak"])
+    if used := [_format_share(name, share) for name, share in fullest_first if share["peak"]]:
+        yield _Row("Requested", ", ".join(used[:MAX_RESOURCES_SHOWN]))
     if evictions := _format_counts({f"by {cause}": count for cause, count in summary["evictions"].items()}):
         yield _Row("Evictions", evictions)
     if oom_kills := summary["kubelet"]["oomKilled"]:
@@ -189,6 +222,11 @@ def _cluster_rows(summary: Obj) -> Iterator[_Row]:
         yield _Row("Nodes", f"{nodes['ready']:,} ready; {node_changes}")
     if throttled := summary["apiserver"]["throttled"]:
         yield _Row("API server", f"{throttled:,} requests got 429 and were retried")
+
+
+def _format_share(resource: str, share: Obj) -> str:
+    end, peak = (f"{100 * share[key]:.3g}%" for key in ("end", "peak"))
+    return f"{resource_title(resource)} {end}{'' if peak == end else f' (peak {peak})'}"
 
 
 def _pending_rows(summary: Obj) -> Iterator[_Row]:
@@ -217,8 +255,7 @@ def _problem_rows(summary: Obj) -> Iterator[_Row]:
         yield _Row("Hazards", f"{hazards}; their stories are in summary.json", "yellow")
 
 
-def _expectation_row(result: Obj) -> _Row:
+def _expectation_row(result: Obj, had_outage: bool) -> _Row:
     if result["held"]:
-        return _Row("Expected", f"✓ {result['expect']}", "green")
-    value = "null" if result["value"] is None else f"{result['value']:g}"
-    return _Row("Expected", f"✗ {result['expect']}, but it is {value}", "red")
+        return _Row("Expected", f"✓ {describe_expectation(result)}", "" if had_outage else "green")
+    return _Row("Expected", f"✗ {describe_expectation(result)}", "red")

@@ -12,7 +12,7 @@ from kube_model.quantity import amount, format_for_people
 from kube_model.schemas import common
 from kube_model.shapes import Fields, Map, Problem
 from kubelet_fake.pool import DEFAULT_CAPACITY, DEFAULT_EVICTION_HARD, EVICTION_SIGNALS, Pool
-from schedlab.experiment.expectations import Expectation
+from schedlab.experiment.expectations import Expectations
 from schedlab.experiment.fields import (
     Amounts,
     Count,
@@ -402,7 +402,7 @@ class Experiment(Section):
     """MQTT is off by default."""
     timeline: list[Step] = []
     """The steps to play. Time 0 is when the nodes are Ready and every cache has synced."""
-    expect: list[Annotated[Expectation, *checked(Expectation.parse, {"type": "string"}, str)]] = []
+    expect: Expectations = []
     """Checks to make at the end. Each is a summary path, a comparison and a number, as in "pods.pending == 0"."""
 
     @model_validator(mode="after")

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from kube_model import shapes
 from kube_model.schemas import common
 from kube_model.shapes import Problem
+from schedlab.experiment.expectations import Expectations
 from schedlab.experiment.fields import (
     Amounts,
     AnyMap,
@@ -234,6 +235,8 @@ class Step(Section):
     uncordon: Targeted | None = None
     drain: Drain | None = None
     fault: Fault | None = None
+    expect: Expectations | None = None
+    """Checks to make at this moment. They are written like those of the experiment's own `expect`."""
 
     @property
     def action(self) -> str:
@@ -248,6 +251,10 @@ class Step(Section):
         actions = self._actions()
         if not actions:
             raise ValueError(f"this step has no action. Add one of: {', '.join(list(type(self).model_fields)[1:])}.")
+        if self.expect == []:
+            raise FieldProblems(
+                [Problem(("expect",), 'there is nothing to check. Add a line like "pods.pending == 0".')]
+            )
         if len(actions) > 1:
             raise ValueError(
                 f"a step takes one action, but this step has {' and '.join(actions)}. Make each a step of its own."

@@ -15,12 +15,13 @@ from pathlib import Path
 from kube_model.objects import Obj
 from schedlab.analysis.stored_run import StoredRun
 from schedlab.analysis.story_command import story_lines
-from schedlab.experiment.expectations import Expectation, value_at
+from schedlab.experiment.expectations import Expectation
 from schedlab.experiment.load import load_experiment
 from schedlab.learning.lesson import Lesson, Outline, lessons
 from schedlab.running.folder import claim_folder
 from schedlab.sentences import format_figure
 from schedlab.session import Outcome, Session
+from schedlab.summary.paths import value_at
 from schedlab.terminal import Styled, show, styled_table
 from schedlab.timeline.plan import make_plan
 

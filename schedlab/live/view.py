@@ -118,7 +118,7 @@ class LiveView(RunObserver):
         experiment = session.experiment
         pods = list(reversed(overview.history.pods.values()))
         pods.sort(key=problems_first)  # Among equal pods, the newest stay first.
-        summary = session.summary.figures() | {"clockSeconds": session.now}
+        summary = session.figures() | {"clockSeconds": session.now}
         zones = sorted({f"zone/{zone}" for zone in overview.charts.node_map.zones.values() if zone})
         pools = [f"pool/{pool.name}" for pool in experiment.nodes]
         return overview.as_json(summary, pods[:MAX_LISTED_PODS]) | {

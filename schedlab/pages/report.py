@@ -18,11 +18,11 @@ from schedlab.analysis.overview import MAX_CONFLICTS, Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.replay import replay_attempts
 from schedlab.analysis.stored_run import StoredRun
-from schedlab.experiment.expectations import value_at
 from schedlab.inputs.errors import InputError
 from schedlab.pages.page import page
 from schedlab.sentences import format_figure
 from schedlab.state.cluster_state import ClusterState
+from schedlab.summary.paths import value_at
 
 REPORT = "report.html"
 MAX_RUNS = 6

@@ -58,6 +58,11 @@ class TraceRecorder:
         self.flush()
         return self._writer.close()
 
+    def counts(self) -> Obj:
+        """Return how many violations and hazards the checkers have found so far."""
+        violations = [finding for finding in self.checkers.findings if finding.rule not in HAZARDS]
+        return {"violations": len(violations), "hazards": self.checkers.hazards()}
+
     def findings(self, ended_at: float) -> Obj:
         """Run the final checks, and return the checkers' part of the summary. Call `close` first."""
         self.checkers.finish(ended_at)

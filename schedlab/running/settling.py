@@ -1,7 +1,7 @@
 """Waits until a cluster has settled: it is idle, and its slow retries make no more progress."""
 
 from kube_model import trace
-from kube_model.api import ShowCache
+from kube_model.api import CONTROLLERS, ShowCache
 from schedlab.running.recorder import TraceRecorder
 from schedlab.state.cluster_state import ClusterState
 from schedlab.timeline import drain
@@ -70,7 +70,7 @@ class Settler:
         shards = self._experiment.scheduler.shards
         profiles = self._plan.scheduler_config.profiles if shards else []
         self._timeline.ctx.emit(trace.AuditBegan([profile.scheduler_name for profile in profiles]))
-        for host in ("controllers", *(f"scheduler/{index}" for index in range(shards))):
+        for host in (CONTROLLERS, *(f"scheduler/{index}" for index in range(shards))):
             self._runtime.signal(host, host, ShowCache())
         await self._wait_until_idle()
         self._recorder.checkers.end_audit()

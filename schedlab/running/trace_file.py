@@ -20,6 +20,8 @@ EVENT_TYPES = {
     for event_type in TraceEvent.__subclasses__()
     if event_type.__module__ == trace.__name__
 }
+#: These events have structures inside them.
+_NESTED_EVENTS = ("Recovered", "ObjectWritten")
 
 
 class TraceWriter:
@@ -61,7 +63,7 @@ def read_trace(path: Path) -> Iterator[AnyRecord]:
             if next(values)["formatVersion"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a later schedlab. Upgrade schedlab to read it.")
             for at, actor, incarnation, sequence, (name, *fields) in values:
-                if name == "Recovered":  # Only this event has other events inside it.
+                if name in _NESTED_EVENTS:
                     event = msgspec.convert([name, *fields], EVENT_TYPES[name])
                 else:
                     event = EVENT_TYPES[name](*fields)

@@ -9,7 +9,7 @@ from apiserver_fake.server import ApiServer, ApiServerSettings
 from controllers_fake.autoscaler import ElasticPool
 from controllers_fake.descheduler import DeschedulerSettings
 from controllers_fake.manager import ControllerManager, ManagerSettings
-from kube_model.api import APISERVER
+from kube_model.api import APISERVER, CONTROLLERS
 from kube_model.client import RateLimit
 from kubelet_fake.kubelet_host import KubeletHost, KubeletHostSettings
 from schedlab.experiment.model import Autoscale, Experiment, Lag, NodePool
@@ -107,7 +107,7 @@ def _controllers_spec(plan: Plan) -> ActorSpec:
         simulator=SIMULATOR,
         scheduler_config=msgspec.to_builtins(plan.scheduler_config),
     )
-    return _actor_spec("controllers", ControllerManager, settings, apiserver_link(experiment, section.watch_lag))
+    return _actor_spec(CONTROLLERS, ControllerManager, settings, apiserver_link(experiment, section.watch_lag))
 
 
 def _descheduler_settings(experiment: Experiment) -> DeschedulerSettings | None:

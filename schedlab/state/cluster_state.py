@@ -6,9 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from kube_model import trace
-from schedlab.state.pod_state import PodState
-from schedlab.state.recovery import missed_node_events, missed_pod_events
+from kube_model.node import kubelet_host
+from kube_model.workloads import WORKLOAD_KINDS
+from schedlab.state.allocation import Allocation
+from schedlab.state.pod_state import PodState, owner_id
+from schedlab.state.recovery import missed_node_events, missed_pod_events, missed_workload_events
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, ShardState
+from schedlab.state.watch_lag import WatchLag
+from schedlab.state.workloads import Workloads
 from schedlab_actors.messages import AnyRecord
 
 #: On the real clock, a shard's record of a pod can arrive after the pod's deletion. This many deletions are kept.
@@ -18,6 +23,8 @@ EventListener = Callable[[AnyRecord], object]
 #: These get the record of the write, which has its time, and the object before and after it. None means absent.
 PodListener = Callable[[AnyRecord, PodState | None, PodState | None], object]
 NodeListener = Callable[[AnyRecord, trace.NodeWritten | None, trace.NodeWritten | None], object]
+#: This gets the record that ended a pod's serving, and the pod as it last served.
+LossListener = Callable[[AnyRecord, PodState], object]
 
 #: The shard's count that each event changes, and by how much.
 _SHARD_COUNTS: dict[type, tuple[str, int]] = {
@@ -38,10 +45,16 @@ class ClusterState:
         self.nodes: dict[str, trace.NodeWritten] = {}
         #: The keys of the Deployments, in the order of their creation.
         self.deployments: dict[str, None] = {}
+        self.workloads = Workloads(self.nodes)
+        self.allocation = Allocation()
         self.shards: dict[str, ShardState] = {}
+        self.watch_lag = WatchLag(self.pods)
         #: The number of pods in each phase, terminating ones included.
         self.phases: Counter[str] = Counter()
         self.unscheduled = 0
+        #: The number of pods that are Ready and not terminating, and of those among them whose machine is on.
+        self.ready = 0
+        self.serving = 0
         #: The uids of the pods without a node whose last queue was the backoff queue.
         self.backing_off: set[str] = set()
         self.event_counts: defaultdict[type, int] = defaultdict(int)
@@ -50,8 +63,14 @@ class ClusterState:
         self.node_listeners: list[NodeListener] = []
         #: These get only the first Evicted record of each pod. A scheduler whose watch lags may preempt one twice.
         self.eviction_listeners: list[EventListener] = []
+        self.loss_listeners: list[LossListener] = []
+        #: The first Evicted event of each pod, by uid.
+        self.evictions: dict[str, trace.Evicted] = {}
 
-        self._evicted: set[str] = set()
+        #: The uids of the pods that occupy each node. The inner dicts are ordered sets.
+        self._pods_on: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        #: The machines of these pods are gone, or have restarted and not yet admitted the pods again.
+        self._machine_off: set[str] = set()
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._handlers: defaultdict[type, list[EventListener]] = defaultdict(list)
         self.subscribe(
@@ -63,6 +82,8 @@ class ClusterState:
                 trace.Evicted: self._on_evicted,
                 trace.NodeWritten: self._on_node_written,
                 trace.ObjectWritten: self._on_object_written,
+                trace.BudgetWritten: self._on_budget_written,
+                trace.Admitted: lambda record: self._switch_machine(record, record.event.uid, on=True),
                 trace.Recovered: self._on_recovered,
                 trace.Queued: self._on_queued,
                 trace.Attempted: self._on_attempted,
@@ -71,6 +92,7 @@ class ClusterState:
                 **dict.fromkeys(_SHARD_COUNTS, self._on_shard_count),
             }
         )
+        self.subscribe(self.watch_lag.handlers())
 
     def subscribe(self, listeners: Mapping[type, EventListener]) -> None:
         """Call each listener for the records of its event class. Listeners are called in the order of subscription."""
@@ -92,21 +114,28 @@ class ClusterState:
             total += shard.counts[count]
         return total
 
+    def was_deleted(self, uid: str) -> bool:
+        """Tell whether a pod is among the last ones that were deleted."""
+        return uid in self._deleted
+
     # Pods.
 
     def _on_pod_created(self, record: AnyRecord) -> None:
-        event = record.event
-        self._replace_pod(record, None, PodState(event, record.at, event.node, event.phase))
+        self._replace_pod(record, None, PodState.of(record.event, record.at))
 
     def _on_pod_bound(self, record: AnyRecord) -> None:
-        old = self.pods[record.event.uid]
-        self._leave_queues(record.event.uid)
-        self._replace_pod(record, old, replace(old, node=record.event.node))
+        event = record.event
+        old = self.pods[event.uid]
+        self._leave_queues(event.uid)
+        self._replace_pod(record, old, replace(old, node=event.node, bound_at=record.at, bound_by=event.by))
 
     def _on_pod_changed(self, record: AnyRecord) -> None:
         event = record.event
         old = self.pods[event.uid]
-        self._replace_pod(record, old, replace(old, phase=event.phase, terminating=event.terminating))
+        new = replace(old, phase=event.phase, terminating=event.terminating, ready=event.ready)
+        if event.owner is not None:
+            new = replace(new, owner=owner_id(old.created.pod, event.owner))
+        self._replace_pod(record, old, new)
 
     def _on_pod_deleted(self, record: AnyRecord) -> None:
         uid = record.event.uid
@@ -114,25 +143,78 @@ class ClusterState:
         self._deleted[uid] = None
         if len(self._deleted) > MAX_DELETED_PODS:
             oldest, _ = self._deleted.popitem(last=False)
-            self._evicted.discard(oldest)
+            self.evictions.pop(oldest, None)
         self._replace_pod(record, self.pods.pop(uid), None)
 
     def _replace_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
+        uid = record.event.uid
+        was_ready = is_ready = False
+        node_before = node_after = ""
         if old is not None:
             self.phases[old.phase] -= 1
             if old.is_unscheduled:
                 self.unscheduled -= 1
+            elif old.occupies_node:
+                node_before = old.node
+            was_ready = old.is_ready
         if new is not None:
-            self.pods[record.event.uid] = new
+            self.pods[uid] = new
             self.phases[new.phase] += 1
             if new.is_unscheduled:
                 self.unscheduled += 1
+            elif new.occupies_node:
+                node_after = new.node
+            is_ready = new.is_ready
+
+        was_serving = was_ready and uid not in self._machine_off
+        if old and node_before and not node_after:
+            self._leave_node(record.at, uid, old)
+        elif new and node_after and not node_before:
+            self._join_node(record.at, uid, new)
+        is_serving = is_ready and uid not in self._machine_off
+        self.ready += int(is_ready) - int(was_ready)
+        self.serving += int(is_serving) - int(was_serving)
+        self.workloads.replace_pod(record.at, old, new, was_serving=was_serving, is_serving=is_serving)
+
+        if old and was_serving and not is_serving:
+            self._notify_loss(record, old)
         for listener in self.pod_listeners:
             listener(record, old, new)
 
+    def _join_node(self, at: float, uid: str, pod: PodState) -> None:
+        self._pods_on[pod.node][uid] = None
+        if node := self.nodes.get(pod.node):
+            self.allocation.count_pod(at, node, pod.created.requests, +1)
+        else:
+            self._machine_off.add(uid)
+
+    def _leave_node(self, at: float, uid: str, pod: PodState) -> None:
+        del self._pods_on[pod.node][uid]
+        if not self._pods_on[pod.node]:
+            del self._pods_on[pod.node]
+        self._machine_off.discard(uid)
+        if node := self.nodes.get(pod.node):
+            self.allocation.count_pod(at, node, pod.created.requests, -1)
+
+    def _switch_machine(self, record: AnyRecord, uid: str, *, on: bool) -> None:
+        """Note that the machine of a pod has gone off, or is running the pod again."""
+        if on == (uid not in self._machine_off):
+            return
+        self._machine_off.symmetric_difference_update([uid])
+        pod = self.pods[uid]
+        if pod.is_ready:
+            self.serving += 1 if on else -1
+            self.workloads.replace_pod(record.at, pod, pod, was_serving=not on, is_serving=on)
+            if not on:
+                self._notify_loss(record, pod)
+
+    def _notify_loss(self, record: AnyRecord, pod: PodState) -> None:
+        for listener in self.loss_listeners:
+            listener(record, pod)
+
     def _on_evicted(self, record: AnyRecord) -> None:
-        if record.event.uid not in self._evicted:
-            self._evicted.add(record.event.uid)
+        if record.event.uid not in self.evictions:
+            self.evictions[record.event.uid] = record.event
             for listener in self.eviction_listeners:
                 listener(record)
 
@@ -142,22 +224,42 @@ class ClusterState:
         new = record.event
         old = self.nodes.get(new.node)
         self.nodes[new.node] = new
+        self._on_node_changed(record, new.node, old, new)
+
+    def _on_node_changed(
+        self, record: AnyRecord, name: str, old: trace.NodeWritten | None, new: trace.NodeWritten | None
+    ) -> None:
+        uids = self._pods_on.get(name, ())
+        self.allocation.replace_node(record.at, old, new, (self.pods[uid].created.requests for uid in uids))
+        self.workloads.node_changed(record.at, name)
+        if old is None or new is None:
+            for uid in uids:
+                self._switch_machine(record, uid, on=new is not None)
         for listener in self.node_listeners:
             listener(record, old, new)
 
     def _on_object_written(self, record: AnyRecord) -> None:
         event = record.event
         if event.kind == "Node":  # Every other write to a node is a NodeWritten.
-            old = self.nodes.pop(event.key)
-            for listener in self.node_listeners:
-                listener(record, old, None)
-        elif event.kind == "Deployment" and event.verb == "DELETED":
+            self._on_node_changed(record, event.key, self.nodes.pop(event.key), None)
+        elif event.kind == "PodDisruptionBudget":  # Every other write to a budget is a BudgetWritten.
+            self.workloads.budgets.write(record.at, event.key, None)
+        elif event.kind in WORKLOAD_KINDS:
+            self.workloads.write(record.at, event.kind, event.key, event.workload)
+        if event.kind == "Deployment" and event.verb == "DELETED":
             self.deployments.pop(event.key, None)
         elif event.kind == "Deployment":
             self.deployments[event.key] = None
 
+    def _on_budget_written(self, record: AnyRecord) -> None:
+        self.workloads.budgets.write(record.at, record.event.key, record.event)
+
     def _on_recovered(self, record: AnyRecord) -> None:
-        missed = [*missed_node_events(record.event, self.nodes), *missed_pod_events(record.event, self.pods)]
+        missed = [
+            *missed_node_events(record.event, self.nodes),
+            *missed_workload_events(record.event, self.workloads),
+            *missed_pod_events(record.event, self.pods),
+        ]
         self.read([replace(record, event=event) for event in missed])
 
     # Scheduler shards.
@@ -189,7 +291,14 @@ class ClusterState:
                 self._crash_shard(actor)
 
     def _on_host_lost(self, record: AnyRecord) -> None:
-        self._crash_shard(record.event.host)
+        event = record.event
+        self._crash_shard(event.host)
+        kind, _, index = event.host.partition("/")
+        if kind == "kubelets" and event.kubelet_hosts:
+            for node, uids in self._pods_on.items():
+                if kubelet_host(node, event.kubelet_hosts) == int(index):
+                    for uid in uids:
+                        self._switch_machine(record, uid, on=False)
 
     def _crash_shard(self, name: str) -> None:
         if shard := self.shards.get(name):

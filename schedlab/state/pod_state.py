@@ -1,5 +1,7 @@
 """One version of a pod, as the API server's trace records describe it."""
 
+import sys
+
 from msgspec import Struct
 
 from kube_model.pod import FINISHED
@@ -16,6 +18,27 @@ class PodState(Struct, frozen=True):
     node: str
     phase: str
     terminating: bool = False
+    #: This is the pod's Ready condition. A terminating pod can still have it.
+    ready: bool = False
+    #: This names the pod's controller as `owner_id` does, or is empty.
+    owner: str = ""
+    #: These say when the pod got its node, and from which actor. `bound_by` is empty if it was created with one.
+    bound_at: float | None = None
+    bound_by: str = ""
+
+    @classmethod
+    def of(cls, created: PodCreated, at: float) -> "PodState":
+        """Return the first version of a pod."""
+        return cls(
+            created,
+            at,
+            created.node,
+            created.phase,
+            created.terminating,
+            ready=created.phase == "Running" if created.ready is None else created.ready,
+            owner=owner_id(created.pod, created.owner),
+            bound_at=at if created.node else None,
+        )
 
     @property
     def is_unscheduled(self) -> bool:
@@ -26,6 +49,24 @@ class PodState(Struct, frozen=True):
         return self.phase in FINISHED
 
     @property
+    def is_active(self) -> bool:
+        """Tell whether the pod's controller counts it as one of its replicas."""
+        return not self.terminating and self.phase not in FINISHED
+
+    @property
+    def is_ready(self) -> bool:
+        """Tell whether a Service would send traffic to the pod."""
+        return self.ready and not self.terminating
+
+    @property
     def occupies_node(self) -> bool:
         """Tell whether the pod's requests count against a node. Those of a terminating pod still do."""
-        return bool(self.node) and not self.is_finished
+        return bool(self.node) and self.phase not in FINISHED
+
+
+def owner_id(key: str, owner: str) -> str:
+    """Return "Kind namespace/name" for the `owner` (Kind/name) of the object `key`, or "" if it has no owner."""
+    if not owner:
+        return ""
+    kind, _, name = owner.partition("/")
+    return sys.intern(f"{kind} {key.partition('/')[0]}/{name}")

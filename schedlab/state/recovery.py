@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from kube_model import trace
 from kube_model.api import APISERVER
 from schedlab.state.pod_state import PodState
+from schedlab.state.workloads import Workloads
 from schedlab_actors.messages import TraceEvent
 
 
@@ -25,15 +26,40 @@ def missed_pod_events(recovered: trace.Recovered, known: Mapping[str, PodState])
         old = known.get(pod.uid)
         if old is None:
             yield replace(pod, by=APISERVER)
-            old = PodState(pod, 0.0, pod.node, pod.phase)
+            old = PodState.of(pod, 0.0)
         if pod.node and not old.node:
             yield trace.PodBound(pod.rv, pod.uid, pod.node, APISERVER)
-        is_terminating = pod.uid in terminating
-        if pod.phase != old.phase or is_terminating != old.terminating:
-            # A Recovered event has no reason and no readiness.
+        new = replace(PodState.of(pod, 0.0), terminating=pod.uid in terminating)
+        if pod.ready is None and pod.phase == old.phase:
+            new = replace(new, ready=old.ready)
+        if (new.phase, new.ready, new.terminating, new.owner) != (old.phase, old.ready, old.terminating, old.owner):
+            # A Recovered event has no reason.
             yield trace.PodChanged(
-                pod.rv, pod.uid, APISERVER, pod.phase, reason="", ready=False, terminating=is_terminating
+                pod.rv,
+                pod.uid,
+                APISERVER,
+                pod.phase,
+                reason="",
+                ready=new.ready,
+                terminating=new.terminating,
+                owner=pod.owner,
             )
+
+
+def missed_workload_events(recovered: trace.Recovered, known: Workloads) -> Iterator[TraceEvent]:
+    if recovered.workloads is None or recovered.budgets is None:
+        return
+    specs = {(workload.kind, workload.key): workload.spec for workload in known.by_id.values() if workload.spec}
+    for written in recovered.workloads:
+        spec = specs.pop((written.kind, written.key), None)
+        if spec != written.workload:
+            yield replace(written, verb="MODIFIED" if spec else "ADDED", by=APISERVER)
+    for kind, key in specs:
+        yield trace.ObjectWritten(recovered.rv, "DELETED", kind, key, APISERVER)
+
+    yield from recovered.budgets
+    for key in sorted(known.budgets.by_key.keys() - {budget.key for budget in recovered.budgets}):
+        yield trace.ObjectWritten(recovered.rv, "DELETED", "PodDisruptionBudget", key, APISERVER)
 
 
 def missed_node_events(recovered: trace.Recovered, known: Mapping[str, trace.NodeWritten]) -> Iterator[TraceEvent]:

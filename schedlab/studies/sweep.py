@@ -11,12 +11,12 @@ from pathlib import Path
 
 from kube_model.objects import Obj
 from schedlab.csv_file import write_csv
-from schedlab.experiment.expectations import numeric_paths, value_at
 from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.running import folder as files
 from schedlab.studies.plot import write_plot
 from schedlab.studies.trials import Trial, run_trials
+from schedlab.summary.paths import numeric_paths, value_at
 from schedlab.summary.summary import blank_summary
 from schedlab.timeline.plan import Plan, make_plan
 from scheduler_shard.framework.plugin_loader import IMPORT_PATH_FILE

@@ -13,9 +13,15 @@ class Histogram:
         self._counts: Counter[int] = Counter()
         self._max_in_bucket: dict[int, float] = {}
 
-    def add(self, value: float) -> None:
+    def copy(self) -> "Histogram":
+        other = Histogram()
+        other._counts = self._counts.copy()
+        other._max_in_bucket = self._max_in_bucket.copy()
+        return other
+
+    def add(self, value: float, count: int = 1) -> None:
         bucket = int(math.log(max(value, MIN_VALUE) / MIN_VALUE, BUCKET_GROWTH))
-        self._counts[bucket] += 1
+        self._counts[bucket] += count
         if value >= self._max_in_bucket.get(bucket, -math.inf):
             self._max_in_bucket[bucket] = value
 
@@ -27,3 +33,15 @@ class Histogram:
             if rank <= 0:
                 return self._max_in_bucket[bucket]
         return None
+
+    def figures(self) -> dict[str, float | None]:
+        """Return the percentiles that a summary gives for a time."""
+        return {
+            "p50Seconds": rounded(self.percentile(50)),
+            "p99Seconds": rounded(self.percentile(99)),
+            "maxSeconds": rounded(self.percentile(100)),
+        }
+
+
+def rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)

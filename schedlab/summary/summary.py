@@ -1,6 +1,5 @@
 """Computes the figures of summary.json, from the cluster state and its changes."""
 
-import re
 from collections import Counter
 
 from kube_model import trace
@@ -10,22 +9,39 @@ from kube_model.objects import Obj
 from schedlab.checking.hazards import HAZARDS
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
-from schedlab.summary.histogram import Histogram
+from schedlab.summary.allocation import AllocationOverTime
+from schedlab.summary.answer import answer, shares
+from schedlab.summary.availability import Availabilities, Availability
+from schedlab.summary.breakdown import Breakdown
+from schedlab.summary.histogram import Histogram, rounded
+from schedlab.summary.jobs import Jobs
+from schedlab.summary.losses import Losses, without_generated_name
 from schedlab.summary.pending import PendingReasons
+from schedlab.summary.settings import RunSettings
+from schedlab.summary.startup import Startups
 from schedlab_actors.messages import AnyRecord
 
 FORMAT_VERSION = 1
-#: The keys of these maps depend on the run. A key that is absent counts as 0.
-OPEN_COUNTS = ("kubelet.rejectedBy", "pods.byZone", "pods.byPool")
 #: The summary lists at most this many pending reasons, and this many refusals.
 MAX_LISTED = 20
 
 
 class Summary:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, settings: RunSettings) -> None:
         #: The description of the timeline step that began last.
         self.step = ""
+        self.startups = Startups(state, settings)
         self._state = state
+        self._settings = settings
+        self._availabilities = Availabilities(state)
+        self._losses = Losses(state, self._availabilities)
+        self._breakdown = Breakdown(state, settings)
+        self._allocation = AllocationOverTime(state)
+        self._jobs = Jobs(state)
+        #: These have every zone and pool that ever had a node, with the number of nodes that it has now.
+        self._nodes_by_zone: Counter[str] = Counter()
+        self._nodes_by_pool: Counter[str] = Counter()
+        self._forbidden = 0
         self._pending = PendingReasons(state)
         self._latency = Histogram()
         self._last_bind_at: float | None = None
@@ -39,6 +55,7 @@ class Summary:
         self._refusals: Counter[str] = Counter()
         self._pool_changes: Counter[int] = Counter()
         self._plugin_errors: dict[tuple[str, str], Obj] = {}
+        state.node_listeners.append(self._on_node)
         state.eviction_listeners.append(lambda record: self._evictions.update([record.event.cause]))
         state.subscribe(
             {
@@ -51,7 +68,7 @@ class Summary:
                 trace.Rejected: lambda record: self._rejections.update([record.event.reason]),
                 trace.PoolResized: lambda record: self._pool_changes.update([record.event.change]),
                 trace.PluginFailed: self._on_plugin_failed,
-                trace.CreateRefused: self._count_refusal,
+                trace.CreateRefused: self._on_create_refused,
                 trace.StepRefused: self._on_step_refused,
                 trace.StepBegan: self._on_step_began,
             }
@@ -62,7 +79,33 @@ class Summary:
         """Return the number of placements that the API server or a kubelet refused."""
         return self._bind_conflicts + self._state.event_counts[trace.Rejected]
 
-    def figures(self, last_bind_wall_s: float | None = None) -> Obj:
+    def figures(self, now: float, last_bind_wall_s: float | None = None) -> Obj:
+        """Return the figures as they are at the time `now`. Taking them changes nothing."""
+        workloads = self._availabilities.up_to(now)
+        totals = self.startups.totals(now)
+        waits = shares(totals.spent) if self._settings.waits_are_traced else {}
+        breakdown = self._breakdown
+        figures = self._counts(last_bind_wall_s) | {
+            "startup": totals.all.figures(),
+            "waits": waits,
+            "bottleneck": max(waits, key=lambda key: waits[key] or 0) if any(waits.values()) else None,
+            "jobs": self._jobs.figures(),
+            "loads": {
+                name: {
+                    "submitted": breakdown.submitted[name],
+                    "startup": totals.by_load[name].figures(),
+                    "conflictFraction": breakdown.by_load[name].conflict_fraction,
+                }
+                for name in dict.fromkeys(self._settings.loads.values())
+            },
+            "byShard": breakdown.figures(now),
+            "allocation": self._allocation.figures(now),
+            "workloads": {name: workload.figures() for name, workload in workloads.items()},
+        }
+        sentences = answer(now, figures, workloads, self._losses.of_bare_pods, totals.spent, self._settings)
+        return {"answer": sentences, **figures}
+
+    def _counts(self, last_bind_wall_s: float | None) -> Obj:
         counts = self._state.event_counts
         admitted = counts[trace.Admitted]
         ready_nodes = sum(1 for node in self._state.nodes.values() if node.ready)
@@ -73,6 +116,8 @@ class Summary:
                 "notReady": len(self._state.nodes) - ready_nodes,
                 "scaledUp": self._pool_changes[+1],
                 "scaledDown": self._pool_changes[-1],
+                "byZone": dict(sorted(self._nodes_by_zone.items())),
+                "byPool": dict(sorted(self._nodes_by_pool.items())),
             },
             "attempts": {"total": counts[trace.Attempted], "failed": self._failed_attempts},
             "binds": {
@@ -80,8 +125,8 @@ class Summary:
                 "conflicts": self._bind_conflicts,
                 "errors": self._bind_errors,
                 "peakInFlight": self._peak_in_flight,
-                "lastAtSeconds": _rounded(self._last_bind_at),
-                "lastAtWallSeconds": _rounded(last_bind_wall_s),
+                "lastAtSeconds": rounded(self._last_bind_at),
+                "lastAtWallSeconds": rounded(last_bind_wall_s),
             },
             "cache": {
                 "assumed": counts[trace.Assumed],
@@ -99,15 +144,11 @@ class Summary:
             "apiserver": {
                 "throttled": counts[trace.Throttled],
                 "relists": counts[trace.Relisted],
-                "forbidden": counts[trace.CreateRefused],
+                "forbidden": self._forbidden,
             },
             "hostsLost": counts[trace.HostLost],
             "conflictFraction": self.conflicts / admitted if admitted else None,
-            "latency": {
-                "p50Seconds": _rounded(self._latency.percentile(50)),
-                "p99Seconds": _rounded(self._latency.percentile(99)),
-                "maxSeconds": _rounded(self._latency.percentile(100)),
-            },
+            "latency": self._latency.figures(),
             "pendingReasons": self._pending.groups()[:MAX_LISTED],
             "pluginErrors": list(self._plugin_errors.values()),
             "refusals": [{"message": message, "count": count} for message, count in self._refusals.most_common()],
@@ -123,12 +164,21 @@ class Summary:
             "created": state.event_counts[trace.PodCreated],
             "deleted": state.event_counts[trace.PodDeleted],
             **{phase.lower(): state.phases[phase] for phase in ("Pending", "Running", "Succeeded", "Failed")},
+            "ready": state.ready,
+            "serving": state.serving,
             "unscheduled": state.unscheduled,
             "terminating": sum(1 for pod in state.pods.values() if pod.terminating),
             "peak": self._peak_pods,
             "byZone": dict(sorted(by_zone.items())),
             "byPool": dict(sorted(by_pool.items())),
         }
+
+    def _on_node(self, record: AnyRecord, old: trace.NodeWritten | None, new: trace.NodeWritten | None) -> None:
+        for node, change in ((old, -1), (new, +1)):
+            if node and node.zone:
+                self._nodes_by_zone[node.zone] += change
+            if node and POOL in node.labels:
+                self._nodes_by_pool[node.labels[POOL]] += change
 
     def _on_pod_created(self, record: AnyRecord) -> None:
         phases = self._state.phases
@@ -169,26 +219,41 @@ class Summary:
         if not is_counted_as_create_refused:
             self._count_refusal(record)
 
+    def _on_create_refused(self, record: AnyRecord) -> None:
+        if record.event.code == 403:
+            self._forbidden += 1
+        self._count_refusal(record)
+
     def _count_refusal(self, record: AnyRecord) -> None:
-        # The pods of a workload are refused for one reason, so the random end of their names is left out.
-        message = re.sub(r'^pods "(.+-)[a-z0-9]{5}"', r'pods "\1…"', record.event.message)
+        message = without_generated_name(record.event.message)
         if message in self._refusals or len(self._refusals) < MAX_LISTED:
             self._refusals[message] += 1
 
 
 def blank_summary() -> Obj:
-    """Return a summary that has every path that an expectation can name."""
+    """Return a summary that has every path that an expectation can name, except those with a name from the run."""
+    figures = Summary(ClusterState(), RunSettings()).figures(0.0)
+    del figures["answer"]
     return {
         "seed": 0,
         "clockSeconds": 0,
         "wallSeconds": 0,
         "setupSeconds": 0,
-        **Summary(ClusterState()).figures(),
+        **figures,
+        "bottleneck": "",
         "violations": [],
         "hazards": dict.fromkeys(HAZARDS, 0),
+        "warnings": [],
         "mqtt": dict.fromkeys(["published", "dropped", "commands"], 0),
     }
 
 
-def _rounded(seconds: float | None) -> float | None:
-    return None if seconds is None else round(seconds, 6)
+def blank_entries() -> dict[str, Obj]:
+    """Return an example of one entry, for each section of a summary whose keys are names from the run."""
+    example = Summary(ClusterState(), RunSettings(shards=["0"], loads={"": ""})).figures(0.0)
+    return {
+        "workloads": Availability("", 0.0, None).figures(),
+        "loads": example["loads"][""],
+        "byShard": example["byShard"]["0"],
+        "allocation": dict.fromkeys(["end", "peak", "mean"], 0),
+    }

@@ -64,7 +64,12 @@ class InjectFault:
     fault: Fault
 
 
-Action = Send | PatchNodes | DrainNodes | InjectFault
+@dataclass(frozen=True, slots=True)
+class CheckExpectations:
+    """Check the expectations of the step."""
+
+
+Action = Send | PatchNodes | DrainNodes | InjectFault | CheckExpectations
 
 
 @dataclass(frozen=True, slots=True)

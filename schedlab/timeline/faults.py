@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from controllers_fake.node_lifecycle import NODE_MONITOR_PERIOD_S
-from kube_model.api import APISERVER, GONE, INJECTED, Get
+from kube_model.api import APISERVER, CONTROLLERS, GONE, INJECTED, Get
 from kube_model.client import Client
 from kube_model.node import kubelet_host
 from kube_model.shapes import suggest
@@ -36,7 +36,7 @@ def shard_names(experiment: Experiment) -> list[str]:
 
 def component_targets(experiment: Experiment) -> list[str]:
     """Return the control plane components that a fault can target."""
-    targets = [APISERVER, "controllers", "scheduler", *shard_names(experiment)]
+    targets = [APISERVER, CONTROLLERS, "scheduler", *shard_names(experiment)]
     if experiment.scheduler.mode == "leader":
         targets.append("scheduler/leader")
     return targets
@@ -87,7 +87,7 @@ class FaultInjector:
         self._active_faults: dict[int, list[tuple[str, Message]]] = {}
         #: Counts the active crash faults of each host. A host restarts when its count returns to 0.
         self._crashes: Counter[str] = Counter()
-        runtime.on_host_lost = lambda host: self._ctx.emit(HostLost(host))
+        runtime.on_host_lost = lambda host: self._ctx.emit(HostLost(host, kubelet_hosts))
         runtime.on_host_restarted = self._on_restarted
 
     @property
@@ -131,7 +131,7 @@ class FaultInjector:
         return self._experiment.kubelet.heartbeat + lag.mean + lag.jitter + 2 * NODE_MONITOR_PERIOD_S
 
     def _set_active(self, step: int, fault: FaultStep, actors: list[str], active: bool) -> None:
-        self._ctx.emit(FaultChanged(step, fault.kind, actors, active))
+        self._ctx.emit(FaultChanged(step, fault.kind, actors, active, fault.lag or 0.0))
         messages = self._messages(step, fault, actors, active)
         if active:
             self._active_faults[step] = messages
@@ -155,7 +155,7 @@ class FaultInjector:
         if actors == [APISERVER] and fault.kind != "pause":
             # A fault of the API server is applied to each client's link to the API server.
             by_host.clear()
-            for name in ("controllers", *self._shards, *self._kubelet_hosts, KUBECTL):
+            for name in (CONTROLLERS, *self._shards, *self._kubelet_hosts, KUBECTL):
                 host = self._host_of(name)
                 by_host[host].append(name if host == DRIVER else ALL_ACTORS)
         if actor_fault := _actor_fault(fault):

@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from kube_model.kinds import is_namespaced, resource_name
-from kube_model.objects import Obj, key_of, labels_of
+from kube_model.objects import Obj, dig, key_of, labels_of
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import nearest, suggest
+from kube_model.workloads import WORKLOAD_KINDS
 from kubelet_fake.pool import Pool
 from schedlab.timeline.actions import TARGET_LABELS
 
@@ -17,7 +18,6 @@ _BUILT_IN_OBJECTS = {
 }
 #: Controllers create objects of these kinds, with names that contain the owner's name.
 _MADE_BY_CONTROLLERS = ("Pod", "ReplicaSet", "PersistentVolumeClaim", "PersistentVolume")
-WORKLOADS = ("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job")
 
 
 class Inventory:
@@ -27,10 +27,13 @@ class Inventory:
         self.objects: defaultdict[str, dict[str, Obj | None]] = defaultdict(dict)
         #: Holds the names that each kind of node target can take. The inner dicts are ordered sets.
         self.targets: dict[str, dict[str, None]] = {"node": {}, "pool": {}, "zone": {}}
+        #: Holds the resources that some node has, as an ordered set.
+        self.resources: dict[str, None] = {}
         for kind, names in _BUILT_IN_OBJECTS.items():
             self.objects[kind] = dict.fromkeys(names)
         for pool, max_nodes in pools:
             self.targets["pool"][pool.name] = None
+            self.resources |= dict.fromkeys(pool.capacity)
             for index in range(max_nodes):
                 name = pool.node_name(index)
                 self.targets["node"][name] = None
@@ -50,6 +53,8 @@ class Inventory:
         if kind == "Node":
             self.targets["node"][key] = None
             self.add_targets_from(labels_of(obj))
+            for field in ("capacity", "allocatable"):
+                self.resources |= dict.fromkeys(dig(obj, "status", field, default=()))
         return last_applied
 
     def add_targets_from(self, labels: Obj) -> None:
@@ -60,7 +65,7 @@ class Inventory:
 
     def resolve_kind(self, word: str) -> str:
         """Return the kind that `word` names in any of kubectl's spellings: Pod, pod or pods."""
-        kinds = list(dict.fromkeys([*self.objects, *_MADE_BY_CONTROLLERS, *WORKLOADS]))
+        kinds = list(dict.fromkeys([*self.objects, *_MADE_BY_CONTROLLERS, *WORKLOAD_KINDS]))
         for spell in (
             str.lower,
             lambda kind: kind.partition(".")[0].lower(),
@@ -77,7 +82,7 @@ class Inventory:
         """Return the key of the object with this name. Raise ValueError if it cannot exist at this step."""
         key = f"default/{name}" if is_namespaced(kind) and "/" not in name else name
         known = self.objects.get(kind, {})
-        owners = (owner for workload in WORKLOADS for owner in self.objects.get(workload, ()))
+        owners = (owner for workload in WORKLOAD_KINDS for owner in self.objects.get(workload, ()))
         if key in known or (kind in _MADE_BY_CONTROLLERS and any(owner.partition("/")[2] in key for owner in owners)):
             return key
         in_other_namespace = next((other for other in known if other.endswith(f"/{name}")), None)

@@ -9,9 +9,10 @@ from kube_model.objects import EMPTY, Obj, dig
 from kube_model.pod import DEFAULT_SCHEDULER
 from kube_model.resource_policy import RESOURCE_POLICY, selects
 from kube_model.shapes import Path, Problem
+from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.experiment.load import Source
 from schedlab.scheduling.load import PLUGIN_FOR
-from schedlab.timeline.inventory import WORKLOADS, Inventory
+from schedlab.timeline.inventory import Inventory
 
 _KINDS_WITHOUT_CONTROLLER = ("CronJob", "ReplicationController", "HorizontalPodAutoscaler")
 _DELETION_COST_WARNING = (
@@ -40,10 +41,10 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
         if not any(plugin in profile.plugins["preFilter"] for profile in source.scheduling.config.profiles):
             yield ("kind",), f"this has no effect until a profile enables {plugin} under multiPoint."
     if kind == RESOURCE_POLICY:
-        others = (other for name in ("Pod", *WORKLOADS) for other in inventory.objects.get(name, EMPTY).values())
+        others = (other for name in ("Pod", *WORKLOAD_KINDS) for other in inventory.objects.get(name, EMPTY).values())
         if any(other and _has_deletion_cost_under(other, obj) for other in others):
             yield ("spec", "selector"), _DELETION_COST_WARNING
-    if kind in ("Pod", *WORKLOADS):
+    if kind in ("Pod", *WORKLOAD_KINDS):
         yield from _lint_pod(obj, source, inventory)
 
 

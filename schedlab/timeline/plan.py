@@ -15,6 +15,7 @@ from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import Path, Problem
 from kube_model.taints import Taint
 from schedlab.experiment import steps
+from schedlab.experiment.expectations import Expectation
 from schedlab.experiment.load import Source
 from schedlab.inputs import dumps, openb
 from schedlab.inputs.errors import InputError, report, within
@@ -22,7 +23,17 @@ from schedlab.inputs.files import STANDARD_INPUT, File, read_file
 from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.timeline import synthetic
-from schedlab.timeline.actions import Action, DrainNodes, InjectFault, NodeTarget, PatchNodes, ScheduledAction, Send
+from schedlab.timeline.actions import (
+    Action,
+    CheckExpectations,
+    DrainNodes,
+    InjectFault,
+    NodeTarget,
+    PatchNodes,
+    ScheduledAction,
+    Send,
+)
+from schedlab.timeline.expected_names import lint_expectations
 from schedlab.timeline.faults import check_component
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.lint import lint_manifest
@@ -48,6 +59,8 @@ class Plan:
     descriptions: dict[int, str] = field(default_factory=dict)
     #: Maps each field of the experiment that names a file or a folder to the files that were read for it.
     files: dict[Path, list[File]] = field(default_factory=dict)
+    #: Maps the key of each Deployment of a `load` step to the name of that load.
+    loads: dict[str, str] = field(default_factory=dict)
     #: The kinds of object that can exist in the run.
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
@@ -108,6 +121,7 @@ class Planner:
         self._source = replace(source, locate=lambda path: "the command")
         try:
             self._add_step(len(self._experiment.timeline), step)
+            self._lint_expectations(step.expect or [], self._path)
             self._experiment.timeline.append(step)
             return actions[first_new:]
         finally:
@@ -147,6 +161,9 @@ class Planner:
         plan.interactive = interactive
         for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
             self._add_step(index, step)
+        for index, step in enumerate(self._experiment.timeline):
+            self._lint_expectations(step.expect or [], ("timeline", index, "expect"))
+        self._lint_expectations(self._experiment.expect, ("expect",))
         plan.actions.sort(key=lambda scheduled: scheduled.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
         if interactive:
@@ -198,6 +215,7 @@ class Planner:
             is_first = index == 0
             manifest = check_manifest(synthetic.deployment(load, index), locate, self._warnings if is_first else [])
             self._apply_manifest(manifest, self._at + load.over * index / load.deployments, lint=is_first)
+            self._plan.loads[manifest.key] = load.name
         return f"{load.name}: {load.deployments:,} × {load.replicas:,} pods"
 
     def _replay(self, replay: steps.Replay) -> str:
@@ -266,7 +284,19 @@ class Planner:
             description += f" for {format_duration(fault.lasts)}"
         return description
 
+    def _expect(self, expectations: list[Expectation]) -> str:
+        if any(expectation.path.startswith("mqtt.") for expectation in expectations):
+            self._report("the figures of mqtt exist only at the end. Move the line to the experiment's own `expect`.")
+        self._schedule(CheckExpectations())
+        return ", ".join(map(str, expectations))
+
     # The methods above share these helpers.
+
+    def _lint_expectations(self, expectations: list[Expectation], path: Path) -> None:
+        loads = dict.fromkeys(self._plan.loads.values()) if expectations else ()
+        shards = self._experiment.scheduler.shards
+        problems = lint_expectations(expectations, path, self._inventory, loads=loads, shards=shards)
+        report(problems, self._source.locate, self._warnings)
 
     def _read_manifests(self, source: Any, *subpath: int) -> list[Manifest]:
         """Return the manifests of one source of an `apply` step: a file, a folder or an inline object."""

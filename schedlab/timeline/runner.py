@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from kube_model.api import ApiError, Patch, Request
@@ -11,7 +11,15 @@ from kube_model.objects import Obj, key_of
 from kube_model.trace import StepBegan, StepRefused
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
-from schedlab.timeline.actions import DrainNodes, InjectFault, NodeTarget, PatchNodes, ScheduledAction, Send
+from schedlab.timeline.actions import (
+    CheckExpectations,
+    DrainNodes,
+    InjectFault,
+    NodeTarget,
+    PatchNodes,
+    ScheduledAction,
+    Send,
+)
 from schedlab.timeline.drain import Drain
 from schedlab.timeline.faults import FaultInjector, pick_at_random
 from schedlab.timeline.plan import Plan
@@ -24,8 +32,10 @@ NO_STEP = -1
 
 
 class TimelineRunner(Actor):
-    def __init__(self, ctx: Context, plan: Plan, runtime: Runtime) -> None:
+    def __init__(self, ctx: Context, plan: Plan, runtime: Runtime, on_expect: Callable[[int], None]) -> None:
+        """`on_expect` is called with the index of each `expect` step, at the time of the step."""
         super().__init__(ctx)
+        self._on_expect = on_expect
         self._plan = plan
         self.runtime = runtime
         self._client = Client(ctx)
@@ -36,6 +46,10 @@ class TimelineRunner(Actor):
 
     async def play(self, actions: list[ScheduledAction]) -> None:
         """Perform each action at its time. Requests do not wait for earlier replies, so latency delays no step."""
+        for scheduled in actions:
+            if type(scheduled.action) is CheckExpectations:
+                # A timer is on time even if an earlier step is still waiting for the API server.
+                self.ctx.call_at(scheduled.at, self._on_expect, scheduled.step)
         begun: set[int] = set()
         for scheduled in actions:
             if scheduled.at > self.ctx.now():

@@ -15,6 +15,7 @@ from schedlab.session import Session
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
 from schedlab.studies.schedules import random_faults
+from schedlab.summary.settings import RunSettings
 from schedlab.summary.summary import Summary
 from schedlab_actors.messages import Record
 from tests.lab import ROOT, apply, fetch, node, plan_of, pool
@@ -27,13 +28,13 @@ class Reports:
 
     def __init__(self, *events):
         self.state = ClusterState()
-        summary, overview = Summary(self.state), Overview(self.state)
+        summary, overview = Summary(self.state, RunSettings()), Overview(self.state)
         self.state.read(
             event if isinstance(event, Record) else Record(float(at), "apiserver", 1, at, event)
             for at, event in enumerate(events)
         )
         self.history = overview.history
-        self.figures = summary.figures()
+        self.figures = summary.figures(0.0)
         self.page = overview.as_json(self.figures | {"clockSeconds": len(events)}, overview.history.pods.values())
 
     def last_level(self, name):

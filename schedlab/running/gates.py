@@ -1,0 +1,26 @@
+"""Collects the results of an experiment's expectations: those of its `expect` steps, and those for the end."""
+
+from kube_model.objects import Obj
+from schedlab.experiment.model import Experiment
+
+
+class Gates:
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        #: This has the results of each `expect` step that was reached, by the step's index.
+        self._judged: dict[int, list[Obj]] = {}
+
+    def judge_step(self, index: int, summary: Obj) -> None:
+        """Check the expectations of a step against the summary as it is at that moment."""
+        step = self._experiment.timeline[index]
+        self._judged[index] = [expectation.check(summary) | {"atSeconds": step.at} for expectation in step.expect or ()]
+
+    def results(self, summary: Obj) -> list[Obj]:
+        """Return every result, in order of time. A step that the run did not reach fails."""
+        results: list[Obj] = []
+        for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
+            if index not in self._judged and round(step.at, 6) == summary["clockSeconds"]:
+                self.judge_step(index, summary)  # The run's duration ended at the moment of this step.
+            not_reached = {"value": None, "held": False, "atSeconds": step.at, "reached": False}
+            results += self._judged.get(index) or ({"expect": str(line)} | not_reached for line in step.expect or ())
+        return [*results, *(expectation.check(summary) for expectation in self._experiment.expect)]

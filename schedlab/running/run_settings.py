@@ -1,0 +1,31 @@
+"""Takes from a plan the settings that the summary needs."""
+
+from kube_model.api import CONTROLLERS
+from schedlab.summary.settings import KUBELETS, RunSettings
+from schedlab.timeline.faults import shard_names
+from schedlab.timeline.plan import Plan
+
+
+def run_settings(plan: Plan) -> RunSettings:
+    """Return the settings that the summary needs to say where time went."""
+    experiment = plan.source.experiment
+    shards = shard_names(experiment)
+    lags = {name: experiment.scheduler.lag_of(index) for index, name in enumerate(shards)}
+    lags |= {CONTROLLERS: experiment.controllers.watch_lag, KUBELETS: experiment.kubelet.watch_lag}
+    sections = experiment.model_dump(by_alias=True, mode="json", include={"scheduler", "controllers", "kubelet"})
+    pod_startups: dict[float, list[str]] = {}
+    for index, pool in enumerate(experiment.nodes):
+        pod_startups.setdefault(pool.pod_startup, []).append(f"nodes.{index}.podStartup")
+    return RunSettings(
+        shards=shards,
+        has_external_scheduler=not experiment.scheduler.shards,
+        lags={actor: lag.mean + lag.jitter for actor, lag in lags.items()},
+        values={f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()},
+        pod_startups=pod_startups,
+        loads=plan.loads,
+    )
+
+
+def _as_text(value: object) -> str:
+    """Write a setting's value as an experiment file would have it."""
+    return f"{value:g}" if isinstance(value, float) else str(value).replace("'", "")

@@ -1,0 +1,178 @@
+"""Writes the sentences that a summary begins with: which workloads suffered, when and why, and where time went."""
+
+from collections.abc import Iterator
+
+from kube_model.duration import format_duration
+from kube_model.objects import Obj
+from schedlab.sentences import counted
+from schedlab.summary import causes
+from schedlab.summary.availability import Availability, Shortfall, severity
+from schedlab.summary.causes import Spent
+from schedlab.summary.reasons import Reasons
+from schedlab.summary.settings import RunSettings
+
+BAD, WARNING, INFO, GOOD = "bad", "warning", "info", "good"
+#: This many workloads get sentences of their own, and this many more are only named.
+MAX_DESCRIBED = 5
+MAX_NAMED = 20
+#: Trouble before a workload first had all its replicas is told only if that took longer than this.
+SLOW_START_S = 5.0
+
+
+def answer(
+    now: float,
+    figures: Obj,
+    workloads: dict[str, Availability],
+    bare_pods: Reasons,
+    spent: Spent,
+    settings: RunSettings,
+) -> list[Obj]:
+    """Return the sentences, the worst news first. `figures` are the other figures of the summary."""
+    news = [*_workload_news(now, workloads), *_other_news(figures, workloads, bare_pods)]
+    news.sort(key=lambda line: (BAD, WARNING, INFO).index(line["level"]))
+    if not news and any(workload.full_at is not None for workload in workloads.values()):
+        subject = f"All {len(workloads):,} workloads" if len(workloads) > 1 else next(iter(workloads))
+        news.append(_line(GOOD, f"{subject} started, and then never had fewer serving replicas than desired."))
+    if text := _startup_sentence(figures["startup"]):
+        news.append(_line(INFO, text))
+    if figures["bottleneck"]:
+        news.append(_line(INFO, _bottleneck_sentence(figures["bottleneck"], spent, settings)))
+    return news
+
+
+def _line(level: str, text: str, workload: str = "") -> Obj:
+    return {"level": level, "text": text, "workload": workload}
+
+
+def _workload_news(now: float, workloads: dict[str, Availability]) -> Iterator[Obj]:
+    levels = {name: level for name, workload in workloads.items() if (level := _level(workload))}
+    worst_first = sorted(levels, key=lambda name: workloads[name].badness(), reverse=True)
+    worst_first.sort(key=lambda name: (BAD, WARNING, INFO).index(levels[name]))
+    for name in worst_first[:MAX_DESCRIBED]:
+        yield _line(levels[name], _describe(now, name, workloads[name]), name)
+    rest = worst_first[MAX_DESCRIBED:]
+    for level, what in ((BAD, "down"), (WARNING, "short of replicas"), (INFO, "short while new replicas started")):
+        if names := [name for name in rest if levels[name] == level]:
+            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+            yield _line(level, f"Also {what}: {', '.join(names[:MAX_NAMED])}{more}.")
+
+
+def _level(workload: Availability) -> str:
+    """Return how bad the news of a workload is, or "" if there is none."""
+    shortfalls = workload.shortfalls()
+    if workload.full_at is None:
+        if not shortfalls:
+            return ""
+        is_down = any(shortfall.went_down_at is not None for shortfall in shortfalls)
+        return BAD if is_down or (workload.workload and workload.desired and not workload.serving) else WARNING
+    start = workload.first_start
+    if workload.down_s or (start and start.went_down_at is not None):
+        return BAD
+    has_trouble = any(shortfall.reasons.has_trouble for shortfall in shortfalls)
+    if has_trouble or workload.current or _slow_start(workload) or (workload.has_budget and workload.below_budget_s):
+        return WARNING
+    return INFO if shortfalls else ""
+
+
+def _slow_start(workload: Availability) -> Shortfall | None:
+    start = workload.first_start
+    if start is None or start.ended_at is None or not start.reasons.has_trouble:
+        return None
+    return start if start.ended_at - start.began_at > SLOW_START_S or start.went_down_at is not None else None
+
+
+def _describe(now: float, name: str, workload: Availability) -> str:
+    shortfalls = workload.shortfalls()
+    worst = max(shortfalls, key=lambda shortfall: severity(shortfall, now), default=None)
+    sentences = []
+    if worst and workload.full_at is None:
+        sentences += [_never_full(name, workload), *_went_down(worst), *workload.why(worst)]
+    elif worst:
+        sentences += [*_shortfall_sentences(now, name, workload, worst), *workload.why(worst)]
+    if workload.has_budget and workload.below_budget_s:
+        subject = "It" if sentences else name
+        sentences.append(f"{subject} was below its PodDisruptionBudget for {format_duration(workload.below_budget_s)}.")
+    if start := _slow_start(workload):
+        subject = "Earlier, it" if worst else name
+        took = format_duration((start.ended_at or now) - start.began_at)
+        sentences += [f"{subject} took {took} to get all its replicas.", *_went_down(start), *workload.why(start)]
+    return " ".join(sentences)
+
+
+def _never_full(name: str, workload: Availability) -> str:
+    if workload.current:
+        return f"{name} never had all its replicas: {workload.serving:,} of {workload.desired:,} served at the end."
+    return f"{name} never had all its replicas before it was {'scaled to 0' if workload.workload else 'deleted'}."
+
+
+def _went_down(shortfall: Shortfall) -> list[str]:
+    if shortfall.went_down_at is None:
+        return []
+    return [f"It went down at {format_duration(shortfall.went_down_at)}."]
+
+
+def _shortfall_sentences(now: float, name: str, workload: Availability, shortfall: Shortfall) -> Iterator[str]:
+    ended_at = now if shortfall.ended_at is None else shortfall.ended_at
+    length = format_duration(ended_at - shortfall.began_at)
+    until = "until the end" if shortfall.ended_at is None else f"to {format_duration(ended_at)}"
+    period = f"for {length}, from {format_duration(shortfall.began_at)} {until}"
+    served = f"{shortfall.min_serving:,} of {counted(shortfall.desired, 'replica')} served"
+    if shortfall.down_s and format_duration(shortfall.down_s) == length:
+        yield f"{name} was down {period}: {served}."
+    elif shortfall.down_s:
+        down_at = shortfall.began_at if shortfall.went_down_at is None else shortfall.went_down_at
+        down = f"{format_duration(shortfall.down_s)}, first at {format_duration(down_at)}"
+        yield f"{name} was down for {down}. It was short of its {counted(shortfall.desired, 'replica')} {period}."
+    else:
+        yield f"{name} was short of replicas {period}: at worst {served}."
+    if (times := workload.shortfall_count + (1 if workload.current else 0)) > 1:
+        down = f", and down for {format_duration(workload.down_s)}" if workload.down_s else ""
+        total = format_duration(workload.below_desired_s)
+        yield f"That was the worst of {times:,} times: in all, it was short for {total}{down}."
+    if workload.current and workload.current.began_at != shortfall.began_at:
+        yield f"At the end, {workload.serving:,} of {workload.desired:,} served."
+
+
+def _other_news(figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> Iterator[Obj]:
+    if bare_pods.has_trouble:
+        yield _line(BAD, " ".join(["Pods without a controller stopped serving.", *bare_pods.sentences(None)]))
+    if failed := figures["jobs"]["failed"]:
+        yield _line(BAD, f"{counted(failed, 'Job')} failed.")
+    # These are bare pods, the pods of Jobs, and the extra pods of a rollout.
+    explained = sum(workload.desired - workload.serving for workload in workloads.values() if workload.current)
+    if (others := figures["startup"]["unfinished"] - explained) > 0:
+        what = counted(others, "more pod" if explained else "pod")
+        yield _line(WARNING, f"At the end, {what} had been wanted and had never become Ready.")
+    if figures["refusals"] and not any(workload.refusals for workload in workloads.values()):
+        yield _line(WARNING, f"A request was refused: {figures['refusals'][0]['message'].rstrip('.')}.")
+
+
+def _startup_sentence(startup: Obj) -> str:
+    if startup["maxSeconds"] is None:
+        return ""
+    p50, p99, longest = (format_duration(startup[key]) for key in ("p50Seconds", "p99Seconds", "maxSeconds"))
+    sentence = (
+        f"From being wanted to being Ready, replicas took {p50} at the median, {p99} at p99 and at most {longest}."
+    )
+    never = {"still waiting": startup["unfinished"], "no longer wanted before being Ready": startup["abandoned"]}
+    if counts := [f"{count:,} {what}" for what, count in never.items() if count]:
+        sentence += f" That counts the wait so far of those that never were: {' and '.join(counts)}."
+    return sentence
+
+
+def shares(spent: Spent) -> dict[str, float | None]:
+    """Return the share of all start-up time for each key of `waits`, or None for each if no time was spent."""
+    seconds = dict.fromkeys(causes.WAITS, 0.0)
+    for cause, spent_s in spent.items():
+        seconds[cause.key] += spent_s
+    total_s = sum(seconds.values())
+    return {key: round(spent_s / total_s, 6) if total_s else None for key, spent_s in seconds.items()}
+
+
+def _bottleneck_sentence(bottleneck: str, spent: Spent, settings: RunSettings) -> str:
+    cause = max((cause for cause in spent if cause.key == bottleneck), key=spent.__getitem__)
+    share = spent[cause] / sum(spent.values())
+    percent = f"{min(share, 0.99) if share < 0.9995 else 1:.0%}"
+    subject = f"Most start-up time ({percent})" if share > 0.5 else f"The largest part of start-up time ({percent})"
+    setting = f", {cause.setting} = {settings.values[cause.setting]}" if cause.setting in settings.values else ""
+    return f"{subject} was spent {cause.phrase}{setting}."

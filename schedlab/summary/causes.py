@@ -1,0 +1,82 @@
+"""Lists what a replica can wait for between being wanted and being Ready."""
+
+from typing import NamedTuple
+
+#: These are the keys of `waits`, and the values of `bottleneck`.
+WAITS = (
+    "controllers.qps",
+    "scheduler.qps",
+    "scheduler.cycleTime",
+    "scheduler.bindConcurrency",
+    "watchLag",
+    "apiserver.capacity",
+    "room",
+    "admission",
+    "podStartup",
+    "other",
+)
+
+
+class Cause(NamedTuple):
+    #: The time counts under this key of `waits`.
+    key: str
+    #: This completes the sentence "Most start-up time was spent ...".
+    phrase: str
+    #: This is the path of the setting that would shorten the wait, if there is one.
+    setting: str = ""
+
+
+#: Seconds by cause.
+Spent = dict[Cause, float]
+
+CONTROLLERS_QPS = Cause("controllers.qps", "behind the controllers' rate limit", "controllers.qps")
+SCHEDULER_QPS = Cause("scheduler.qps", "behind the scheduler's rate limit", "scheduler.qps")
+CYCLE_TIME = Cause("scheduler.cycleTime", "behind the scheduling cycle, one pod at a time", "scheduler.cycleTime")
+BIND_CONCURRENCY = Cause(
+    "scheduler.bindConcurrency", "behind the limit on binds in flight", "scheduler.bindConcurrency"
+)
+CONTROLLERS_LAG = Cause("watchLag", "waiting for the controllers' watch events", "controllers.watchLag")
+SCHEDULER_LAG = Cause("watchLag", "waiting for the scheduler's watch events", "scheduler.watchLag")
+KUBELET_LAG = Cause("watchLag", "waiting for the kubelets' watch events", "kubelet.watchLag")
+FAULT_LAG = Cause("watchLag", "waiting for watch events, under a watchLag fault of the timeline")
+ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change what the pods ask for")
+ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Change the quota or the limits")
+
+NO_POD = Cause(
+    "other", "waiting for a controller to create the pod. A fault, a backoff or apiserver.latency can cause that"
+)
+NO_ATTEMPT = Cause(
+    "other", "waiting for a scheduler to try the pod. A fault, a backoff, a slow extender or a busy CPU can cause that"
+)
+GATED = Cause("other", "behind a scheduling gate")
+GANG = Cause("other", "waiting at Permit, or for the rest of a gang")
+SCHEDULER_ERROR = Cause("other", "waiting for a retry after an error in the scheduler")
+BINDING = Cause("other", "in the binding cycle. A volume, a fault or apiserver.latency can cause that")
+KUBELET = Cause(
+    "other", "waiting for a kubelet to report the pod as Ready. A fault or apiserver.latency can cause that"
+)
+
+#: These limit how many pods pass in a second. A pod meets them in this order.
+THROUGHPUT_LIMITS = (CONTROLLERS_QPS, CYCLE_TIME, BIND_CONCURRENCY, SCHEDULER_QPS)
+
+
+def pod_startup(setting: str) -> Cause:
+    """Return the cause for the time that containers take to start, with the text of the setting that gives it."""
+    return Cause("podStartup", f"starting containers, {setting}")
+
+
+def add(spent: Spent, more: Spent, times: int = 1) -> None:
+    for cause, seconds in more.items():
+        spent[cause] = spent.get(cause, 0.0) + seconds * times
+
+
+def split(elapsed_s: float, known: Spent, rest: Cause) -> Spent:
+    """Give `elapsed_s` to the `known` causes in their order, each up to its amount, and what is left to `rest`."""
+    spent: Spent = {}
+    for cause, seconds in known.items():
+        if seconds > 0 and elapsed_s > 0:
+            spent[cause] = min(seconds, elapsed_s)
+            elapsed_s -= seconds
+    if elapsed_s > 0:
+        spent[rest] = spent.get(rest, 0.0) + elapsed_s
+    return spent

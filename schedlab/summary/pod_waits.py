@@ -1,0 +1,295 @@
+"""Measures what each pod waits for between its creation and being Ready.
+
+Only a shard's own records move a pod from one stage to the next. On the real clock they can arrive before or after
+those of the API server and the kubelet, so the three are put together only at the end.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from kube_model import trace
+from kube_model.duration import format_duration
+from schedlab.state.cluster_state import ClusterState
+from schedlab.state.pod_state import PodState
+from schedlab.summary import causes
+from schedlab.summary.causes import Cause, Spent
+from schedlab.summary.lags import Lags
+from schedlab.summary.settings import RunSettings
+from schedlab.summary.stopwatch import Stopwatch
+from schedlab_actors.messages import AnyRecord
+
+# These stages have several causes. Any other stage is a single Cause.
+_UNSEEN = "unseen"
+_IN_QUEUE = "in the active or the backoff queue"
+_BEFORE_BIND = "assumed, and the bind is not sent yet"
+_FOR_BIND_SLOT = "waiting for a bind slot"
+
+
+class Backlog(NamedTuple):
+    """A pod reached a throughput limit at `reached_at`, and the limit had been fully used since `since`."""
+
+    cause: Cause
+    since: float
+    reached_at: float
+
+
+class _Shard:
+    def __init__(self) -> None:
+        self.in_cycle = Stopwatch()
+        self.rate_limited = Stopwatch()
+        self.cycle_ends_at = -1.0
+        self.last_slot_given_at = -1.0
+        #: Each limit has been fully used since this time.
+        self.busy_since: dict[Cause, float] = dict.fromkeys(causes.THROUGHPUT_LIMITS, 0.0)
+        #: These held up the pod that was sent last. They are taken to last until `backlogs_until`.
+        self.backlogs: tuple[Backlog, ...] = ()
+        self.backlogs_until = -1.0
+
+
+class _Pod(Struct):
+    stage: Cause | str = _UNSEEN
+    #: The stage began at this time. None means at the pod's creation.
+    since: float | None = None
+    shard: str = ""
+    #: These are the readings of the shard's stopwatches when the stage began.
+    in_cycle_s: float = 0.0
+    rate_limited_s: float = 0.0
+    #: This is why the last attempt found no node, or None.
+    failure: Cause | None = None
+    spent: Spent = field(default_factory=dict)
+    backlogs: tuple[Backlog, ...] = ()
+    admitted_at: float | None = None
+    startup_s: float = 0.0
+
+
+class PodWaits:
+    def __init__(
+        self, state: ClusterState, settings: RunSettings, lags: Lags, on_room: Callable[[float, str, bool], None]
+    ) -> None:
+        """`on_room` gets a time, a uid and whether that pod now lacks room, each time that this changes."""
+        self._state = state
+        self._settings = settings
+        self._lags = lags
+        self._on_room = on_room
+        self._shards: defaultdict[str, _Shard] = defaultdict(_Shard)
+        self._pods: dict[str, _Pod] = {}
+        self._startup_causes: dict[float, Cause] = {}
+        state.subscribe(
+            {
+                trace.Queued: self._on_queued,
+                trace.Attempted: self._on_attempted,
+                trace.Waiting: lambda record: self._enter(
+                    record, causes.GANG if record.event.plugins else _BEFORE_BIND
+                ),
+                trace.HandedOver: lambda record: self._enter(record, _UNSEEN),
+                trace.BindQueued: lambda record: self._enter(record, _FOR_BIND_SLOT),
+                trace.BindSent: self._on_bind_sent,
+                trace.RateLimited: self._on_rate_limited,
+                trace.Admitted: self._on_admitted,
+                trace.FaultChanged: self._on_fault_changed,
+                trace.HostLost: lambda record: self._on_crash(record.at, record.event.host),
+            }
+        )
+
+    def follow(self, uid: str) -> None:
+        if uid not in self._pods:
+            self._pods[uid] = _Pod()
+
+    def forget(self, uid: str) -> None:
+        self._pods.pop(uid, None)
+
+    def lacks_room(self, uid: str) -> bool:
+        return self._pods[uid].failure is causes.ROOM
+
+    def so_far(self, at: float, state: PodState) -> tuple[Spent, tuple[Backlog, ...]]:
+        """Return what a pod has waited for since its creation, and the backlogs that it has met."""
+        pod = self._pods[state.created.uid]
+        spent = dict(pod.spent)
+        if state.bound_at is None:
+            causes.add(spent, self._in_stage(pod, state.created_at, at, pod.failure))
+            return spent, pod.backlogs
+
+        if state.bound_by:
+            causes.add(spent, self._in_stage(pod, state.created_at, state.bound_at, None))
+        lag_cause, lag_s = self._lags.of(f"node/{state.node}", state.bound_at)
+        known = {lag_cause: lag_s}
+        if pod.admitted_at is not None:
+            known[lag_cause] = min(lag_s, pod.admitted_at - state.bound_at)
+            known[self._startup_cause(pod.startup_s)] = min(pod.startup_s, at - pod.admitted_at)
+        causes.add(spent, causes.split(at - state.bound_at, known, rest=causes.KUBELET))
+        return spent, pod.backlogs
+
+    def backlogs_ahead(self, at: float) -> tuple[Backlog, ...]:
+        """Return the backlogs that a pod would meet if it reached the scheduler now."""
+        for shard in self._shards.values():
+            if shard.backlogs_until >= at:
+                return tuple(backlog._replace(reached_at=at) for backlog in shard.backlogs)
+        return ()
+
+    # The shard's records.
+
+    def _on_queued(self, record: AnyRecord) -> None:
+        queue = record.event.queue
+        if queue == "gated":
+            self._enter(record, causes.GATED)
+        elif queue != "unschedulable":
+            self._enter(record, _IN_QUEUE)
+        elif pod := self._find(record):
+            # A pod that got a node and then came back was rejected at Reserve or Permit.
+            self._enter(record, pod.failure or causes.GANG)
+
+    def _on_attempted(self, record: AnyRecord) -> None:
+        event = record.event
+        shard = self._shards[record.actor]
+        if pod := self._find(record):
+            failure = None if event.node else _cause_of_failure(event.message)
+            queued_at = record.at if pod.since is None else pod.since
+            if queued_at > shard.cycle_ends_at:
+                shard.busy_since[causes.CYCLE_TIME] = queued_at
+            waited = self._move(pod, record, failure or _BEFORE_BIND, failure)
+            if event.node and event.sleep_s:
+                if waited.get(causes.CYCLE_TIME, 0.0) > event.sleep_s:
+                    pod.backlogs += (Backlog(causes.CYCLE_TIME, shard.busy_since[causes.CYCLE_TIME], queued_at),)
+                pod.spent[causes.CYCLE_TIME] = pod.spent.get(causes.CYCLE_TIME, 0.0) + event.sleep_s
+                pod.since = record.at + event.sleep_s
+                pod.rate_limited_s = shard.rate_limited.read(pod.since)
+            if (failure is causes.ROOM) != (pod.failure is causes.ROOM):
+                self._on_room(record.at, event.uid, failure is causes.ROOM)
+            pod.failure = failure
+        shard.cycle_ends_at = record.at + event.sleep_s
+        shard.in_cycle.run(record.at, shard.cycle_ends_at)
+
+    def _on_bind_sent(self, record: AnyRecord) -> None:
+        if (pod := self._find(record)) is None:
+            return
+        shard = self._shards[record.actor]
+        reached_at = record.at if pod.since is None else pod.since
+        if pod.stage is _FOR_BIND_SLOT:
+            if reached_at > shard.last_slot_given_at:
+                shard.busy_since[causes.BIND_CONCURRENCY] = reached_at
+            shard.last_slot_given_at = record.at
+        if waited := self._move(pod, record, causes.BINDING):
+            longest = max(waited, key=waited.__getitem__)
+            if longest in shard.busy_since:
+                pod.backlogs += (Backlog(longest, shard.busy_since[longest], reached_at),)
+        # A pod can meet a limit again after a failed bind. The last meetings are enough.
+        shard.backlogs = pod.backlogs = pod.backlogs[-len(causes.THROUGHPUT_LIMITS) :]
+        shard.backlogs_until = 2 * record.at - pod.backlogs[0].reached_at if pod.backlogs else -1.0
+
+    def _on_rate_limited(self, record: AnyRecord) -> None:
+        if record.actor in self._settings.shards:
+            shard = self._shards[record.actor]
+            shard.rate_limited.run(record.at, record.event.until)
+            shard.busy_since[causes.SCHEDULER_QPS] = record.event.full_at
+
+    def _on_fault_changed(self, record: AnyRecord) -> None:
+        if record.event.kind == "crash" and record.event.active:
+            for actor in record.event.actors:
+                self._on_crash(record.at, actor)
+
+    def _on_crash(self, at: float, actor: str) -> None:
+        """End the stages of the pods of a shard that has lost its queue."""
+        if actor not in self._shards:
+            return
+        for pod in self._pods.values():
+            if pod.shard == actor and pod.since is not None and pod.stage is not causes.BINDING:
+                causes.add(pod.spent, self._in_stage(pod, pod.since, at, pod.failure))
+                pod.stage = causes.NO_ATTEMPT
+                pod.since = max(pod.since, at)
+        del self._shards[actor]
+
+    def _on_admitted(self, record: AnyRecord) -> None:
+        if (pod := self._find(record)) and pod.admitted_at is None:
+            pod.admitted_at = record.at
+            pod.startup_s = record.event.startup_s
+
+    # Stages.
+
+    def _find(self, record: AnyRecord) -> _Pod | None:
+        """Return the pod of a record, or None if its start-up is over."""
+        uid = record.event.uid
+        pod = self._pods.get(uid)
+        if pod is None and uid not in self._state.pods and not self._state.was_deleted(uid):
+            pod = self._pods[uid] = _Pod(since=record.at)  # The API server's record of it is still on its way.
+        return pod
+
+    def _enter(self, record: AnyRecord, stage: Cause | str) -> None:
+        if pod := self._find(record):
+            self._move(pod, record, stage)
+
+    def _move(self, pod: _Pod, record: AnyRecord, stage: Cause | str, failure: Cause | None = None) -> Spent:
+        """Begin the pod's next stage, and return what it waited for in the stage that ends."""
+        at = record.at
+        if pod.stage is _UNSEEN:
+            pod.shard = record.actor
+        since = self._state.pods[record.event.uid].created_at if pod.since is None else pod.since
+        waited = self._in_stage(pod, since, at, failure)
+        causes.add(pod.spent, waited)
+        shard = self._shards[record.actor]
+        pod.stage = stage
+        pod.since = max(since, at)
+        pod.shard = record.actor
+        pod.in_cycle_s = shard.in_cycle.read(at)
+        pod.rate_limited_s = shard.rate_limited.read(pod.since)
+        return waited
+
+    def _in_stage(self, pod: _Pod, created_at: float, at: float, failure: Cause | None) -> Spent:
+        """Return what the pod has waited for in its present stage. `failure` is why its attempt fails, if it does."""
+        since = created_at if pod.since is None else pod.since
+        elapsed_s = at - since
+        stage = pod.stage
+        if elapsed_s <= 0:
+            return {}
+        if not isinstance(stage, str):
+            return {stage: elapsed_s}
+        if stage is _UNSEEN:
+            cause, lag_s = self._lags.of(pod.shard or next(iter(self._settings.shards), ""), since)
+            return causes.split(elapsed_s, {cause: lag_s}, rest=causes.NO_ATTEMPT)
+        shard = self._shards[pod.shard]
+        rate_limited_s = shard.rate_limited.read(at) - pod.rate_limited_s
+        if stage is not _IN_QUEUE:
+            # A bind keeps its slot while it waits for the rate limit, so more slots would not shorten that part.
+            rest = causes.BIND_CONCURRENCY if stage is _FOR_BIND_SLOT else causes.BINDING
+            return causes.split(elapsed_s, {causes.SCHEDULER_QPS: rate_limited_s}, rest)
+        if failure:
+            return {failure: elapsed_s}  # An earlier attempt would have failed too.
+        # Between two cycles, the shard can wait for the rate limit to write the status of a pod that did not fit.
+        known = {causes.CYCLE_TIME: shard.in_cycle.read(at) - pod.in_cycle_s, causes.SCHEDULER_QPS: rate_limited_s}
+        return causes.split(elapsed_s, known, rest=causes.NO_ATTEMPT)
+
+    def _startup_cause(self, startup_s: float) -> Cause:
+        cause = self._startup_causes.get(startup_s)
+        if cause is None:
+            if paths := self._settings.pod_startups.get(startup_s):
+                cause = causes.pod_startup(f"{' and '.join(paths)} = {format_duration(startup_s)}")
+                self._startup_causes[startup_s] = cause
+            else:
+                cause = causes.pod_startup("for as long as their annotation schedlab/startup says")
+        return cause
+
+
+def _cause_of_failure(message: str) -> Cause:
+    """Return what a pod waits for after an attempt that failed with `message`."""
+    if not message.startswith(("0/", "no nodes available")):
+        return causes.SCHEDULER_ERROR
+    lacks_gang_members = "PodGroup" in message and (" not found" in message or " of its " in message)
+    return causes.GANG if lacks_gang_members else causes.ROOM
+
+
+def charge_backlogs(spent: Spent, backlogs: tuple[Backlog, ...], wanted_at: float) -> None:
+    """Move a replica's wait from an earlier limit to a later one that was fully used during that wait.
+
+    If it had passed the earlier limit sooner, it would only have waited longer at the later one. So the later limit is
+    the one to raise.
+    """
+    for cause, since, reached_at in backlogs:
+        movable_s = reached_at - max(since, wanted_at)
+        for earlier in reversed(causes.THROUGHPUT_LIMITS[: causes.THROUGHPUT_LIMITS.index(cause)]):
+            if movable_s > 0 and earlier in spent:
+                moved_s = min(movable_s, spent[earlier])
+                spent[earlier] -= moved_s
+                spent[cause] = spent.get(cause, 0.0) + moved_s
+                movable_s -= moved_s

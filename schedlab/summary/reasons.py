@@ -1,0 +1,83 @@
+"""Holds the reasons for one shortfall of a workload, and puts them into sentences."""
+
+from msgspec import Struct
+
+from kube_model.duration import format_duration
+from schedlab.sentences import counted
+from schedlab.state.workload import Workload
+
+#: A shortfall keeps this many kinds of loss.
+MAX_LOSSES = 6
+NODE_NOT_READY = "stopped being Ready, because the node became NotReady"
+
+
+class _Loss(Struct):
+    first_at: float
+    last_at: float
+    pods: int = 1
+
+
+class Reasons:
+    def __init__(self) -> None:
+        #: These are the last messages of admission and of the scheduler that kept a replica from starting.
+        self.refusal = ""
+        self.unschedulable = ""
+        self._scale_up: tuple[float, int] | None = None
+        #: Each key has a phrase that follows "3 pods", and the fault that was behind it.
+        self._losses: dict[tuple[str, str], _Loss] = {}
+
+    @property
+    def has_trouble(self) -> bool:
+        """Tell whether anything happened besides new replicas that took their time to start."""
+        return bool(self._losses or self.refusal or self.unschedulable)
+
+    def note_scale_up(self, at: float, desired: int) -> None:
+        self._scale_up = at, desired
+
+    def note_loss(self, at: float, phrase: str, fault: str = "") -> None:
+        if loss := self._losses.get((phrase, fault)):
+            loss.pods += 1
+            loss.last_at = max(loss.last_at, at)
+        elif len(self._losses) < MAX_LOSSES:
+            self._losses[phrase, fault] = _Loss(at, at)
+
+    def sentences(self, still_short: Workload | None) -> list[str]:
+        """Return the reasons. If the shortfall has not ended, give the workload, to add what it still waits for."""
+        timed = [(loss.first_at, _loss_sentence(phrase, fault, loss)) for (phrase, fault), loss in self._losses.items()]
+        if self._scale_up:
+            at, desired = self._scale_up
+            timed.append((at, f"At {format_duration(at)}, its desired replicas rose to {desired:,}."))
+        sentences = [sentence for _, sentence in sorted(timed)]
+        if self.unschedulable:
+            message = self.unschedulable.partition(" preemption: ")[0].partition("\n")[0]
+            sentences.append(f"The scheduler found no node: {message.rstrip('.')}.")
+        if self.refusal:
+            sentences.append(f"Admission refused to create more: {self.refusal.rstrip('.')}.")
+        if still_short and not self.refusal and not self.unschedulable:
+            sentences.append(self._what_is_left(still_short))
+        return sentences
+
+    def _what_is_left(self, workload: Workload) -> str:
+        lost_a_node = any(phrase == NODE_NOT_READY for phrase, _ in self._losses)
+        without_pod = workload.desired - workload.active
+        if without_pod > 0:
+            sentence = f"At the end, no pod had been created for {counted(without_pod, 'replica')}."
+            if workload.kind == "StatefulSet" and lost_a_node:
+                sentence += " A StatefulSet replaces a pod only after its kubelet has confirmed that it stopped."
+            return sentence
+        not_serving = counted(workload.active - workload.serving, "pod")
+        if lost_a_node:
+            return (
+                f"At the end, {not_serving} did not serve. A pod on a NotReady node is replaced only after its "
+                "eviction, which by default comes 5m after the node is tainted."
+            )
+        return f"At the end, {not_serving} had been created and did not serve."
+
+
+def _loss_sentence(phrase: str, fault: str, loss: _Loss) -> str:
+    first, last = format_duration(loss.first_at), format_duration(loss.last_at)
+    when = f"At {first}" if first == last else f"From {first} to {last}"
+    after = f" after the {fault}" if fault else ""
+    if loss.pods == 1:
+        phrase = phrase.replace("were ", "was ", 1)
+    return f"{when}, {counted(loss.pods, 'pod')} {phrase}{after}."

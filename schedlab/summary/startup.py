@@ -1,0 +1,222 @@
+"""Follows each replica from when it is wanted until it is Ready, and adds up the times and their causes.
+
+A replica first waits for a pod, and then for that pod to be Ready. If the pod is lost before that, the same replica
+waits for another pod.
+"""
+
+from collections import defaultdict, deque
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from kube_model.objects import Obj
+from schedlab.state.cluster_state import ClusterState
+from schedlab.state.pod_state import PodState
+from schedlab.state.workload import Workload
+from schedlab.summary import causes
+from schedlab.summary.causes import Spent
+from schedlab.summary.creation_waits import CreationWaits
+from schedlab.summary.histogram import Histogram
+from schedlab.summary.lags import Lags
+from schedlab.summary.pod_waits import PodWaits, charge_backlogs
+from schedlab.summary.settings import RunSettings
+from schedlab_actors.messages import AnyRecord
+
+
+class _Replicas(Struct):
+    """These are `count` replicas that were wanted at the same moment, and have waited for the same things."""
+
+    wanted_at: float
+    workload: Workload | None
+    count: int = 1
+    spent: Spent = field(default_factory=dict)
+    #: They began to wait for a pod at this time, and took these readings of their workload's stopwatches.
+    since: float = 0.0
+    readings: Spent = field(default_factory=dict)
+
+
+class _Missing:
+    """These are the replicas of one workload that have no pod, the oldest first."""
+
+    def __init__(self) -> None:
+        self.batches: deque[_Replicas] = deque()
+        self.count = 0
+
+
+class _Times:
+    def __init__(self, histogram: Histogram | None = None) -> None:
+        self.histogram = histogram or Histogram()
+        self.unfinished = 0
+        self.abandoned = 0
+
+    def copy(self) -> "_Times":
+        other = _Times(self.histogram.copy())
+        other.abandoned = self.abandoned
+        return other
+
+    def figures(self) -> Obj:
+        return {**self.histogram.figures(), "unfinished": self.unfinished, "abandoned": self.abandoned}
+
+
+class Totals:
+    """These are the start-up times of all replicas and of each load, and the seconds by cause."""
+
+    def __init__(self) -> None:
+        self.all = _Times()
+        self.by_load: defaultdict[str, _Times] = defaultdict(_Times)
+        self.spent: Spent = {}
+
+    def copy(self) -> "Totals":
+        other = Totals()
+        other.all = self.all.copy()
+        other.by_load.update({name: times.copy() for name, times in self.by_load.items()})
+        other.spent = dict(self.spent)
+        return other
+
+
+class Startups:
+    def __init__(self, state: ClusterState, settings: RunSettings) -> None:
+        self._state = state
+        self._settings = settings
+        lags = Lags(state, settings)
+        self._creation_waits = CreationWaits(state, lags)
+        self._pod_waits = PodWaits(state, settings, lags, self._on_room)
+        self._missing: dict[Workload, _Missing] = {}
+        #: These replicas have a pod that has never been Ready. They are indexed by its uid.
+        self._starting: dict[str, _Replicas] = {}
+        self._ended = Totals()
+        state.pod_listeners.append(self._on_pod)
+        state.workloads.spec_listeners.append(self._on_spec)
+
+    def wanted_at(self, uid: str) -> float | None:
+        """Return when the replica of a pod was wanted, or None if the pod is not starting."""
+        replica = self._starting.get(uid)
+        return replica.wanted_at if replica else None
+
+    def totals(self, at: float) -> Totals:
+        """Return the totals, in which each replica that is still awaited counts with its wait so far."""
+        totals = self._ended.copy()
+        ahead = self._pod_waits.backlogs_ahead(at)
+        for uid, replica in self._starting.items():
+            pod = self._state.pods[uid]
+            spent, backlogs = self._pod_waits.so_far(at, pod)
+            causes.add(spent, replica.spent)
+            charge_backlogs(spent, backlogs if pod.node else backlogs + ahead, replica.wanted_at)
+            self._record(totals, at, replica, spent, outcome="unfinished")
+        for missing in self._missing.values():
+            for batch in missing.batches:
+                spent = self._spent_without_pod(at, batch)
+                charge_backlogs(spent, ahead, batch.wanted_at)
+                self._record(totals, at, batch, spent, outcome="unfinished")
+        return totals
+
+    def _on_spec(self, at: float, workload: Workload) -> None:
+        self._creation_waits.note_write(at, workload)
+        self._match_missing(at, workload)
+
+    def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
+        at = record.at
+        uid = record.event.uid
+        if old is None:
+            assert new
+            self._on_created(at, uid, new)
+            return
+        is_lost = old.is_active and (new is None or not new.is_active)
+        if uid in self._starting:
+            if new and (new.is_ready or (is_lost and new.phase == "Succeeded" and not new.terminating)):
+                self._end_pod(at, uid, old, started=True)
+            elif is_lost:
+                self._end_pod(at, uid, old, started=False)
+        if is_lost or (new and new.owner != old.owner):
+            for pod in (old, new):
+                if pod and (workload := self._state.workloads.of(pod)):
+                    self._on_spec(at, workload)
+
+    def _on_created(self, at: float, uid: str, pod: PodState) -> None:
+        workload = self._state.workloads.of(pod)
+        if pod.is_active and not pod.ready:
+            self._starting[uid] = self._take_missing(at, workload)
+            self._pod_waits.follow(uid)
+            if workload and self._pod_waits.lacks_room(uid):  # On the real clock, the attempt's record can come first.
+                self._creation_waits.count_pod_without_room(at, workload, +1)
+        else:
+            self._pod_waits.forget(uid)
+        if workload:
+            self._match_missing(at, workload)
+
+    def _take_missing(self, at: float, workload: Workload | None) -> _Replicas:
+        """Return the replica that a new pod is for: the one that has waited longest, or else a new one."""
+        missing = self._missing.get(workload) if workload else None
+        if workload is None or missing is None:
+            return _Replicas(at, workload)
+        batch = missing.batches[0]
+        self._creation_waits.note_creation(at, workload, batch.since)
+        missing.count -= 1
+        batch.count -= 1
+        if not batch.count:
+            missing.batches.popleft()
+        return _Replicas(batch.wanted_at, workload, spent=self._spent_without_pod(at, batch))
+
+    def _end_pod(self, at: float, uid: str, pod: PodState, *, started: bool) -> None:
+        """End the wait for a pod. If the pod is lost, its replica needs another one."""
+        replica = self._starting[uid]
+        spent, backlogs = self._pod_waits.so_far(at, pod)
+        if self._pod_waits.lacks_room(uid):
+            self._on_room(at, uid, lacks_room=False)
+        del self._starting[uid]
+        self._pod_waits.forget(uid)
+        workload = self._state.workloads.of(pod)
+        if workload:
+            self._creation_waits.note_started(workload, spent)
+        causes.add(spent, replica.spent)
+        charge_backlogs(spent, backlogs, replica.wanted_at)
+        if started or workload is None:
+            self._record(self._ended, at, replica, spent, outcome="started" if started else "abandoned")
+        else:
+            readings = self._creation_waits.read(at, workload)
+            missing = self._missing.setdefault(workload, _Missing())
+            missing.batches.appendleft(_Replicas(replica.wanted_at, workload, 1, spent, at, readings))
+            missing.count += 1
+
+    def _match_missing(self, at: float, workload: Workload) -> None:
+        """Want more replicas, or give up the newest ones, so that their number is what the workload lacks."""
+        lacking = workload.missing if workload.exists else 0
+        missing = self._missing.get(workload) or _Missing()
+        if lacking > missing.count:
+            readings = self._creation_waits.read(at, workload)
+            missing.batches.append(_Replicas(at, workload, lacking - missing.count, since=at, readings=readings))
+            missing.count = lacking
+        while missing.count > lacking:
+            batch = missing.batches[-1]
+            given_up = replace(batch, count=min(batch.count, missing.count - lacking))
+            self._record(self._ended, at, given_up, self._spent_without_pod(at, batch), outcome="abandoned")
+            missing.count -= given_up.count
+            batch.count -= given_up.count
+            if not batch.count:
+                missing.batches.pop()
+        if lacking:
+            self._missing[workload] = missing
+        else:
+            self._missing.pop(workload, None)
+            self._creation_waits.note_complete(at, workload)
+
+    def _spent_without_pod(self, at: float, batch: _Replicas) -> Spent:
+        assert batch.workload
+        spent = self._creation_waits.between(batch.since, batch.readings, at, batch.workload)
+        causes.add(spent, batch.spent)
+        return spent
+
+    def _on_room(self, at: float, uid: str, lacks_room: bool) -> None:
+        if (replica := self._starting.get(uid)) and replica.workload:
+            self._creation_waits.count_pod_without_room(at, replica.workload, +1 if lacks_room else -1)
+
+    def _record(self, totals: Totals, at: float, replicas: _Replicas, spent: Spent, *, outcome: str) -> None:
+        waited_s = max(0.0, at - replicas.wanted_at)
+        causes.add(totals.spent, spent, replicas.count)
+        load = self._settings.load_of(replicas.workload)
+        for times in (totals.all, totals.by_load[load]) if load else (totals.all,):
+            times.histogram.add(waited_s, replicas.count)
+            if outcome == "unfinished":
+                times.unfinished += replicas.count
+            elif outcome == "abandoned":
+                times.abandoned += replicas.count
