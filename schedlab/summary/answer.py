@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.sentences import counted
-from schedlab.summary import causes
 from schedlab.summary.availability import Availability, Shortfall, severity
 from schedlab.summary.causes import Spent
-from schedlab.summary.reasons import Reasons
+from schedlab.summary.reasons import Reasons, fault_list
 from schedlab.summary.settings import RunSettings
 
 BAD, WARNING, INFO, GOOD = "bad", "warning", "info", "good"
+_WORST_FIRST = (BAD, WARNING, INFO)
 #: This many workloads get sentences of their own, and this many more are only named.
 MAX_DESCRIBED = 5
 MAX_NAMED = 20
@@ -19,25 +19,24 @@ MAX_NAMED = 20
 SLOW_START_S = 5.0
 
 
-def answer(
-    now: float,
-    figures: Obj,
-    workloads: dict[str, Availability],
-    bare_pods: Reasons,
-    spent: Spent,
-    settings: RunSettings,
-) -> list[Obj]:
-    """Return the sentences, the worst news first. `figures` are the other figures of the summary."""
-    news = [*_workload_news(now, workloads), *_other_news(figures, workloads, bare_pods)]
-    news.sort(key=lambda line: (BAD, WARNING, INFO).index(line["level"]))
-    if not news and any(workload.full_at is not None for workload in workloads.values()):
+def news(now: float, figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> list[Obj]:
+    """Return the lines that say who suffered, the worst first. `figures` are the other figures of the summary."""
+    lines = [*_workload_news(now, workloads), *_other_news(figures, workloads, bare_pods)]
+    if not lines and any(workload.full_at is not None for workload in workloads.values()):
         subject = f"All {len(workloads):,} workloads" if len(workloads) > 1 else next(iter(workloads))
-        news.append(_line(GOOD, f"{subject} started, and then never had fewer serving replicas than desired."))
-    if text := _startup_sentence(figures["startup"]):
-        news.append(_line(INFO, text))
-    if figures["bottleneck"]:
-        news.append(_line(INFO, _bottleneck_sentence(figures["bottleneck"], spent, settings)))
-    return news
+        return [_line(GOOD, f"{subject} started, and then never had fewer serving replicas than desired.")]
+    return sorted(lines, key=lambda line: _WORST_FIRST.index(line["level"]))
+
+
+def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: list[str]) -> Iterator[Obj]:
+    """Yield the lines that say how long replicas took to start, and why."""
+    if figures["startup"]["maxSeconds"] is not None:
+        yield _line(INFO, _startup_sentence(figures["startup"]))
+    if bottleneck := figures["bottleneck"]:
+        text = _bottleneck_sentence(bottleneck, spent, settings)
+        if bottleneck == "other" and faults:
+            text += f" This run had {fault_list(faults)}."
+        yield _line(INFO, text)
 
 
 def _line(level: str, text: str, workload: str = "") -> Obj:
@@ -47,7 +46,7 @@ def _line(level: str, text: str, workload: str = "") -> Obj:
 def _workload_news(now: float, workloads: dict[str, Availability]) -> Iterator[Obj]:
     levels = {name: level for name, workload in workloads.items() if (level := _level(workload))}
     worst_first = sorted(levels, key=lambda name: workloads[name].badness(), reverse=True)
-    worst_first.sort(key=lambda name: (BAD, WARNING, INFO).index(levels[name]))
+    worst_first.sort(key=lambda name: _WORST_FIRST.index(levels[name]))
     for name in worst_first[:MAX_DESCRIBED]:
         yield _line(levels[name], _describe(now, name, workloads[name]), name)
     rest = worst_first[MAX_DESCRIBED:]
@@ -82,20 +81,25 @@ def _slow_start(workload: Availability) -> Shortfall | None:
 
 
 def _describe(now: float, name: str, workload: Availability) -> str:
-    shortfalls = workload.shortfalls()
-    worst = max(shortfalls, key=lambda shortfall: severity(shortfall, now), default=None)
+    worst = max(workload.shortfalls(), key=lambda shortfall: severity(shortfall, now), default=None)
     sentences = []
     if worst and workload.full_at is None:
         sentences += [_never_full(name, workload), *_went_down(worst), *workload.why(worst)]
     elif worst:
-        sentences += [*_shortfall_sentences(now, name, workload, worst), *workload.why(worst)]
+        sentences += [_shortfall_sentence(now, name, worst), *workload.why(worst), *_other_shortfalls(workload, worst)]
     if workload.has_budget and workload.below_budget_s:
         subject = "It" if sentences else name
         sentences.append(f"{subject} was below its PodDisruptionBudget for {format_duration(workload.below_budget_s)}.")
     if start := _slow_start(workload):
-        subject = "Earlier, it" if worst else name
+        subject = "At its start, it" if worst else name
         took = format_duration((start.ended_at or now) - start.began_at)
-        sentences += [f"{subject} took {took} to get all its replicas.", *_went_down(start), *workload.why(start)]
+        if start.ended_by_scale_down:
+            sentences.append(f"{subject} lacked replicas for {took}, until fewer were wanted.")
+        else:
+            sentences.append(f"{subject} took {took} to get all its replicas.")
+        sentences += _went_down(start)
+        if not worst:
+            sentences += workload.why(start)
     return " ".join(sentences)
 
 
@@ -111,31 +115,33 @@ def _went_down(shortfall: Shortfall) -> list[str]:
     return [f"It went down at {format_duration(shortfall.went_down_at)}."]
 
 
-def _shortfall_sentences(now: float, name: str, workload: Availability, shortfall: Shortfall) -> Iterator[str]:
+def _shortfall_sentence(now: float, name: str, shortfall: Shortfall) -> str:
     ended_at = now if shortfall.ended_at is None else shortfall.ended_at
     length = format_duration(ended_at - shortfall.began_at)
     until = "until the end" if shortfall.ended_at is None else f"to {format_duration(ended_at)}"
     period = f"for {length}, from {format_duration(shortfall.began_at)} {until}"
     served = f"{shortfall.min_serving:,} of {counted(shortfall.desired, 'replica')} served"
     if shortfall.down_s and format_duration(shortfall.down_s) == length:
-        yield f"{name} was down {period}: {served}."
-    elif shortfall.down_s:
+        return f"{name} was down {period}: {served}."
+    if shortfall.down_s:
         down_at = shortfall.began_at if shortfall.went_down_at is None else shortfall.went_down_at
         down = f"{format_duration(shortfall.down_s)}, first at {format_duration(down_at)}"
-        yield f"{name} was down for {down}. It was short of its {counted(shortfall.desired, 'replica')} {period}."
-    else:
-        yield f"{name} was short of replicas {period}: at worst {served}."
+        return f"{name} was down for {down}. It was short of its {counted(shortfall.desired, 'replica')} {period}."
+    return f"{name} was short of replicas {period}: at worst {served}."
+
+
+def _other_shortfalls(workload: Availability, worst: Shortfall) -> Iterator[str]:
     if (times := workload.shortfall_count + (1 if workload.current else 0)) > 1:
         down = f", and down for {format_duration(workload.down_s)}" if workload.down_s else ""
         total = format_duration(workload.below_desired_s)
         yield f"That was the worst of {times:,} times: in all, it was short for {total}{down}."
-    if workload.current and workload.current.began_at != shortfall.began_at:
+    if workload.current and workload.current is not worst:
         yield f"At the end, {workload.serving:,} of {workload.desired:,} served."
 
 
 def _other_news(figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> Iterator[Obj]:
     if bare_pods.has_trouble:
-        yield _line(BAD, " ".join(["Pods without a controller stopped serving.", *bare_pods.sentences(None)]))
+        yield _line(BAD, " ".join(["Pods without a controller stopped serving.", *bare_pods.sentences()]))
     if failed := figures["jobs"]["failed"]:
         yield _line(BAD, f"{counted(failed, 'Job')} failed.")
     # These are bare pods, the pods of Jobs, and the extra pods of a rollout.
@@ -148,25 +154,15 @@ def _other_news(figures: Obj, workloads: dict[str, Availability], bare_pods: Rea
 
 
 def _startup_sentence(startup: Obj) -> str:
-    if startup["maxSeconds"] is None:
-        return ""
     p50, p99, longest = (format_duration(startup[key]) for key in ("p50Seconds", "p99Seconds", "maxSeconds"))
     sentence = (
         f"From being wanted to being Ready, replicas took {p50} at the median, {p99} at p99 and at most {longest}."
     )
-    never = {"still waiting": startup["unfinished"], "no longer wanted before being Ready": startup["abandoned"]}
-    if counts := [f"{count:,} {what}" for what, count in never.items() if count]:
-        sentence += f" That counts the wait so far of those that never were: {' and '.join(counts)}."
+    if unfinished := startup["unfinished"]:
+        sentence += f" That includes the wait so far of {unfinished:,} that had not become Ready."
+    if abandoned := startup["abandoned"]:
+        sentence += f" {counted(abandoned, 'replica')} stopped being wanted before becoming Ready."
     return sentence
-
-
-def shares(spent: Spent) -> dict[str, float | None]:
-    """Return the share of all start-up time for each key of `waits`, or None for each if no time was spent."""
-    seconds = dict.fromkeys(causes.WAITS, 0.0)
-    for cause, spent_s in spent.items():
-        seconds[cause.key] += spent_s
-    total_s = sum(seconds.values())
-    return {key: round(spent_s / total_s, 6) if total_s else None for key, spent_s in seconds.items()}
 
 
 def _bottleneck_sentence(bottleneck: str, spent: Spent, settings: RunSettings) -> str:

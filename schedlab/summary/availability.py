@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from kube_model.objects import Obj
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.workload import Workload
+from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import rounded
 from schedlab.summary.reasons import Reasons
 
@@ -28,6 +29,8 @@ class Shortfall(Struct):
     down_s: float = 0.0
     #: The workload first lost its last serving pod at this time.
     went_down_at: float | None = None
+    #: This is true if it ended only because fewer replicas were wanted.
+    ended_by_scale_down: bool = False
     reasons: Reasons = field(default_factory=Reasons)
 
 
@@ -38,6 +41,7 @@ class Availability(Struct):
     at: float
     #: This is None after the workload's deletion.
     workload: Workload | None
+    faults: Faults
     desired: int = 0
     ready: int = 0
     serving: int = 0
@@ -92,6 +96,8 @@ class Availability(Struct):
         self.below_budget = is_short if workload.below_budget is None else workload.below_budget
         self.min_serving = min(self.min_serving, self.serving)
 
+        if self.current and not is_short:
+            self.current.ended_by_scale_down = self.desired < was_desired
         if is_short:
             shortfall = self.current = self.current or Shortfall(at, self.serving, self.desired)
             if self.serving < shortfall.min_serving:
@@ -140,7 +146,9 @@ class Availability(Struct):
         }
 
     def why(self, shortfall: Shortfall) -> list[str]:
-        return shortfall.reasons.sentences(self.workload if shortfall.ended_at is None else None)
+        if shortfall.ended_at is None:
+            return shortfall.reasons.sentences(self.workload, self.faults.between(shortfall.began_at, self.at))
+        return shortfall.reasons.sentences(faults=self.faults.between(shortfall.began_at, shortfall.ended_at))
 
     def _start_again(self, at: float) -> None:
         if self.current:
@@ -171,7 +179,8 @@ def severity(shortfall: Shortfall, now: float) -> tuple[float, bool, float]:
 
 
 class Availabilities:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, faults: Faults) -> None:
+        self._faults = faults
         self._by_name: dict[str, Availability] = {}
         self._deleted: set[str] = set()
         state.workloads.listeners.append(self._on_workload)
@@ -191,7 +200,7 @@ class Availabilities:
             self._deleted.add(f"{name}/{availability.kind}")
             availability = None
         if availability is None:
-            availability = self._by_name[name] = Availability(workload.kind, at, workload)
+            availability = self._by_name[name] = Availability(workload.kind, at, workload, self._faults)
         availability.update(at, workload)
         if availability.workload:
             self._deleted.discard(name)

@@ -43,7 +43,9 @@ ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change wh
 ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Change the quota or the limits")
 
 NO_POD = Cause(
-    "other", "waiting for a controller to create the pod. A fault, a backoff or apiserver.latency can cause that"
+    "other",
+    "waiting for a controller to create the pod. "
+    "A backoff, a fault, a pod that is still terminating or apiserver.latency can cause that",
 )
 NO_ATTEMPT = Cause(
     "other", "waiting for a scheduler to try the pod. A fault, a backoff, a slow extender or a busy CPU can cause that"
@@ -80,3 +82,12 @@ def split(elapsed_s: float, known: Spent, rest: Cause) -> Spent:
     if elapsed_s > 0:
         spent[rest] = spent.get(rest, 0.0) + elapsed_s
     return spent
+
+
+def shares(spent: Spent) -> dict[str, float | None]:
+    """Return the share of all start-up time for each key of `waits`, or None for each if no time was spent."""
+    seconds = dict.fromkeys(WAITS, 0.0)
+    for cause, spent_s in spent.items():
+        seconds[cause.key] += spent_s
+    total_s = sum(seconds.values())
+    return {key: round(spent_s / total_s, 6) if total_s else None for key, spent_s in seconds.items()}

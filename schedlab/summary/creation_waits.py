@@ -13,7 +13,7 @@ from schedlab.state.pod_state import owner_id
 from schedlab.state.workload import Workload
 from schedlab.summary import causes
 from schedlab.summary.causes import Cause, Spent
-from schedlab.summary.lags import Lags
+from schedlab.summary.faults import Faults
 from schedlab.summary.stopwatch import Stopwatch
 from schedlab_actors.messages import AnyRecord
 
@@ -40,9 +40,9 @@ class _Stopwatches:
 
 
 class CreationWaits:
-    def __init__(self, state: ClusterState, lags: Lags) -> None:
+    def __init__(self, state: ClusterState, faults: Faults) -> None:
         self._state = state
-        self._lags = lags
+        self._faults = faults
         self._rate_limited: defaultdict[str, Stopwatch] = defaultdict(Stopwatch)
         self._of: defaultdict[Workload, _Stopwatches] = defaultdict(_Stopwatches)
         state.subscribe({trace.RateLimited: self._on_rate_limited, trace.CreateRefused: self._on_create_refused})
@@ -64,7 +64,7 @@ class CreationWaits:
 
     def note_write(self, at: float, workload: Workload) -> None:
         """Note a write that the controllers must see before they create a pod."""
-        cause, lag_s = self._lags.of(CONTROLLERS, at)
+        cause, lag_s = self._faults.lag_of(CONTROLLERS, at)
         if lag_s:
             self._of[workload].lags[cause].run(at, at + lag_s)
 
@@ -75,7 +75,7 @@ class CreationWaits:
         # Between two batches of pods, a controller waits until its watch has shown the first batch.
         previous_at = watches.last_creation_at
         if previous_at is not None and previous_at >= wanted_at:
-            _, lag_s = self._lags.of(CONTROLLERS, previous_at)
+            _, lag_s = self._faults.lag_of(CONTROLLERS, previous_at)
             if 0 < lag_s <= 2 * (at - previous_at):  # With jitter, a lag can be shorter than its longest value.
                 self.note_write(previous_at, workload)
         watches.last_creation_at = at

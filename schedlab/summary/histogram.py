@@ -9,15 +9,17 @@ MIN_VALUE = 1e-6
 
 
 class Histogram:
-    def __init__(self) -> None:
+    def __init__(self, *parts: "Histogram") -> None:
+        """Start with the values of `parts`."""
         self._counts: Counter[int] = Counter()
         self._max_in_bucket: dict[int, float] = {}
+        for part in parts:
+            for bucket, value in part._max_in_bucket.items():
+                self.add(value, part._counts[bucket])
 
-    def copy(self) -> "Histogram":
-        other = Histogram()
-        other._counts = self._counts.copy()
-        other._max_in_bucket = self._max_in_bucket.copy()
-        return other
+    @property
+    def count(self) -> int:
+        return self._counts.total()
 
     def add(self, value: float, count: int = 1) -> None:
         bucket = int(math.log(max(value, MIN_VALUE) / MIN_VALUE, BUCKET_GROWTH))
@@ -27,7 +29,7 @@ class Histogram:
 
     def percentile(self, percent: float) -> float | None:
         """Return the nearest-rank percentile, which is one of the added values, or None if there are none."""
-        rank = math.ceil(self._counts.total() * percent / 100)
+        rank = math.ceil(self.count * percent / 100)
         for bucket in sorted(self._counts):
             rank -= self._counts[bucket]
             if rank <= 0:

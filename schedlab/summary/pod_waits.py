@@ -16,7 +16,7 @@ from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab.summary import causes
 from schedlab.summary.causes import Cause, Spent
-from schedlab.summary.lags import Lags
+from schedlab.summary.faults import Faults
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.stopwatch import Stopwatch
 from schedlab_actors.messages import AnyRecord
@@ -67,12 +67,12 @@ class _Pod(Struct):
 
 class PodWaits:
     def __init__(
-        self, state: ClusterState, settings: RunSettings, lags: Lags, on_room: Callable[[float, str, bool], None]
+        self, state: ClusterState, settings: RunSettings, faults: Faults, on_room: Callable[[float, str, bool], None]
     ) -> None:
         """`on_room` gets a time, a uid and whether that pod now lacks room, each time that this changes."""
         self._state = state
         self._settings = settings
-        self._lags = lags
+        self._faults = faults
         self._on_room = on_room
         self._shards: defaultdict[str, _Shard] = defaultdict(_Shard)
         self._pods: dict[str, _Pod] = {}
@@ -114,7 +114,7 @@ class PodWaits:
 
         if state.bound_by:
             causes.add(spent, self._in_stage(pod, state.created_at, state.bound_at, None))
-        lag_cause, lag_s = self._lags.of(f"node/{state.node}", state.bound_at)
+        lag_cause, lag_s = self._faults.lag_of(f"node/{state.node}", state.bound_at)
         known = {lag_cause: lag_s}
         if pod.admitted_at is not None:
             known[lag_cause] = min(lag_s, pod.admitted_at - state.bound_at)
@@ -246,7 +246,7 @@ class PodWaits:
         if not isinstance(stage, str):
             return {stage: elapsed_s}
         if stage is _UNSEEN:
-            cause, lag_s = self._lags.of(pod.shard or next(iter(self._settings.shards), ""), since)
+            cause, lag_s = self._faults.lag_of(pod.shard or next(iter(self._settings.shards), ""), since)
             return causes.split(elapsed_s, {cause: lag_s}, rest=causes.NO_ATTEMPT)
         shard = self._shards[pod.shard]
         rate_limited_s = shard.rate_limited.read(at) - pod.rate_limited_s

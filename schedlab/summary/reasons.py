@@ -1,5 +1,7 @@
 """Holds the reasons for one shortfall of a workload, and puts them into sentences."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from kube_model.duration import format_duration
@@ -8,6 +10,7 @@ from schedlab.state.workload import Workload
 
 #: A shortfall keeps this many kinds of loss.
 MAX_LOSSES = 6
+MAX_NAMED_FAULTS = 3
 NODE_NOT_READY = "stopped being Ready, because the node became NotReady"
 
 
@@ -41,8 +44,17 @@ class Reasons:
         elif len(self._losses) < MAX_LOSSES:
             self._losses[phrase, fault] = _Loss(at, at)
 
-    def sentences(self, still_short: Workload | None) -> list[str]:
-        """Return the reasons. If the shortfall has not ended, give the workload, to add what it still waits for."""
+    def take_back_loss(self, phrase: str) -> None:
+        if loss := self._losses.get((phrase, "")):
+            loss.pods -= 1
+            if not loss.pods:
+                del self._losses[phrase, ""]
+
+    def sentences(self, still_short: Workload | None = None, faults: Sequence[str] = ()) -> list[str]:
+        """Return the reasons, and the `faults` of that time that they do not name.
+
+        If the shortfall has not ended, give the workload, to add what it still waits for.
+        """
         timed = [(loss.first_at, _loss_sentence(phrase, fault, loss)) for (phrase, fault), loss in self._losses.items()]
         if self._scale_up:
             at, desired = self._scale_up
@@ -55,6 +67,9 @@ class Reasons:
             sentences.append(f"Admission refused to create more: {self.refusal.rstrip('.')}.")
         if still_short and not self.refusal and not self.unschedulable:
             sentences.append(self._what_is_left(still_short))
+        named = {fault for _, fault in self._losses}
+        if others := [fault for fault in faults if fault not in named]:
+            sentences.append(f"In force at that time: {fault_list(others)}.")
         return sentences
 
     def _what_is_left(self, workload: Workload) -> str:
@@ -72,6 +87,11 @@ class Reasons:
                 "eviction, which by default comes 5m after the node is tainted."
             )
         return f"At the end, {not_serving} had been created and did not serve."
+
+
+def fault_list(faults: Sequence[str]) -> str:
+    more = f", and {len(faults) - MAX_NAMED_FAULTS:,} more" if len(faults) > MAX_NAMED_FAULTS else ""
+    return ", ".join(f"the {fault}" for fault in faults[:MAX_NAMED_FAULTS]) + more
 
 
 def _loss_sentence(phrase: str, fault: str, loss: _Loss) -> str:

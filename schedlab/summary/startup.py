@@ -5,6 +5,7 @@ waits for another pod.
 """
 
 from collections import defaultdict, deque
+from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -16,11 +17,13 @@ from schedlab.state.workload import Workload
 from schedlab.summary import causes
 from schedlab.summary.causes import Spent
 from schedlab.summary.creation_waits import CreationWaits
+from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram
-from schedlab.summary.lags import Lags
 from schedlab.summary.pod_waits import PodWaits, charge_backlogs
 from schedlab.summary.settings import RunSettings
 from schedlab_actors.messages import AnyRecord
+
+_Outcome = Literal["started", "unfinished", "abandoned"]
 
 
 class _Replicas(Struct):
@@ -43,19 +46,23 @@ class _Missing:
         self.count = 0
 
 
-class _Times:
-    def __init__(self, histogram: Histogram | None = None) -> None:
-        self.histogram = histogram or Histogram()
-        self.unfinished = 0
-        self.abandoned = 0
+class _Times(Struct):
+    #: This has the replicas that became Ready or are still awaited.
+    wanted: Histogram = field(default_factory=Histogram)
+    #: This has those that stopped being wanted before they were Ready.
+    abandoned: Histogram = field(default_factory=Histogram)
+    unfinished: int = 0
 
     def copy(self) -> "_Times":
-        other = _Times(self.histogram.copy())
-        other.abandoned = self.abandoned
-        return other
+        return _Times(Histogram(self.wanted), Histogram(self.abandoned))
 
     def figures(self) -> Obj:
-        return {**self.histogram.figures(), "unfinished": self.unfinished, "abandoned": self.abandoned}
+        # An abandoned replica would have taken longer than it waited. So it may raise a percentile, and not lower it.
+        percentiles = Histogram(self.wanted, self.abandoned).figures()
+        for key, seconds in self.wanted.figures().items():
+            if seconds is not None:
+                percentiles[key] = max(seconds, percentiles[key] or 0.0)
+        return {**percentiles, "unfinished": self.unfinished, "abandoned": self.abandoned.count}
 
 
 class Totals:
@@ -75,12 +82,11 @@ class Totals:
 
 
 class Startups:
-    def __init__(self, state: ClusterState, settings: RunSettings) -> None:
+    def __init__(self, state: ClusterState, settings: RunSettings, faults: Faults) -> None:
         self._state = state
         self._settings = settings
-        lags = Lags(state, settings)
-        self._creation_waits = CreationWaits(state, lags)
-        self._pod_waits = PodWaits(state, settings, lags, self._on_room)
+        self._creation_waits = CreationWaits(state, faults)
+        self._pod_waits = PodWaits(state, settings, faults, self._on_room)
         self._missing: dict[Workload, _Missing] = {}
         #: These replicas have a pod that has never been Ready. They are indexed by its uid.
         self._starting: dict[str, _Replicas] = {}
@@ -210,13 +216,12 @@ class Startups:
         if (replica := self._starting.get(uid)) and replica.workload:
             self._creation_waits.count_pod_without_room(at, replica.workload, +1 if lacks_room else -1)
 
-    def _record(self, totals: Totals, at: float, replicas: _Replicas, spent: Spent, *, outcome: str) -> None:
+    def _record(self, totals: Totals, at: float, replicas: _Replicas, spent: Spent, *, outcome: _Outcome) -> None:
         waited_s = max(0.0, at - replicas.wanted_at)
         causes.add(totals.spent, spent, replicas.count)
         load = self._settings.load_of(replicas.workload)
         for times in (totals.all, totals.by_load[load]) if load else (totals.all,):
-            times.histogram.add(waited_s, replicas.count)
+            histogram = times.abandoned if outcome == "abandoned" else times.wanted
+            histogram.add(waited_s, replicas.count)
             if outcome == "unfinished":
                 times.unfinished += replicas.count
-            elif outcome == "abandoned":
-                times.abandoned += replicas.count

@@ -10,9 +10,11 @@ from schedlab.checking.hazards import HAZARDS
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
 from schedlab.summary.allocation import AllocationOverTime
-from schedlab.summary.answer import answer, shares
-from schedlab.summary.availability import Availabilities, Availability
+from schedlab.summary.answer import news, startup_lines
+from schedlab.summary.availability import Availabilities
 from schedlab.summary.breakdown import Breakdown
+from schedlab.summary.causes import shares
+from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram, rounded
 from schedlab.summary.jobs import Jobs
 from schedlab.summary.losses import Losses, without_generated_name
@@ -30,11 +32,12 @@ class Summary:
     def __init__(self, state: ClusterState, settings: RunSettings) -> None:
         #: The description of the timeline step that began last.
         self.step = ""
-        self.startups = Startups(state, settings)
+        self._faults = Faults(state, settings)
+        self.startups = Startups(state, settings, self._faults)
         self._state = state
         self._settings = settings
-        self._availabilities = Availabilities(state)
-        self._losses = Losses(state, self._availabilities)
+        self._availabilities = Availabilities(state, self._faults)
+        self._losses = Losses(state, self._availabilities, self._faults)
         self._breakdown = Breakdown(state, settings)
         self._allocation = AllocationOverTime(state)
         self._jobs = Jobs(state)
@@ -102,8 +105,11 @@ class Summary:
             "allocation": self._allocation.figures(now),
             "workloads": {name: workload.figures() for name, workload in workloads.items()},
         }
-        sentences = answer(now, figures, workloads, self._losses.of_bare_pods, totals.spent, self._settings)
-        return {"answer": sentences, **figures}
+        answer = [
+            *news(now, figures, workloads, self._losses.of_bare_pods),
+            *startup_lines(figures, totals.spent, self._settings, self._faults.between(0.0, now)),
+        ]
+        return {"answer": answer, **figures}
 
     def _counts(self, last_bind_wall_s: float | None) -> Obj:
         counts = self._state.event_counts
@@ -250,9 +256,12 @@ def blank_summary() -> Obj:
 
 def blank_entries() -> dict[str, Obj]:
     """Return an example of one entry, for each section of a summary whose keys are names from the run."""
-    example = Summary(ClusterState(), RunSettings(shards=["0"], loads={"": ""})).figures(0.0)
+    state = ClusterState()
+    summary = Summary(state, RunSettings(shards=["0"], loads={"": ""}))
+    state.workloads.write(0.0, "Deployment", "", trace.WorkloadSpec(replicas=0))
+    example = summary.figures(0.0)
     return {
-        "workloads": Availability("", 0.0, None).figures(),
+        "workloads": example["workloads"][""],
         "loads": example["loads"][""],
         "byShard": example["byShard"]["0"],
         "allocation": dict.fromkeys(["end", "peak", "mean"], 0),

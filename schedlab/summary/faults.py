@@ -1,0 +1,83 @@
+"""Remembers the latest faults of a run, to name them as causes and to tell which watch lag was in force."""
+
+import math
+from collections import deque
+
+from msgspec import Struct
+
+from kube_model import trace
+from kube_model.api import APISERVER, CONTROLLERS
+from kube_model.duration import format_duration
+from schedlab.state.cluster_state import ClusterState
+from schedlab.summary import causes
+from schedlab.summary.causes import Cause
+from schedlab.summary.settings import KUBELETS, RunSettings
+from schedlab_actors.messages import AnyRecord
+
+#: Only this many faults are kept. An older one is no longer named.
+MAX_FAULTS = 200
+#: These kinds of fault can make a node NotReady, until this long after their end.
+_HEARTBEAT_FAULTS = ("crash", "pause", "partition")
+HEARTBEAT_FAULT_AFTERMATH_S = 60.0
+
+
+class _Fault(Struct):
+    step: int
+    kind: str
+    #: This follows "the", as in "the crash of zone/a at 1m".
+    text: str
+    actors: frozenset[str]
+    lag_s: float
+    began_at: float
+    ended_at: float = math.inf
+
+
+class Faults:
+    def __init__(self, state: ClusterState, settings: RunSettings) -> None:
+        self._lags = settings.lags
+        self._faults: deque[_Fault] = deque(maxlen=MAX_FAULTS)
+        self._lag_faults: deque[_Fault] = deque(maxlen=MAX_FAULTS)
+        #: This has the description of each fault step that has begun and whose fault has not, by the step's index.
+        self._descriptions: dict[int, str] = {}
+        state.subscribe({trace.StepBegan: self._on_step_began, trace.FaultChanged: self._on_fault_changed})
+
+    def lag_of(self, actor: str, written_at: float) -> tuple[Cause, float]:
+        """Return why and for how long `actor` does not see a write that was made at `written_at`."""
+        for fault in reversed(self._lag_faults):
+            is_target = actor in fault.actors or APISERVER in fault.actors
+            if is_target and fault.began_at <= written_at < fault.ended_at:
+                return causes.FAULT_LAG, fault.lag_s
+        if actor.startswith("node/"):
+            return causes.KUBELET_LAG, self._lags.get(KUBELETS, 0.0)
+        return causes.CONTROLLERS_LAG if actor == CONTROLLERS else causes.SCHEDULER_LAG, self._lags.get(actor, 0.0)
+
+    def behind_not_ready(self, node: str, at: float) -> str:
+        """Return the text of the fault that has stopped a node's heartbeats, or "" if there is none."""
+        for actor in (f"node/{node}", APISERVER, CONTROLLERS):
+            for fault in self._faults:
+                can_stop_heartbeats = fault.kind in _HEARTBEAT_FAULTS or not actor.startswith("node/")
+                if can_stop_heartbeats and actor in fault.actors and at < fault.ended_at + HEARTBEAT_FAULT_AFTERMATH_S:
+                    return fault.text
+        return ""
+
+    def between(self, start: float, end: float) -> list[str]:
+        """Return the texts of the faults that were in force at some time between `start` and `end`."""
+        return [fault.text for fault in self._faults if fault.began_at < end and fault.ended_at > start]
+
+    def _on_step_began(self, record: AnyRecord) -> None:
+        action, _, description = record.event.description.partition(" ")
+        if action == "fault":
+            self._descriptions[record.event.index] = description
+
+    def _on_fault_changed(self, record: AnyRecord) -> None:
+        event = record.event
+        if event.active:
+            text = f"{self._descriptions.pop(event.index, event.kind)} at {format_duration(record.at)}"
+            fault = _Fault(event.index, event.kind, text, frozenset(event.actors), event.lag_s, record.at)
+            self._faults.append(fault)
+            if event.kind == "watchLag":
+                self._lag_faults.append(fault)
+            return
+        for fault in (*self._faults, *self._lag_faults):
+            if fault.step == event.index:
+                fault.ended_at = record.at
