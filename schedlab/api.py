@@ -1,4 +1,4 @@
-"""The public functions that run an experiment from Python, and their result."""
+"""The public functions that run an experiment or open a stored run from Python, and their result."""
 
 import asyncio
 import contextlib
@@ -15,12 +15,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from schedlab.analysis.stored_run import StoredRun
+from schedlab.analysis.story_command import story_text
+from schedlab.analysis.tables import open_whole_run, read_events, read_tables
 from schedlab.experiment.load import load_experiment, parse_experiment
+from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File
 from schedlab.inputs.python_values import plain_value
-from schedlab.running.folder import OBJECTS
+from schedlab.running.folder import OBJECTS, SUMMARY
 from schedlab.session import Outcome, Session
+from schedlab.summary.answer import BAD, WARNING
 from schedlab.summary.paths import value_at
+from schedlab.terminal import printable
 from schedlab.timeline.plan import Plan, make_plan
 
 Experiment = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -39,6 +45,9 @@ class Pods(_SummarySection, frozen=True):
     failed: int
     unscheduled: int
     terminating: int
+    #: These two are None only if the Result was made from a summary that lacks them.
+    ready: int | None = None
+    serving: int | None = None
 
 
 class Binds(_SummarySection, frozen=True):
@@ -53,6 +62,14 @@ class Latency(_SummarySection, frozen=True):
     p50_seconds: float | None
     p99_seconds: float | None
     max_seconds: float | None
+
+
+class Startup(_SummarySection, frozen=True):
+    p50_seconds: float | None = None
+    p99_seconds: float | None = None
+    max_seconds: float | None = None
+    unfinished: int | None = None
+    abandoned: int | None = None
 
 
 class Finding(_SummarySection, frozen=True):
@@ -77,9 +94,12 @@ class Result:
         self.pods: Pods = msgspec.convert(summary["pods"], Pods)
         self.binds: Binds = msgspec.convert(summary["binds"], Binds)
         self.latency: Latency = msgspec.convert(summary["latency"], Latency)
+        self.startup: Startup = msgspec.convert(summary.get("startup", {}), Startup)
         self.conflict_fraction: float | None = summary["conflictFraction"]
         self.hazards: dict[str, int] = summary["hazards"]
         self.violations: list[Finding] = msgspec.convert(summary["violations"], list[Finding])
+        # A notebook may change its working directory before it reads the folder.
+        self._absolute_folder = Path(outcome.folder).absolute()
 
     def __getitem__(self, path: str) -> Any:
         value = value_at(self.summary, path, missing=KeyError(path))
@@ -89,13 +109,50 @@ class Result:
 
     def objects(self, kind: str) -> list[dict[str, Any]]:
         """Return the objects of one kind, as they were when the run ended."""
-        return [obj for obj in json.loads((self.folder / OBJECTS).read_bytes())["items"] if obj["kind"] == kind]
+        path = self._absolute_folder / OBJECTS
+        try:
+            return [obj for obj in json.loads(path.read_bytes())["items"] if obj["kind"] == kind]
+        except (OSError, ValueError, LookupError, TypeError):
+            raise InputError(f"{path} is missing or damaged. To repeat the run: schedlab run {self.folder}") from None
+
+    def table(self, name: str) -> list[dict[str, Any]]:
+        """Return the rows of the table "pods", "workloads", "nodes" or "series". Each call reads the trace."""
+        return list(read_tables(StoredRun(self._absolute_folder), [name])[name].rows())
+
+    def events(self) -> list[dict[str, Any]]:
+        """Return the trace in order of time. Each event has `at`, `actor`, its name as `event`, and its fields."""
+        return read_events(StoredRun(self._absolute_folder))
+
+    def story(self, name: str) -> str:
+        """Return what `schedlab story` prints for a pod, a workload or a node."""
+        return story_text(self._absolute_folder, name)
 
     def __repr__(self) -> str:
-        return (
-            f"<Result: {'passed' if self.passed else 'failed'}, "
-            f"{self.pods.running} running, {self.pods.pending} pending>"
-        )
+        facts = ["passed" if self.passed else "failed", f"{self.pods.running} running", f"{self.pods.pending} pending"]
+        if self.pods.serving not in (None, self.pods.running):
+            facts.append(f"{self.pods.serving} serving")
+        if self.summary.get("endedBy") in ("interrupt", "error"):
+            facts.append(f"ended early by an {self.summary['endedBy']}")
+        text = ", ".join(facts)
+        if trouble := [line["text"] for line in self.summary.get("answer", ()) if line["level"] in (BAD, WARNING)]:
+            text += f". {trouble[0]}"
+        if len(trouble) > 1:
+            text += ' There is more in summary["answer"].'
+        return f"<Result: {printable(text)}>"
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Open the folder of a finished run, written by this or an earlier release.
+
+    Nothing in the folder is run or changed. A missing or damaged folder raises InputError.
+    """
+    stored = open_whole_run(Path(folder))
+    try:
+        return Result(Outcome(stored.folder, stored.summary, None), stored.summary["warnings"])
+    except (LookupError, TypeError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{stored.folder / SUMMARY} is damaged ({error}). To repeat the run: schedlab run {stored.folder}"
+        ) from None
 
 
 def run(
