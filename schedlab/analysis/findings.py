@@ -1,55 +1,80 @@
-"""Describes the outcome of a run in plain sentences, with the worst news first."""
+"""Describes the outcome of a run in plain sentences."""
 
 import statistics
 from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.analysis.cache_comparison import CacheComparison
 from schedlab.analysis.history import History
+from schedlab.analysis.node_changes import NodeChanges
 from schedlab.analysis.panel import BAD, GOOD, WARNING, Row
-from schedlab.sentences import counted
+from schedlab.analysis.workload_rows import describe_refusals, moment_of
+from schedlab.sentences import counted, describe_expectation
 
 MAX_OF_A_KIND = 3
+#: Evictions by taints are told with the changes of their nodes.
 _EVICTION_CAUSES = {
-    "taint": "by NoExecute taints",
     "preemption": "by preemption",
     "pressure": "under node pressure",
     "api": "through the Eviction API",
 }
-_STAGES_BEFORE_BIND = {
-    "queue": "before the attempt that placed them: waiting for the watch, for other pods, or for free resources",
-    "decision": "in the scheduling cycle",
-    "bind": "in the binding cycle: waiting at Permit, for the rate limit, for a bind slot, or for the API server",
-}
+MAX_WARNINGS = 10
+MAX_FAILED_GATES = 20
 
 
-def findings(summary: Obj, history: History, comparisons: list[CacheComparison], latency: list[Obj]) -> Iterator[Row]:
+def answer(summary: Obj) -> list[Row]:
+    """Return what a page leads with: the summary's answer, the checks that failed, and the run's warnings."""
+    rows = [Row([line["text"]], line["level"], workload=line["workload"]) for line in summary["answer"]]
+    rows += _failed_checks(summary)
+    if any(row.tone in (BAD, WARNING) for row in rows):
+        rows = [replace(row, tone="") if row.tone == GOOD else row for row in rows]
+    return [*rows, *_first([f"Warning: {text}" for text in summary.get("warnings", ())], MAX_WARNINGS, WARNING)]
+
+
+def findings(
+    summary: Obj, history: History, node_changes: NodeChanges, comparisons: list[CacheComparison]
+) -> Iterator[Row]:
     """Yield one row for each finding. `comparisons` are for the attempts that led to the listed conflicts."""
-    yield from _failed_checks(summary)
+    yield from node_changes.findings()
     yield from _pods(summary, history)
     yield from _conflicts(summary, history, comparisons)
     yield from _evictions(summary, history)
     yield from _other_problems(summary)
-    yield from _latency(summary, latency)
+
+
+def _first(texts: list[str], limit: int, tone: str) -> Iterator[Row]:
+    for text in texts[:limit]:
+        yield Row([text], tone)
+    if len(texts) > limit:
+        yield Row([f"summary.json has {len(texts) - limit:,} more like these."], tone)
 
 
 def _failed_checks(summary: Obj) -> Iterator[Row]:
     for violation in summary.get("violations", ())[:MAX_OF_A_KIND]:
         yield Row([f"An invariant was violated ({violation['rule']}): {violation['message']}."], BAD)
-    for expectation in summary.get("expectations", ()):
-        if not expectation["held"]:
-            value = "null" if expectation["value"] is None else expectation["value"]
-            yield Row([f"Expected {expectation['expect']}, but the value is {value}."], BAD)
+    gates = summary.get("expectations", ())
+    failed = [f"Expected {describe_expectation(gate)}." for gate in gates if not gate["held"]]
+    yield from _first(failed, MAX_FAILED_GATES, BAD)
     if summary.get("endedBy") in ("error", "interrupt", "limit"):
         yield Row([f"The run ended early ({summary['endedBy']}), so these are not its final figures."], BAD)
 
 
 def _pods(summary: Obj, history: History) -> Iterator[Row]:
     pods = summary["pods"]
-    others = "".join(f", {pods[phase]:,} {phase}" for phase in ("pending", "succeeded", "failed") if pods[phase])
-    text = f"{counted(pods['running'], 'pod')} running{others}, on {counted(summary['nodes']['ready'], 'ready node')}."
-    yield Row([text], "" if pods["pending"] else GOOD)
+    text = f"{counted(pods['running'], 'pod')} running"
+    if not_serving := pods["running"] - pods["serving"]:
+        text += f" ({not_serving:,} of them not serving)"
+    text += "".join(f", {pods[phase]:,} {phase}" for phase in ("pending", "succeeded", "failed") if pods[phase])
+    nodes = counted(summary["nodes"]["ready"], "Ready node")
+    if not_ready := summary["nodes"]["notReady"]:
+        nodes += f" and {not_ready:,} not Ready"
+    text = f"{moment_of(summary)}, {text}. The cluster has {nodes}."
+    if missing := replicas_without_pod(history):
+        text += f" No pod exists for {counted(missing, 'replica')}."
+    yield Row([text], WARNING if not_serving or not_ready or missing else "")
 
     reasons = summary["pendingReasons"][:MAX_OF_A_KIND]
     if not reasons:
@@ -60,6 +85,10 @@ def _pods(summary: Obj, history: History) -> Iterator[Row]:
         similar = ", for reasons like this" if reason["pods"] > 1 else ""
         text = f"{counted(reason['pods'], 'pod')} without a node{similar}: {message}."
         yield Row([text], WARNING, uid_by_key.get(reason["example"], ""))
+
+
+def replicas_without_pod(history: History) -> int:
+    return sum(workload.missing for workload in history.state.workloads.by_id.values() if workload.exists)
 
 
 def _conflicts(summary: Obj, history: History, comparisons: list[CacheComparison]) -> Iterator[Row]:
@@ -81,33 +110,22 @@ def _conflicts(summary: Obj, history: History, comparisons: list[CacheComparison
 
 
 def _evictions(summary: Obj, history: History) -> Iterator[Row]:
-    if counts := [f"{count:,} {_EVICTION_CAUSES[cause]}" for cause, count in summary["evictions"].items() if count]:
-        example_uid = next((pod.uid for pod in history.pods.values() if pod.evicted), "")
+    evictions = summary["evictions"]
+    if counts := [f"{evictions[cause]:,} {words}" for cause, words in _EVICTION_CAUSES.items() if evictions[cause]]:
+        evicted = (pod for pod in history.pods.values() if pod.evicted and pod.evicted.event.cause != "taint")
+        example_uid = next((pod.uid for pod in evicted), "")
         yield Row([f"Pods were evicted: {', '.join(counts)}."], WARNING, example_uid)
 
 
 def _other_problems(summary: Obj) -> Iterator[Row]:
     if oom_kills := summary["kubelet"]["oomKilled"]:
         yield Row([f"The run had {counted(oom_kills, 'OOM kill')}."], WARNING)
-    if not_ready := summary["nodes"]["notReady"]:
-        yield Row([f"{counted(not_ready, 'node')} not Ready."], WARNING)
-    for refusal in summary["refusals"][:MAX_OF_A_KIND]:
-        yield Row([f"Refused {counted(refusal['count'], 'time')}: {refusal['message']}"], WARNING)
+    # The refusals of a workload's pods are shown under that workload.
+    shown = {refusal["message"] for workload in summary["workloads"].values() for refusal in workload["refusals"]}
+    others = [refusal for refusal in summary["refusals"] if refusal["message"] not in shown]
+    yield from _first(describe_refusals(others), MAX_OF_A_KIND, WARNING)
     for error in summary["pluginErrors"][:MAX_OF_A_KIND]:
         yield Row([f"{error['plugin']} failed in {error['method']}, {counted(error['count'], 'time')}."], BAD)
     for rule, count in summary.get("hazards", {}).items():
         if first := next((finding for finding in summary["hazardFindings"] if finding["rule"] == rule), None):
             yield Row([f"Hazard {rule}, {counted(count, 'time')}. The first: {first['message']}."], WARNING)
-
-
-def _latency(summary: Obj, latency: list[Obj]) -> Iterator[Row]:
-    if summary["latency"]["p50Seconds"] is None:
-        return
-    median = format_duration(summary["latency"]["p50Seconds"])
-    slowest = format_duration(summary["latency"]["maxSeconds"])
-    text = f"Half of the pods were bound within {median} of their creation, and the slowest took {slowest}."
-    means = {row["stage"]: row["mean"] for row in latency if row["stage"] in _STAGES_BEFORE_BIND}
-    if total := sum(means.values()):
-        longest = max(means, key=means.__getitem__)
-        text += f" They spent {means[longest] / total:.0%} of that time {_STAGES_BEFORE_BIND[longest]}."
-    yield Row([text])

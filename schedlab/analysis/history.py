@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from kube_model import trace
 from kube_model.api import CONFLICT
+from schedlab.analysis.workload_history import WorkloadHistories, history_name
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab_actors.messages import AnyRecord, Record
@@ -47,7 +48,9 @@ class PodHistory(Struct, eq=False):
     running_at: float = NEVER
     last_attempt: Record[trace.Attempted] | None = None
     assumptions: list[Assumption] = field(default_factory=list)
-    evicted: bool = False
+    evicted: Record[trace.Evicted] | None = None
+    #: This is the name that `WorkloadHistories` has for the pod's workload, or is empty.
+    workload: str = ""
     conflicts: tuple["Conflict", ...] = ()
     #: The records that were given to `History.keep`.
     records: list[AnyRecord] | None = None
@@ -65,6 +68,10 @@ class PodHistory(Struct, eq=False):
         return self.last.node if self.last else ""
 
     @property
+    def created_at(self) -> float:
+        return self.last.created_at if self.last else 0.0
+
+    @property
     def requests(self) -> dict[str, int]:
         return self.last.created.requests if self.last else {}
 
@@ -76,6 +83,19 @@ class PodHistory(Struct, eq=False):
         if self.last is None:
             return "Pending"
         return "Terminating" if self.last.terminating else self.last.phase
+
+    @property
+    def label(self) -> str:
+        """Return the pod's status with its worst problem."""
+        if self.conflicts:
+            return f"{self.status}, conflict"
+        if self.evicted:
+            return f"{self.status}, evicted"
+        return "Running, not Ready" if self.is_running_but_not_ready else self.status
+
+    @property
+    def is_running_but_not_ready(self) -> bool:
+        return self.status == "Running" and self.last is not None and not self.last.ready
 
     @property
     def is_waiting_for_node(self) -> bool:
@@ -116,6 +136,7 @@ class History:
         self.on_node: defaultdict[str, dict[str, PodHistory]] = defaultdict(dict)
         #: For each node, the writes that changed something that a scheduler looks at.
         self.nodes: defaultdict[str, list[NodeVersion]] = defaultdict(list)
+        self.workloads = WorkloadHistories(state)
         self.conflicts: list[Conflict] = []
         #: This also counts the conflicts that `trim` has dropped.
         self.conflict_count = 0
@@ -150,6 +171,15 @@ class History:
     def name_of(self, uid: str) -> str:
         return self.pods[uid].name if uid in self.pods else uid
 
+    def pods_by_workload(self) -> defaultdict[str, list[PodHistory]]:
+        """Return the pods of each workload, in the order of their creation."""
+        pods = defaultdict(list)
+        for pod in self.pods.values():
+            if not pod.workload and not pod.deleted:  # A dump can have a pod before its workload.
+                self._find_workload(pod)
+            pods[pod.workload].append(pod)
+        return pods
+
     def unseen_writes(self, attempt: Record[trace.Attempted]) -> tuple[int, float]:
         """Return how many pod writes had not reached the shard at an attempt, and the age of the oldest in seconds."""
         seen = bisect_right(self._versions, attempt.event.pods_rv)
@@ -174,6 +204,7 @@ class History:
                 self.on_node.get(node, {}).pop(pod.uid, None)
             self._trimmed_rv = max(self._trimmed_rv, pod.ended.rv)
 
+        self.workloads.trim(max_deleted=max_pods)
         if (excess := len(self._versions) - WRITES_PER_POD * max_pods) > 0:
             self._trimmed_rv = max(self._trimmed_rv, self._versions[excess - 1])
             del self._versions[:excess], self._times[:excess]
@@ -207,13 +238,18 @@ class History:
             pod.ended = write
         pod.last = new or old
         pod.deleted = new is None
+        self._find_workload(pod)
+
+    def _find_workload(self, pod: PodHistory) -> None:
+        if pod.last and (workload := self.state.workloads.of(pod.last)):
+            pod.workload = history_name(workload)
 
     def _on_node(self, record: AnyRecord, old: trace.NodeWritten | None, new: trace.NodeWritten | None) -> None:
         if new and (old is None or _scheduling_properties(old) != _scheduling_properties(new)):
             self.nodes[new.node].append(NodeVersion(record.at, new, old))
 
     def _on_evicted(self, record: AnyRecord) -> None:
-        self._pod(record).evicted = True
+        self._pod(record).evicted = record
 
     def _on_attempted(self, record: AnyRecord) -> None:
         self._pod(record).last_attempt = record

@@ -1,8 +1,10 @@
 """Records the usage of each node over time, as frames. A frame lists only the nodes that changed."""
 
+import itertools
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_model.objects import Obj
@@ -13,56 +15,51 @@ MAX_FRAMES = 240
 MAX_CELLS = 5000
 
 
-class NodeUsage(NamedTuple):
-    """Holds the figures of one node, or their sums over several. map.js reads the fields by position."""
+#: This has the figures of one node, or their sums over several. map.js reads them by position, and a missing one is 0.
+#: First come the numbers of nodes, of nodes that are not Ready and of tainted nodes. Amounts of resources follow.
+NodeUsage = tuple[int, ...]
+_NODES, _NOT_READY, _TAINTED = range(3)
+_COUNTS = 3
 
-    nodes: int = 0
-    not_ready: int = 0
-    tainted: int = 0
-    cpu: int = 0
-    memory: int = 0
-    pods: int = 0
-    cpu_allocatable: int = 0
-    memory_allocatable: int = 0
-    pods_allocatable: int = 0
+
+class _Positions(NamedTuple):
+    """Says where a NodeUsage has the amounts of one resource."""
+
+    requested: int
+    allocatable: int
 
 
 class NodeMap:
     def __init__(self) -> None:
         self.zones: dict[str, str] = {}
-        #: These two are totals over all nodes except the virtual ones, whose size has no meaning.
-        self.requested: Counter[str] = Counter()
-        self.allocatable: Counter[str] = Counter()
-        self._usage: defaultdict[str, NodeUsage] = defaultdict(NodeUsage)
-        self._virtual: set[str] = set()
+        self._resources = {"cpu": _Positions(3, 6), "memory": _Positions(4, 7), "pods": _Positions(5, 8)}
+        self._usage: dict[str, NodeUsage] = {}
         self._step_s = 0.001
         self._frames: list[tuple[float, dict[str, NodeUsage]]] = [(0.0, {})]
 
     def write(self, at: float, node: NodeWritten) -> None:
         self.zones[node.node] = node.zone
-        if node.labels.get("type") == "virtual-kubelet":
-            self._virtual.add(node.node)
-        usage = self._usage[node.node]._replace(
-            nodes=1,
-            not_ready=0 if node.ready else 1,
-            tainted=1 if node.taints else 0,
-            cpu_allocatable=node.allocatable.get("cpu", 0),
-            memory_allocatable=node.allocatable.get("memory", 0),
-            pods_allocatable=node.allocatable.get("pods", 0),
-        )
+        usage = self._usage_with(node.node, node.allocatable)
+        usage[_NODES] = 1
+        usage[_NOT_READY] = 0 if node.ready else 1
+        usage[_TAINTED] = 1 if node.taints else 0
+        for resource, positions in self._resources.items():
+            usage[positions.allocatable] = node.allocatable.get(resource, 0)
         self._set(at, node.node, usage)
 
     def remove(self, at: float, node: str) -> None:
         """Remove the node but keep its pods' requests, because its pods are deleted later."""
-        old = self._usage[node]
-        self._set(at, node, NodeUsage(cpu=old.cpu, memory=old.memory, pods=old.pods))
+        usage = self._usage_with(node, ())
+        for position in (*range(_COUNTS), *(positions.allocatable for positions in self._resources.values())):
+            usage[position] = 0
+        self._set(at, node, usage)
 
     def add_requests(self, at: float, node: str, requests: dict[str, int], sign: int) -> None:
         """Add one pod's requests to the node if `sign` is +1, or subtract them if it is -1."""
-        old = self._usage[node]
-        cpu = old.cpu + sign * requests.get("cpu", 0)
-        memory = old.memory + sign * requests.get("memory", 0)
-        self._set(at, node, old._replace(cpu=cpu, memory=memory, pods=old.pods + sign))
+        usage = self._usage_with(node, requests)
+        for resource, amount in (requests | {"pods": 1}).items():
+            usage[self._resources[resource].requested] += sign * amount
+        self._set(at, node, usage)
 
     def as_json(self) -> Obj:
         nodes_per_cell = max(1, math.ceil(len(self.zones) / MAX_CELLS))
@@ -75,11 +72,11 @@ class NodeMap:
             changed_cells = []
             for index in sorted({cell_of[node] for node in changes if node in cell_of}):
                 _, nodes = cells[index]
-                columns = zip(*(usage.get(node, NodeUsage()) for node in nodes), strict=True)
+                columns = itertools.zip_longest(*(usage.get(node, ()) for node in nodes), fillvalue=0)
                 changed_cells.append([index, *map(sum, columns)])
             frames.append([round(at, 6), changed_cells])
         labels = [[zone, f"{nodes[0]} to {nodes[-1]}" if len(nodes) > 1 else nodes[0]] for zone, nodes in cells]
-        return {"nodesPerCell": nodes_per_cell, "cells": labels, "frames": frames}
+        return {"nodesPerCell": nodes_per_cell, "resources": self._resources, "cells": labels, "frames": frames}
 
     def _cells(self, nodes_per_cell: int) -> list[tuple[str, list[str]]]:
         """Return the zone and the nodes of each cell."""
@@ -92,16 +89,21 @@ class NodeMap:
             for first in range(0, len(nodes), nodes_per_cell)
         ]
 
-    def _set(self, at: float, node: str, new: NodeUsage) -> None:
-        old = self._usage[node]
-        self._usage[node] = new
-        if old == new:
+    def _usage_with(self, node: str, resources: Iterable[str]) -> list[int]:
+        """Return a copy of the node's usage that has a place for each known resource, and for each of `resources`."""
+        length = _COUNTS + 2 * len(self._resources)
+        for resource in resources:
+            if resource not in self._resources:
+                self._resources[resource] = _Positions(length, length + 1)
+                length += 2
+        usage = self._usage.get(node, ())
+        return [*usage, *[0] * (length - len(usage))]
+
+    def _set(self, at: float, node: str, usage: list[int]) -> None:
+        new = tuple(usage)
+        if new == self._usage.get(node):
             return
-        if node not in self._virtual:
-            self.requested["cpu"] += new.cpu * new.nodes - old.cpu * old.nodes
-            self.requested["memory"] += new.memory * new.nodes - old.memory * old.nodes
-            self.allocatable["cpu"] += new.cpu_allocatable - old.cpu_allocatable
-            self.allocatable["memory"] += new.memory_allocatable - old.memory_allocatable
+        self._usage[node] = new
         self._add_to_frames(at, {node: new})
         while len(self._frames) > MAX_FRAMES:
             self._step_s *= 2

@@ -7,8 +7,12 @@ from collections.abc import Collection
 from kube_model.objects import Obj
 from schedlab.analysis.cache_comparison import CacheComparison
 from schedlab.analysis.charts import Charts
-from schedlab.analysis.findings import findings
+from schedlab.analysis.findings import answer, findings, replicas_without_pod
 from schedlab.analysis.history import NEVER, Conflict, History, PodHistory
+from schedlab.analysis.node_changes import NodeChanges
+from schedlab.analysis.panel import BAD, WARNING
+from schedlab.analysis.workload_history import WorkloadHistory
+from schedlab.analysis.workload_rows import is_short, workload_row, worst_first
 from schedlab.state.cluster_state import ClusterState
 
 MAX_CONFLICTS = 500
@@ -23,27 +27,44 @@ class Overview:
     def __init__(self, state: ClusterState) -> None:
         self.history = History(state)
         self.charts = Charts(self.history)
+        self._node_changes = NodeChanges(state)
 
-    def as_json(self, summary: Obj, listed_pods: Collection[PodHistory]) -> Obj:
-        """Return the page's data. `listed_pods` are the pods whose stories the page can open."""
+    def worst_workloads(self, summary: Obj, count: int) -> list[WorkloadHistory]:
+        known = self.history.workloads.by_name
+        names = worst_first(filter(known.__contains__, summary["workloads"]), summary)
+        return [known[name] for name in names[:count]]
+
+    def as_json(
+        self, summary: Obj, listed_pods: Collection[PodHistory], listed_workloads: Collection[WorkloadHistory] = ()
+    ) -> Obj:
+        """Return the page's data. The page can open the stories of the listed pods and workloads."""
         history, charts = self.history, self.charts
-        latency = self._latency_by_stage()
+        lead = answer(summary)
+        rows = [workload_row(workload, summary) for workload in listed_workloads]
         conflicts = history.conflicts[:MAX_CONFLICTS]
         comparisons = [
             CacheComparison(history, conflict.attempt) if conflict.attempt else None for conflict in conflicts
         ]
+        ends_short = any(map(is_short, summary["workloads"].values()))
         return {
             "end": summary["clockSeconds"],
-            "busyUntil": charts.busy_until,
+            # The time at the end is not idle if a workload is still short then.
+            "busyUntil": summary["clockSeconds"] if ends_short else charts.busy_until,
+            "troubled": any(row.tone in (BAD, WARNING) for row in lead) or any(row["tone"] for row in rows),
+            "answer": lead,
+            "replicasWithoutPod": replicas_without_pod(history),
             "summary": {"pendingReasons": summary["pendingReasons"]},
-            "findings": list(findings(summary, history, list(filter(None, comparisons)), latency)),
+            "findings": list(findings(summary, history, self._node_changes, list(filter(None, comparisons)))),
             "series": charts.series.as_json(),
             "marks": list(charts.marks.values())[-MAX_MARKS:],
-            "latency": latency,
+            "latency": self._latency_by_stage(),
+            "peakShares": {resource: 100 * share["peak"] for resource, share in summary["allocation"].items()},
+            "workloads": rows,
+            "workloadCount": len(summary["workloads"]),
             "map": charts.node_map.as_json(),
             "conflictCount": history.conflict_count,
             "conflicts": list(map(_conflict_row, conflicts, comparisons)),
-            "pods": [[pod.uid, pod.name, _label(pod), pod.node] for pod in listed_pods],
+            "pods": [[pod.uid, pod.name, pod.label, pod.node] for pod in listed_pods],
         }
 
     def _latency_by_stage(self) -> list[Obj]:
@@ -70,9 +91,3 @@ def _statistics(values: list[float]) -> Obj:
 def _conflict_row(conflict: Conflict, comparison: CacheComparison | None) -> list[object]:
     cause = comparison.conflict_cause() if comparison else "no scheduler chose the node"
     return [conflict.at, conflict.pod.uid, conflict.pod.name, conflict.reason, cause]
-
-
-def _label(pod: PodHistory) -> str:
-    if pod.conflicts:
-        return f"{pod.status}, conflict"
-    return f"{pod.status}, evicted" if pod.evicted else pod.status

@@ -1,6 +1,10 @@
 """Defines text with a table, which both a page and a terminal can show."""
 
-from msgspec import Struct
+from collections.abc import Collection
+
+from msgspec import Struct, field
+
+MAX_NAMES = 3
 
 # These are the tones. A tone chooses the colour of a row or a line.
 BAD = "bad"
@@ -13,6 +17,8 @@ class Row(Struct, omit_defaults=True):
     tone: str = ""
     #: A page links the row to the story of the pod with this uid.
     uid: str = ""
+    #: Or it links the row to the story of the workload with this name.
+    workload: str = ""
 
 
 class Panel(Struct, omit_defaults=True):
@@ -20,3 +26,11 @@ class Panel(Struct, omit_defaults=True):
     text: str = ""
     headings: list[str] = []
     rows: list[Row] = []
+    #: The cell in this column has a row's link.
+    link_column: int = field(default=-1, name="linkColumn")
+
+
+def some_of(names: Collection[str]) -> str:
+    """List the first few names, as in "a, b, c and 37 more"."""
+    text = ", ".join(list(names)[:MAX_NAMES])
+    return f"{text} and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else text

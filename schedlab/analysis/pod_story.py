@@ -26,12 +26,18 @@ def pod_story(history: History, pod: PodHistory, details: DetailsByAttempt, *, f
     items = with_faults if full else shortened(with_faults)
     lines = [item if isinstance(item, Line) else _line(history, pod, item, details) for item in items]
     outcome, tone = _outcome(history, pod, records)
-    return Story(title=pod.key, facts=_facts(pod), outcome=outcome, tone=tone, lines=lines)
+    return Story(title=pod.key, facts=_facts(pod), outcome=outcome, tone=tone, lines=lines, workload=pod.workload)
 
 
 def problems_first(pod: PodHistory) -> tuple[bool, ...]:
-    """Return a sort key: first the pods without a node, then pods with conflicts, then evicted pods."""
-    return not pod.is_waiting_for_node, not pod.conflicts, not pod.evicted, pod.deleted
+    """Return a sort key: first the pods without a node, then those with conflicts, evicted ones and those not Ready."""
+    return (
+        not pod.is_waiting_for_node,
+        not pod.conflicts,
+        not pod.evicted,
+        not pod.is_running_but_not_ready,
+        pod.deleted,
+    )
 
 
 def _without_repeated_status(records: list[AnyRecord]) -> Iterator[AnyRecord]:
@@ -115,10 +121,14 @@ def _outcome(history: History, pod: PodHistory, records: list[AnyRecord]) -> tup
         return status_because_of(termination), WARNING
     if pod.node:
         waited = format_duration(max(0, pod.bound.at - pod.last.created_at)) if pod.last else "some time"
+        tone = _STATUS_TONES.get(pod.status, "")
+        if pod.is_running_but_not_ready:
+            status += ", but not Ready"
+            tone = BAD
         text = f"{status}. It was bound to {pod.node} {waited} after its creation."
         if pod.conflicts:
             text += f" An earlier bind was refused.{_last_conflict_cause(history, pod)}"
-        return text, _STATUS_TONES.get(pod.status, "")
+        return text, tone
     if pod.deleted:
         return "The pod was deleted before it had a node.", ""
     if step := _last_scheduling_step(records):

@@ -1,4 +1,4 @@
-"""Defines a story, which is the history of one pod or one node, and the parts that both kinds share."""
+"""Defines a story, which is the history of one pod, workload or node, and the parts that these kinds share."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
@@ -33,6 +33,8 @@ class Line(Struct, omit_defaults=True):
     panels: list[Panel] = []
     #: This is true if the panels explain the story's outcome, and so are shown by default.
     expanded: bool = field(default=False, name="telling")
+    #: A page links the line to the story of the pod with this uid.
+    uid: str = ""
 
 
 class Story(Struct):
@@ -41,6 +43,10 @@ class Story(Struct):
     outcome: str
     tone: str
     lines: list[Line]
+    #: These follow the lines.
+    panels: list[Panel] = []
+    #: A page links a pod's story to the story of this workload.
+    workload: str = ""
 
 
 Item = TypeVar("Item", bound=AnyRecord | Line)
@@ -57,7 +63,7 @@ def shortened(items: Sequence[Item]) -> list[Item | Line]:
 
 def faults_affecting(history: History, actors: set[str], start: float = 0.0, end: float = NEVER) -> list[AnyRecord]:
     """Return the records of the faults that affected one of `actors` at some time from `start` to `end`."""
-    records = [record for record in history.faults if not actors.isdisjoint(_targets(record.event))]
+    records = [record for record in history.faults if not actors.isdisjoint(targets_of(record.event))]
     ended_steps = {
         record.event.index
         for record in records
@@ -87,5 +93,5 @@ def tone_of(event: object) -> str:
     return ""
 
 
-def _targets(event: trace.FaultChanged | trace.HostLost) -> list[str]:
+def targets_of(event: trace.FaultChanged | trace.HostLost) -> list[str]:
     return [event.host] if isinstance(event, trace.HostLost) else event.actors

@@ -5,8 +5,7 @@ import concurrent.futures
 import hmac
 import itertools
 import secrets
-from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -16,6 +15,7 @@ from kube_model.objects import Obj
 from schedlab.analysis.overview import Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.story import Story
+from schedlab.analysis.workload_story import workload_story
 from schedlab.live.web_thread import HOST, WebThread
 from schedlab.pages.page import page
 from schedlab.running.commands import MAX_COMMAND_BYTES, handle_command
@@ -28,6 +28,7 @@ from schedlab_actors.messages import AnyRecord
 #: When the history has more pods than this, it drops deleted ones.
 MAX_REMEMBERED = 20_000
 MAX_LISTED_PODS = 2000
+MAX_LISTED_WORKLOADS = 100
 MAX_DEPLOYMENTS = 500
 #: The route /state is public, so it keeps these keys although the page reads only the last.
 _SUMMARY_KEYS = ("pods", "binds", "latency", "nodes", "pendingReasons")
@@ -87,8 +88,7 @@ class LiveView(RunObserver):
         return await self._respond_from_run(self._state)
 
     async def _get_story(self, request: web.Request) -> web.Response:
-        uid = request.query.get("uid", "")
-        return await self._respond_from_run(lambda: self._story(uid))
+        return await self._respond_from_run(lambda: self._story(request.query))
 
     async def _post_command(self, request: web.Request) -> web.Response:
         payload = await request.read()
@@ -112,16 +112,20 @@ class LiveView(RunObserver):
 
     # These methods run on the run's thread.
 
+    def _summary(self) -> Obj:
+        return self._session.figures() | {"clockSeconds": self._session.now}
+
     def _state(self) -> Obj:
         session = self._session
         overview = self._overview
         experiment = session.experiment
         pods = list(reversed(overview.history.pods.values()))
         pods.sort(key=problems_first)  # Among equal pods, the newest stay first.
-        summary = session.figures() | {"clockSeconds": session.now}
+        summary = self._summary()
         zones = sorted({f"zone/{zone}" for zone in overview.charts.node_map.zones.values() if zone})
         pools = [f"pool/{pool.name}" for pool in experiment.nodes]
-        return overview.as_json(summary, pods[:MAX_LISTED_PODS]) | {
+        workloads = overview.worst_workloads(summary, MAX_LISTED_WORKLOADS)
+        return overview.as_json(summary, pods[:MAX_LISTED_PODS], workloads) | {
             "summary": {key: summary[key] for key in _SUMMARY_KEYS},
             "name": str(session.folder),
             "about": f"live on {experiment.runtime}, seed {experiment.seed}",
@@ -132,16 +136,17 @@ class LiveView(RunObserver):
         }
 
     def _deployment_sizes(self) -> dict[str, int]:
-        """Count each Deployment's active pods. A ReplicaSet is named after its Deployment, with a hash at the end."""
         state = self._session.state
-        sizes: Counter[str] = Counter()
-        for pod in state.pods.values():
-            if not pod.is_finished and not pod.terminating:
-                namespace = pod.created.pod.partition("/")[0]
-                deployment = pod.created.owner.removeprefix("ReplicaSet/").rpartition("-")[0]
-                sizes[f"{namespace}/{deployment}"] += 1
-        return {key.removeprefix("default/"): sizes[key] for key in list(state.deployments)[:MAX_DEPLOYMENTS]}
+        keys = list(state.deployments)[:MAX_DEPLOYMENTS]
+        return {key.removeprefix("default/"): state.workloads.by_id[f"Deployment {key}"].desired for key in keys}
 
-    def _story(self, uid: str) -> Story | None:
+    def _story(self, query: Mapping[str, str]) -> Story | None:
+        """Return the story that one of `workload`, `uid` and `pod` names. Of the pods with one name, take the last."""
         history = self._overview.history
-        return pod_story(history, history.pods[uid], details={}) if uid in history.pods else None
+        if workload := history.workloads.by_name.get(query.get("workload", "")):
+            pods = history.pods_by_workload()[workload.name]
+            return workload_story(history, workload, pods, self._summary())
+        pod = history.pods.get(query.get("uid", ""))
+        if "pod" in query:
+            pod = next((pod for pod in reversed(history.pods.values()) if pod.key == query["pod"]), None)
+        return pod_story(history, pod, details={}) if pod else None

@@ -1,8 +1,7 @@
 // Draws the charts over time. All charts share one time axis, and each chart has the same scale in every run.
-const COLOURS = ["blue", "orange", "green", "purple", "red", "teal", "brown", "grey"].map((name) => `var(--${name})`);
-const [BLUE, ORANGE, GREEN, PURPLE, RED, TEAL, BROWN, GREY] = COLOURS;
-const MARGIN_LEFT = 52;
-const MARGIN_RIGHT = 14;
+// No chart uses green, which says that all is well.
+const COLOURS = ["blue", "orange", "purple", "red", "teal", "brown", "grey"].map((name) => `var(--${name})`);
+const [BLUE, ORANGE, PURPLE, RED, TEAL, BROWN, GREY] = COLOURS;
 const CHART_HEIGHT = 78;
 const BAR_COUNT = 120;
 
@@ -10,22 +9,25 @@ const BAR_COUNT = 120;
 //   levels   [time, peak, last value], drawn as a step line
 //   samples  [time, value], drawn as dots
 //   counts   [time, number of events], summed into bars
-// Each line is [name of the series, label, colour]. The chart without `lines` has one line for each shard.
+// Each line is [name of the series, label, colour]. If the lines depend on the run, `linesFor` returns them.
 const CHARTS = [
   {
     title: "Pods", kind: "levels",
-    lines: [["running", "running", GREEN], ["starting", "bound, starting", BLUE], ["waiting", "no node yet", ORANGE]],
+    lines: [
+      ["serving", "serving", BLUE], ["notServing", "Running, not serving", RED], ["starting", "bound, starting", TEAL],
+      ["waiting", "no node yet", ORANGE],
+    ],
   },
   {
     title: "Queues", kind: "levels",
     lines: [["active", "active", BLUE], ["backoff", "backoff", PURPLE], ["unschedulable", "unschedulable", ORANGE], ["gated", "gated", GREY]],
   },
   { title: "Binding", kind: "levels", lines: [["assumed", "assumed, unconfirmed", TEAL], ["inFlight", "binds in flight", BROWN]] },
-  { title: "Watch lag", kind: "samples", format: formatDuration },
+  { title: "Watch lag", kind: "samples", format: formatDuration, linesFor: shardLagLines },
   { title: "Conflicts and evictions", kind: "counts", lines: [["conflicts", "conflicts", RED], ["evictions", "evictions", PURPLE]] },
   {
     title: "Requested of allocatable", kind: "levels", format: (value) => `${formatShort(value)}%`, minAxisTop: 100,
-    lines: [["cpu", "CPU", BLUE], ["memory", "memory", TEAL]],
+    linesFor: resourceLines,
   },
 ];
 
@@ -36,9 +38,19 @@ function shardLagLines(run) {
     .map((name, index) => [name, name.slice("lag ".length), COLOURS[index % COLOURS.length]]);
 }
 
+// Return a line for each resource that was requested, the fullest first. A resource has one colour in every run.
+function resourceLines(run) {
+  const others = resourcesOf(runs).filter((name) => name !== "cpu" && name !== "memory").sort();
+  const colours = [PURPLE, BROWN, ORANGE, GREY, RED];
+  const colourOf = (name) => ({ cpu: BLUE, memory: TEAL })[name] ?? colours[others.indexOf(name) % colours.length];
+  return resourcesOf([run])
+    .filter((name) => run.peakShares[name])
+    .map((name) => [name, `${resourceTitle(name)} (peak ${formatShort(run.peakShares[name])}%)`, colourOf(name)]);
+}
+
 // Return the chart's lines with their points. The line for gated pods is left out if the run has none.
 function linesOf(chart, run) {
-  return (chart.lines ?? shardLagLines(run))
+  return (chart.lines ?? chart.linesFor(run))
     .map(([name, label, colour]) => ({ label, colour, points: run.series.points[name] ?? [] }))
     .filter((line) => line.points.length || line.label !== "gated");
 }
@@ -73,19 +85,6 @@ function axisTop(chart, runs, range) {
     for (const [, value] of visiblePoints(chart, line, range)) max = Math.max(max, value);
   }
   return chart.kind === "samples" ? roundUp(max) : Math.ceil(roundUp(max));
-}
-
-// Return [time, label] for each tick of a time axis that is `width` pixels wide.
-function timeTicks([from, to], width) {
-  const minStep = (to - from) / Math.max(2, width / 90);
-  const steps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600];
-  const step = steps.find((seconds) => seconds >= minStep) ?? 3600 * Math.ceil(minStep / 3600);
-  const ticks = [];
-  for (let count = Math.ceil(from / step); count * step <= to; count++) {
-    const at = Number((count * step).toFixed(3));
-    ticks.push([at, step < 1 ? `${at}s` : formatDuration(at)]);
-  }
-  return ticks;
 }
 
 // Return the SVG path of the chart's line number `index`. `x` and `y` convert times and values to pixels.
@@ -125,41 +124,13 @@ function valueAt(chart, line, range, at) {
   return age <= 3 * barSeconds ? point[1] : null;
 }
 
-// Draw the timeline's steps and faults. Each goes in the first row that has room for its label.
-function marksLane(run, range, x, width) {
-  const endOf = (mark) => (mark.fault ? (mark.until ?? Infinity) : mark.at);
-  const rowEnds = [];
-  const shapes = [];
-  for (const mark of run.marks) {
-    if (mark.at > range[1] || endOf(mark) < range[0]) continue;
-    const left = x(mark.at);
-    const right = mark.fault ? x(mark.until ?? run.end) : left;
-    const label = mark.text.length > 60 ? `${mark.text.slice(0, 59)}…` : mark.text;
-    const labelWidth = 6.4 * label.length + 12;
-    const labelLeft = Math.max(0, Math.min(left + 5, width - labelWidth));
-    let row = rowEnds.findIndex((end) => end < Math.min(left, labelLeft));
-    if (row < 0) row = Math.min(rowEnds.length, 7);
-    const hidesLabel = rowEnds[row] >= Math.min(left, labelLeft);
-    rowEnds[row] = Math.max(rowEnds[row] ?? 0, right, hidesLabel ? 0 : labelLeft + labelWidth);
-    const top = 20 * row;
-    shapes.push(svg("g", { class: mark.fault ? "mark fault" : "mark" },
-      svg("title", {}, `${formatDuration(mark.at)}: ${mark.text}`),
-      svg("rect", { x: left - 1, y: top + 14, width: Math.max(3, right - left), height: 5 }),
-      !hidesLabel && svg("text", { x: labelLeft, y: top + 12 }, label)));
-  }
-  return svg("svg", { width, height: 20 * rowEnds.length + 2 }, shapes);
-}
-
 // Return the legend and the plot of one chart.
-function timeChart(chart, { run, runs, range, width, x, timeAt }) {
-  const plotWidth = width - MARGIN_LEFT - MARGIN_RIGHT;
+function timeChart(chart, axis) {
+  const { run, range, width, x, timeAt } = axis;
   const lines = linesOf(chart, run);
   const top = axisTop(chart, runs, range);
   const format = chart.format ?? formatInteger;
-  const y = (value) => Math.round(10 * (CHART_HEIGHT - 16 - ((CHART_HEIGHT - 22) * value) / top)) / 10;
-  const markTimes = run.marks
-    .flatMap((mark) => [[mark.at, mark.fault], [mark.until ?? -1, true]])
-    .filter(([at]) => range[0] <= at && at <= range[1]);
+  const y = valueScale(top, CHART_HEIGHT);
 
   function showValues(event) {
     const at = timeAt(event);
@@ -175,66 +146,16 @@ function timeChart(chart, { run, runs, range, width, x, timeAt }) {
     lines.length > 8 && `and ${lines.length - 8} more`,
     !lines.some((line) => line.points.length) && h("em", {}, "none"));
   const plot = svg("svg", { width, height: CHART_HEIGHT, role: "img", "aria-label": chart.title, onpointermove: showValues },
-    [0, top].map((value) => [
-      svg("path", { class: "grid", d: `M${MARGIN_LEFT} ${y(value)}h${plotWidth}` }),
-      svg("text", { x: MARGIN_LEFT - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
-    ]),
-    timeTicks(range, plotWidth).map(([at, text]) => svg("text", { x: x(at), y: CHART_HEIGHT - 2, "text-anchor": "middle" }, text)),
-    markTimes.map(([at, isFault]) => svg("path", { class: isFault ? "moment fault" : "moment", d: `M${x(at)} ${y(top)}V${y(0)}` })),
+    chartFrame(axis, { top, height: CHART_HEIGHT, format }),
     lines.map((line, index) => linePath(chart, line, index, { run, range, x, y })));
   return [legend, plot];
-}
-
-// Draw all the charts of one run. Dragging over them zooms in, and a click moves the node map to that time.
-function timeCharts(run, runs, view, width) {
-  const range = view.range;
-  const seconds = range[1] - range[0];
-  const plotWidth = width - MARGIN_LEFT - MARGIN_RIGHT;
-  const x = (at) => Math.round(10 * (MARGIN_LEFT + plotWidth * clamp((at - range[0]) / seconds, 0, 1))) / 10;
-
-  // Every run's lane gets the same height, so that the charts of runs side by side line up.
-  const lanes = runs.map((other) => marksLane(other, range, x, width));
-  const height = Math.max(...lanes.map((lane) => lane.getAttribute("height")));
-  const box = h("div", { class: "charts" }, populate(lanes[runs.indexOf(run)], { height }, []));
-  const timeAt = (event) => range[0] + seconds * clamp((event.clientX - box.getBoundingClientRect().left - MARGIN_LEFT) / plotWidth, 0, 1);
-  for (const chart of CHARTS) box.append(...timeChart(chart, { run, runs, range, width, x, timeAt }));
-
-  const cursor = h("div", { class: "cursor", hidden: "" });
-  let dragStart = null;
-  const selection = (event) => [dragStart ?? timeAt(event), timeAt(event)].sort((a, b) => a - b);
-  function endDrag() {
-    dragStart = null;
-    view.dragging = false;
-  }
-  return populate(box, {
-    onpointerdown(event) {
-      dragStart = timeAt(event);
-      view.dragging = true;
-    },
-    onpointermove(event) {
-      const [from, to] = selection(event);
-      Object.assign(cursor.style, { left: `${x(from)}px`, width: `${x(to) - x(from)}px` });
-      cursor.hidden = false;
-    },
-    onpointerup(event) {
-      const [from, to] = selection(event);
-      endDrag();
-      if (x(to) - x(from) > 6 && to - from > 0.002) view.zoom([from, to]);
-      else view.seek(from);
-    },
-    onpointerleave() {
-      endDrag();
-      hideTooltip();
-      cursor.hidden = true;
-    },
-  }, [cursor]);
 }
 
 const LATENCY_STAGES = {
   queue: { colour: ORANGE, description: "until the attempt that placed it" },
   decision: { colour: PURPLE, description: "filter, score, assume" },
   bind: { colour: BLUE, description: "until the bind is stored" },
-  start: { colour: GREEN, description: "until it is Running" },
+  start: { colour: GREY, description: "until it is Running" },
 };
 
 // Draw the stages from a pod's creation until it is Running, as a stacked bar and a table.
@@ -251,5 +172,6 @@ function latencyChart(run, runs) {
     const label = legendKey(colour, stage, h("span", { class: "quiet" }, ` ${description}`));
     return { cells: [label, ...[mean, p50, p99, max].map(formatDuration)] };
   });
-  return [h("div", { class: "stack" }, segments), table(["Stage", "Mean", "Median", "99%", "Longest"], rows)];
+  const note = h("p", { class: "quiet" }, "Only pods that got a node count here. The start-up times in the answer count every replica.");
+  return [note, h("div", { class: "stack" }, segments), table(["Stage", "Mean", "Median", "99%", "Longest"], rows)];
 }

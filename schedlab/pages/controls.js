@@ -20,10 +20,10 @@ function form(onSubmit, ...children) {
 const numberInput = (label, { value, max }) => h("input", { type: "number", "aria-label": label, min: 0, max, value, required: "" });
 
 // Set the options of a <select>, and keep its selection if possible. Return whether the selection changed.
-function setOptions(select, names) {
+function setOptions(select, names, titleOf = String) {
   if (names.join() === [...select.options].map((option) => option.value).join()) return false;
   const selected = select.value;
-  select.replaceChildren(...names.map((name) => h("option", { selected: name === selected && "" }, name)));
+  select.replaceChildren(...names.map((name) => h("option", { value: name, selected: name === selected && "" }, titleOf(name))));
   return select.value !== selected;
 }
 

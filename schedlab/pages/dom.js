@@ -26,7 +26,7 @@ const formatShort = (value) => Number(value.toPrecision(3)).toLocaleString("en")
 function formatDuration(seconds) {
   if (seconds === null) return "-";
   if (seconds < 1) return seconds ? `${formatShort(seconds * 1000)}ms` : "0s";
-  if (seconds < 120) return `${formatShort(seconds)}s`;
+  if (seconds < 59.95) return `${formatShort(seconds)}s`;
   const rounded = Math.round(seconds);
   const parts = [[Math.floor(rounded / 3600), "h"], [Math.floor(rounded / 60) % 60, "m"], [rounded % 60, "s"]];
   return parts.filter(([count]) => count).map((part) => part.join("")).join("");
@@ -36,6 +36,13 @@ function formatBytes(value) {
   const power = Math.min(5, Math.floor(Math.log2(Math.max(1, value)) / 10));
   return formatShort(value / 1024 ** power) + ["", "Ki", "Mi", "Gi", "Ti", "Pi"][power];
 }
+
+const counted = (count, noun) => `${formatInteger(count)} ${noun}${count === 1 ? "" : "s"}`;
+const resourceTitle = (name) => (name === "cpu" ? "CPU" : name);
+
+// Names in the namespace "default" are shown without it.
+const shortName = (key) => key.replace(/^default\//, "");
+const fullName = (name) => (name.includes("/") ? name : `default/${name}`);
 
 const link = (text, onclick) => h("button", { class: "link", type: "button", onclick }, text);
 
@@ -54,6 +61,8 @@ const legendKey = (colour, ...text) => h("span", { class: "key" }, h("i", { styl
 const tooltip = h("div", { class: "tooltip", hidden: "" });
 function showTooltip(event, ...lines) {
   tooltip.replaceChildren(...lines.flat().map((line) => h("div", {}, line)));
+  // An open dialog covers everything that is outside it.
+  (event.target.closest("dialog") ?? document.body).append(tooltip);
   tooltip.hidden = false;
   tooltip.style.left = `${clamp(event.clientX + 14, 0, innerWidth - tooltip.offsetWidth - 20)}px`;
   tooltip.style.top = `${Math.min(event.clientY + 14, innerHeight - tooltip.offsetHeight - 4)}px`;

@@ -1,20 +1,32 @@
 // Draws the nodes by zone at one moment. Each cell is filled to the share of its node's allocatable that is requested.
 
-// A cell stands for one node, or for several in a large cluster. Its state is an array of nine numbers: the counts of
-// nodes, of nodes that are not Ready and of tainted nodes, and then the requested and the allocatable RESOURCES.
+// A cell stands for one node, or for several in a large cluster. Its state is an array of numbers: the counts of nodes,
+// of nodes that are not Ready and of tainted nodes, and then amounts. `map.resources` says where each amount is.
 const NODES = 0;
 const NOT_READY = 1;
 const TAINTED = 2;
-const RESOURCES = {
-  CPU: { requested: 3, allocatable: 6, format: (millicores) => formatShort(millicores / 1000) },
-  memory: { requested: 4, allocatable: 7, format: formatBytes },
-  pods: { requested: 5, allocatable: 8, format: formatInteger },
-};
-const emptyState = () => Array(9).fill(0);
+// This is the legend's picture of a node that has none of the resource.
+const CROSSED_OUT = "linear-gradient(to top left, transparent 42%, var(--grey) 0 58%, transparent 0)";
+
+// Return the names of the runs' resources, the fullest first.
+function resourcesOf(runs) {
+  const peaks = runs.flatMap((run) => Object.entries(run.peakShares)).sort((a, b) => b[1] - a[1]);
+  return [...new Set([...peaks.map(([name]) => name), "cpu"])];
+}
+
+// Return [requested, allocatable] of one resource in a cell's state.
+function amountsOf(map, state, resource) {
+  return (map.resources[resource] ?? [-1, -1]).map((position) => state[position] ?? 0);
+}
+
+function formatAmount(resource, value) {
+  if (resource === "cpu") return formatShort(value / 1000);
+  return /(memory|storage)$|hugepages-/.test(resource) ? formatBytes(value) : formatInteger(value);
+}
 
 // Return the state of every cell at `time`.
 function statesAt(map, time) {
-  const states = map.cells.map(emptyState);
+  const states = map.cells.map(() => []);
   for (const [at, changes] of map.frames) {
     if (at > time) break;
     for (const [cell, ...state] of changes) states[cell] = state;
@@ -22,34 +34,42 @@ function statesAt(map, time) {
   return states;
 }
 
-function describeRequests(state, resource) {
-  const { requested, allocatable, format } = RESOURCES[resource];
-  return `${format(state[requested])} of ${format(state[allocatable])} ${resource}`;
+function describeRequests(map, state, resource) {
+  const [requested, allocatable] = amountsOf(map, state, resource).map((value) => formatAmount(resource, value));
+  return `${requested} of ${allocatable} ${resourceTitle(resource)}`;
 }
 
-function describeCell(state) {
+const hasResource = (map, state, resource) => amountsOf(map, state, resource).some(Boolean);
+
+function describeCell(map, state, shownResource) {
   if (!state[NODES]) return ["does not exist at this time"];
-  const lines = Object.keys(RESOURCES).map((resource) => describeRequests(state, resource));
+  const lines = Object.keys(map.resources)
+    .filter((resource) => hasResource(map, state, resource))
+    .map((resource) => describeRequests(map, state, resource));
+  if (!hasResource(map, state, shownResource)) lines.push(`has no ${resourceTitle(shownResource)}`);
   if (state[NOT_READY]) lines.push("not Ready");
   if (state[TAINTED]) lines.push("tainted");
   return lines;
 }
 
-function describeZone(cells, resource) {
-  const total = cells
-    .filter(({ state }) => state[NODES])
-    .reduce((sums, { state }) => sums.map((sum, index) => sum + state[index]), emptyState());
-  const facts = [`${formatInteger(total[NODES])} node${total[NODES] === 1 ? "" : "s"}`];
+function describeZone(map, cells, resource) {
+  const total = [0];
+  for (const { state } of cells.filter((cell) => cell.state[NODES])) {
+    state.forEach((value, position) => {
+      total[position] = (total[position] ?? 0) + value;
+    });
+  }
+  const facts = [counted(total[NODES], "node")];
   if (total[NOT_READY]) facts.push(`${formatInteger(total[NOT_READY])} not Ready`);
-  facts.push(`${describeRequests(total, resource)} requested`);
+  if (hasResource(map, total, resource)) facts.push(`${describeRequests(map, total, resource)} requested`);
+  else facts.push(`no ${resourceTitle(resource)}`);
   return facts.join(", ");
 }
 
-function paintCells(canvas, cells, resource, { cellSize, columns }) {
+function paintCells(canvas, cells, { map, resource, cellSize, columns }) {
   const style = getComputedStyle(document.body);
-  const [empty, used, overbooked, notReady, tainted] = ["border", "blue", "red", "text", "orange"]
+  const [empty, used, overbooked, notReady, tainted, lacking] = ["border", "blue", "red", "text", "orange", "grey"]
     .map((name) => style.getPropertyValue(`--${name}`));
-  const { requested, allocatable } = RESOURCES[resource];
   const gap = cellSize > 12 ? 3 : 1;
   const side = cellSize - gap;
   const context = canvas.getContext("2d");
@@ -61,10 +81,16 @@ function paintCells(canvas, cells, resource, { cellSize, columns }) {
       context.fillStyle = colour;
       context.fillRect(left, top + offset, side, height);
     }
-    const share = state[requested] / (state[allocatable] || 1);
+    const [requested, allocatable] = amountsOf(map, state, resource);
+    const share = requested && requested / allocatable;
     const filled = share ? Math.max(1, side * Math.min(1, share)) : 0;
     context.globalAlpha = state[NODES] ? 1 : 0.25;
-    paint(empty, 0, side);
+    if (state[NODES] && !hasResource(map, state, resource)) {
+      context.strokeStyle = lacking;
+      context.stroke(new Path2D(`M${left + 0.5} ${top + 0.5}h${side - 1}v${side - 1}h${1 - side}zm0 ${side - 1}l${side - 1} ${1 - side}`));
+    } else {
+      paint(empty, 0, side);
+    }
     if (state[NODES]) paint(share > 1 ? overbooked : used, side - filled, filled);
     if (state[NOT_READY]) paint(notReady, 0, side);
     else if (state[TAINTED]) paint(tainted, 0, Math.max(2, side / 4));
@@ -74,6 +100,7 @@ function paintCells(canvas, cells, resource, { cellSize, columns }) {
 // Return a figure for each zone. A click on a node calls `onNodeClick` with the node's name.
 function nodeMap(run, view, width, onNodeClick) {
   const states = statesAt(run.map, view.time);
+  const resource = view.resource;
   const zones = new Map();
   run.map.cells.forEach(([zone, name], cell) => {
     if (!zones.has(zone)) zones.set(zone, []);
@@ -83,7 +110,7 @@ function nodeMap(run, view, width, onNodeClick) {
   const cellSize = clamp(Math.floor(Math.sqrt((width * 230) / states.length)), 5, 30);
   const columns = Math.max(1, Math.floor((width - 2) / cellSize));
 
-  return [...zones].map(([zone, cells]) => {
+  const figures = [...zones].map(([zone, cells]) => {
     const canvasWidth = cellSize * Math.min(columns, cells.length);
     const canvasHeight = cellSize * Math.ceil(cells.length / columns);
     const cellAt = (event) => cells[Math.floor(event.offsetY / cellSize) * columns + Math.floor(event.offsetX / cellSize)];
@@ -100,12 +127,14 @@ function nodeMap(run, view, width, onNodeClick) {
       },
       onpointermove(event) {
         const cell = cellAt(event);
-        if (cell?.name) showTooltip(event, h("b", {}, cell.name), describeCell(cell.state));
+        if (cell?.name) showTooltip(event, h("b", {}, cell.name), describeCell(run.map, cell.state, resource));
         else hideTooltip();
       },
     });
-    paintCells(canvas, cells, view.resource, { cellSize, columns });
-    const caption = h("figcaption", {}, h("b", {}, zone ? `zone ${zone}` : "no zone"), ` ${describeZone(cells, view.resource)}`);
+    paintCells(canvas, cells, { map: run.map, resource, cellSize, columns });
+    const caption = h("figcaption", {}, h("b", {}, zone ? `zone ${zone}` : "no zone"), ` ${describeZone(run.map, cells, resource)}`);
     return h("figure", {}, caption, canvas);
   });
+  const total = zones.size > 1 && h("p", { class: "total" }, `In all: ${describeZone(run.map, [...zones.values()].flat(), resource)}.`);
+  return [total, figures];
 }

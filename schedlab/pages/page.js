@@ -1,8 +1,11 @@
 // Lays out the page. It has a section for each topic, and each section has a column for each run.
 const data = JSON.parse(document.getElementById("data").textContent);
 const COLLAPSED_ROWS = 8;
+const COLLAPSED_WORKLOADS = 15;
 const EXPANDED_ROWS = 500;
 const POLL_MS = 700;
+// These topics follow the zoomed range.
+const TIMED_TOPICS = ["workloads", "time", "map"];
 let runs = data.runs ?? [];
 
 // This holds what the user has selected.
@@ -10,8 +13,10 @@ const view = {
   zoomedRange: null,
   // The time that the node map shows. null means the end of the run.
   selectedTime: null,
-  resource: "CPU",
+  // The resource that the node map shows. null means the fullest one.
+  selectedResource: null,
   search: "",
+  workloadSearch: "",
   dragging: false,
   expandedTopics: new Set(),
   get end() {
@@ -27,10 +32,12 @@ const view = {
   get time() {
     return this.selectedTime ?? this.end;
   },
+  get resource() {
+    return this.selectedResource ?? resourcesOf(runs)[0];
+  },
   zoom(range) {
-    this.zoomedRange = range;
-    hideTooltip();
-    draw("time", "map");
+    pushAddress(rangeAddress(range));
+    followAddress();
   },
   seek(time) {
     this.selectedTime = time;
@@ -38,44 +45,23 @@ const view = {
   },
 };
 
-// Fetch a pod's story from the live run, or read it from the report, which stores the stories in compressed chunks.
-async function loadStory(runIndex, uid) {
-  if (data.live) return request("/story", {}, { uid }).catch(() => null);
-  const position = runs[runIndex].pods.findIndex(([podUid]) => podUid === uid);
-  const chunk = await readCompressedJson(`stories-${runIndex}-${Math.floor(position / data.chunk)}`);
-  return chunk[position % data.chunk];
-}
-
-// Show a pod's story. `visited` has the uids of the stories that led to it, for the back link.
-async function openStory(runIndex, uid, visited) {
-  const story = await loadStory(runIndex, uid);
-  const goBack = visited.length > 0 ? () => openStory(runIndex, visited.at(-1), visited.slice(0, -1)) : null;
-  hideTooltip();
-  showStory(story, podLinker(runIndex, [...visited, uid]), goBack);
-}
-
-// Return a function that links text to a pod's story. If the report has no story for that pod, the text stays plain.
-function podLinker(runIndex, visited) {
-  return (text, uid) => {
-    const run = runs[runIndex];
-    run.uidsWithStory ??= new Set(run.pods.map(([podUid]) => podUid));
-    return data.live || run.uidsWithStory.has(uid) ? link(text, () => openStory(runIndex, uid, visited)) : text;
-  };
-}
-
-// Return a table of the first few items, with a link that shows more of them.
-function expandableTable(topic, { headings, items, cellsOf, emptyText }) {
-  if (!items.length) return h("p", { class: "quiet" }, emptyText);
+// Draw the first few items with `render`, and a link that shows more of them.
+function expandable(topic, items, render, collapsedCount = COLLAPSED_ROWS) {
   const isExpanded = view.expandedTopics.has(topic);
-  const shown = items.slice(0, isExpanded ? EXPANDED_ROWS : COLLAPSED_ROWS);
+  const shown = items.slice(0, isExpanded ? EXPANDED_ROWS : collapsedCount);
   const hiddenCount = items.length - shown.length;
-  const element = table(headings, shown.map((item) => ({ cells: cellsOf(item) })));
+  const element = render(shown);
   if (!hiddenCount) return element;
   if (isExpanded) return [element, h("p", { class: "quiet" }, `and ${formatInteger(hiddenCount)} more`)];
   return [element, link(`${formatInteger(hiddenCount)} more`, () => {
     view.expandedTopics.add(topic);
     draw(topic);
   })];
+}
+
+function expandableTable(topic, { headings, items, cellsOf, emptyText }) {
+  if (!items.length) return h("p", { class: "quiet" }, emptyText);
+  return expandable(topic, items, (shown) => table(headings, shown.map((item) => ({ cells: cellsOf(item) }))));
 }
 
 const slider = h("input", {
@@ -89,10 +75,10 @@ const sliderText = h("span", { class: "reading" });
 const resourceSelect = h("select", {
   "aria-label": "Resource",
   onchange() {
-    view.resource = resourceSelect.value;
+    view.selectedResource = resourceSelect.value;
     draw("map");
   },
-}, Object.keys(RESOURCES).map((name) => h("option", {}, name)));
+});
 const search = h("input", {
   type: "search", "aria-label": "Find a pod", placeholder: "name, state or node",
   oninput() {
@@ -100,6 +86,38 @@ const search = h("input", {
     draw("pods");
   },
 });
+
+const workloadSearch = h("input", {
+  type: "search", "aria-label": "Find a workload", placeholder: "find a workload",
+  oninput() {
+    view.workloadSearch = workloadSearch.value.trim().toLowerCase();
+    draw("workloads");
+  },
+});
+const zoomLinks = () => [
+  link("Whole run", () => view.zoom(data.live ? null : [0, view.end])),
+  !data.live && link("Reset", () => view.zoom(null)),
+];
+
+function sentences(rows, storyLink) {
+  if (!rows.length) return h("p", { class: "quiet" }, "No pod has been wanted.");
+  return rows.map((row) => h("p", { class: `finding ${row.tone ?? ""}` },
+    row.cells[0], " ",
+    row.uid && storyLink("See an example.", row, ""),
+    row.workload && storyLink("See its story.", row, "")));
+}
+
+function workloadRows(run, storyLink, width) {
+  if (!run.workloadCount) return h("p", { class: "quiet" }, "The run has no Deployment, StatefulSet, DaemonSet or ReplicaSet.");
+  const matching = run.workloads.filter(({ name }) => name.includes(view.workloadSearch));
+  const rows = (shown) => onTimeAxis(run, width, (axis) => shown.map((workload) => workloadRow(workload, axis, storyLink)));
+  return [
+    matching.length ? expandable("workloads", matching, rows, COLLAPSED_WORKLOADS) : h("p", { class: "quiet" }, "No workload matches."),
+    run.workloadCount > run.workloads.length && h("p", { class: "quiet" },
+      `The page has the worst ${formatInteger(run.workloads.length)} of ${formatInteger(run.workloadCount)} workloads. `,
+      "summary.json and `schedlab story` have the others."),
+  ];
+}
 
 function listPodsOn(node) {
   view.search = `node/${node}`;
@@ -115,22 +133,16 @@ function matchesSearch([, name, state, node]) {
 
 // Each topic has a title, optional tools beside the title, and a function that renders its column for one run.
 const TOPICS = {
+  answer: { title: "Answer", render: (run, storyLink) => sentences(run.answer, storyLink) },
+  workloads: { title: "Workloads", tools: [workloadLegend(), zoomLinks(), workloadSearch], render: workloadRows },
   findings: {
     title: "Findings",
-    render: (run, podLink) => [
-      run.findings.map((finding) => h("p", { class: `finding ${finding.tone ?? ""}` },
-        finding.cells[0], " ", finding.uid && podLink("See an example.", finding.uid))),
-      run.notes.map((note) => h("p", { class: "quiet" }, note)),
-    ],
+    render: (run, storyLink) => [sentences(run.findings, storyLink), run.notes.map((note) => h("p", { class: "quiet" }, note))],
   },
   time: {
     title: "Over time",
-    tools: [
-      h("span", { class: "quiet" }, "Drag to zoom. Click to show the nodes at that time."),
-      link("Whole run", () => view.zoom(data.live ? null : [0, view.end])),
-      !data.live && link("Reset", () => view.zoom(null)),
-    ],
-    render: (run, podLink, width) => timeCharts(run, runs, view, width),
+    tools: [h("span", { class: "quiet" }, "Drag to zoom. Click to show the nodes at that time."), zoomLinks()],
+    render: (run, storyLink, width) => onTimeAxis(run, width, (axis) => CHARTS.map((chart) => timeChart(chart, axis))),
   },
   map: {
     title: "Nodes",
@@ -138,19 +150,20 @@ const TOPICS = {
       h("label", { class: "wide" }, "at", slider, sliderText),
       resourceSelect,
       legendKey(BLUE, "requested"), legendKey(RED, "overbooked"), legendKey(ORANGE, "tainted"), legendKey("var(--text)", "not Ready"),
+      legendKey(CROSSED_OUT, "has none of it"),
     ],
-    render: (run, podLink, width) => [
+    render: (run, storyLink, width) => [
       h("div", { class: "zones" }, nodeMap(run, view, width, listPodsOn)),
       run.map.nodesPerCell > 1 && h("p", { class: "quiet" }, `Each cell stands for ${run.map.nodesPerCell} nodes.`),
     ],
   },
   conflicts: {
     title: "Conflicts",
-    render: (run, podLink) => [
+    render: (run, storyLink) => [
       expandableTable("conflicts", {
         headings: ["At", "Pod", "What happened", "Cause"],
         items: run.conflicts,
-        cellsOf: ([at, uid, name, reason, cause]) => [`${at.toFixed(3)}s`, podLink(name, uid), reason, cause],
+        cellsOf: ([at, uid, name, reason, cause]) => [`${at.toFixed(3)}s`, storyLink(name, { uid }), reason, cause],
         emptyText: run.conflictCount ? "The live view no longer has these conflicts." : "There were no conflicts.",
       }),
       run.conflictCount > run.conflicts.length
@@ -160,25 +173,27 @@ const TOPICS = {
   },
   pending: {
     title: "Pending reasons",
-    render: (run, podLink) => expandableTable("pending", {
+    render: (run, storyLink) => expandableTable("pending", {
       headings: ["Pods", "For example", "Why"],
       items: run.summary.pendingReasons,
       cellsOf(reason) {
-        const name = reason.example.replace(/^default\//, "");
+        const name = shortName(reason.example);
         const pod = run.pods.find(([, podName]) => podName === name);
-        return [formatInteger(reason.pods), pod ? podLink(name, pod[0]) : name, reason.message];
+        return [formatInteger(reason.pods), pod ? storyLink(name, { uid: pod[0] }) : name, reason.message];
       },
-      emptyText: "Every pod has a node.",
+      emptyText: run.replicasWithoutPod
+        ? `No pod is waiting for a node, but no pod exists for ${counted(run.replicasWithoutPod, "replica")}.`
+        : "No pod is waiting for a node.",
     }),
   },
   latency: { title: "From creation to Running", render: (run) => latencyChart(run, runs) },
   pods: {
     title: "Pods",
     tools: [search],
-    render: (run, podLink) => expandableTable("pods", {
+    render: (run, storyLink) => expandableTable("pods", {
       headings: ["Pod", "State", "Node"],
       items: run.pods.filter(matchesSearch),
-      cellsOf: ([uid, name, state, node]) => [podLink(name, uid), state, node],
+      cellsOf: ([uid, name, state, node]) => [storyLink(name, { uid }), state, node],
       emptyText: "No pod matches.",
     }),
   },
@@ -193,11 +208,13 @@ function sliderLabel() {
 function draw(...names) {
   Object.assign(slider, { min: view.range[0], max: view.range[1], value: view.time });
   sliderText.textContent = sliderLabel();
+  setOptions(resourceSelect, resourcesOf(runs).sort(), resourceTitle);
+  resourceSelect.value = view.resource;
   for (const name of names.length ? names : Object.keys(TOPICS)) {
     const topic = TOPICS[name];
     runs.forEach((run, runIndex) => {
       const column = topic.columns[runIndex];
-      const content = topic.render(run, podLinker(runIndex, []), column.clientWidth);
+      const content = topic.render(run, storyLinker(runIndex), column.clientWidth);
       column.replaceChildren(h("div", {}, runs.length > 1 && h("h3", {}, run.name), content));
     });
   }
@@ -207,15 +224,17 @@ const subtitle = h("p", { class: "quiet" });
 function layOut(...belowHeader) {
   document.body.classList.toggle("several", runs.length > 1);
   subtitle.textContent = runs.length > 1 ? `${runs.length} runs, side by side` : `${runs[0].name}: ${runs[0].about}`;
-  document.body.append(h("header", {}, h("h1", {}, "schedlab"), subtitle), ...belowHeader, dialog, tooltip);
+  document.body.append(h("header", {}, h("h1", {}, "schedlab"), subtitle), addressNote, ...belowHeader, dialog);
   for (const [name, topic] of Object.entries(TOPICS)) {
     topic.columns = runs.map(() => h("div"));
     document.body.append(h("section", { id: name },
       h("div", { class: "tools" }, h("h2", {}, topic.title), topic.tools),
-      h("div", { class: "columns", style: { gridTemplateColumns: `repeat(${runs.length}, minmax(340px, 1fr))` } }, topic.columns)));
+      h("div", { class: "columns" }, topic.columns)));
   }
-  addEventListener("resize", () => draw("time", "map"));
+  addEventListener("resize", () => draw(...TIMED_TOPICS));
+  addEventListener("hashchange", followAddress);
   draw();
+  followAddress();
 }
 
 // Poll the live run and redraw the page, until the run stops answering.
@@ -251,5 +270,5 @@ if (data.live) followLiveRun();
 else layOut();
 if (runs.length > 1) {
   const comparison = table(["", ...runs.map((run) => run.name)], data.comparison.map((cells) => ({ cells })));
-  document.getElementById("findings").after(h("section", { id: "comparison" }, h("h2", {}, "What differs"), comparison));
+  document.getElementById("answer").after(h("section", { id: "comparison" }, h("h2", {}, "What differs"), comparison));
 }

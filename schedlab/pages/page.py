@@ -9,7 +9,18 @@ from typing import Any
 
 import msgspec
 
-_SCRIPTS = ("dom.js", "charts.js", "map.js", "story.js", "controls.js", "page.js")
+_SCRIPTS = (
+    "dom.js",
+    "axis.js",
+    "charts.js",
+    "workloads.js",
+    "map.js",
+    "story.js",
+    "controls.js",
+    "address.js",
+    "navigation.js",
+    "page.js",
+)
 
 
 def page(title: str, data: Mapping[str, Any]) -> str:

@@ -3,8 +3,6 @@
 import base64
 import gzip
 import itertools
-import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,29 +16,18 @@ from schedlab.analysis.overview import MAX_CONFLICTS, Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.replay import replay_attempts
 from schedlab.analysis.stored_run import StoredRun
+from schedlab.analysis.workload_story import listed_pods, workload_story
 from schedlab.inputs.errors import InputError
+from schedlab.pages.comparison import comparison_rows
 from schedlab.pages.page import page
-from schedlab.sentences import format_figure
 from schedlab.state.cluster_state import ClusterState
-from schedlab.summary.paths import value_at
 
 REPORT = "report.html"
 MAX_RUNS = 6
 MAX_STORIES = 12_000
-MAX_SETTINGS = 20
+MAX_WORKLOADS = 500
 #: Stories are compressed in chunks. The page decompresses a chunk when one of its stories is opened.
 STORIES_PER_CHUNK = 200
-_COMPARED_FIGURES = {
-    "Pods running": "pods.running",
-    "Pods pending": "pods.pending",
-    "Failed attempts": "attempts.failed",
-    "Binds": "binds.ok",
-    "Refused at the bind": "binds.conflicts",
-    "Rejected by kubelets": "kubelet.rejected",
-    "Median latency": "latency.p50Seconds",
-    "99th percentile": "latency.p99Seconds",
-    "Last bind": "binds.lastAtSeconds",
-}
 
 
 def write_report(folders: list[Path], out: Path | None, replay: bool | None) -> tuple[Path, list[str]]:
@@ -59,7 +46,7 @@ def write_report(folders: list[Path], out: Path | None, replay: bool | None) -> 
         overviews.append(overview)
         for chunk_index, chunk in enumerate(story_chunks):
             elements[f"stories-{run_index}-{chunk_index}"] = chunk
-    comparison = list(_comparison_rows(runs)) if len(runs) > 1 else []
+    comparison = list(comparison_rows(runs)) if len(runs) > 1 else []
     elements["data"] = {"runs": overviews, "chunk": STORIES_PER_CHUNK, "comparison": comparison}
 
     title = f"schedlab: {', '.join(overview['name'] for overview in overviews)}"
@@ -88,14 +75,21 @@ def _analyse(run: StoredRun, replay: bool | None) -> tuple[Obj, list[str]]:
     overview = Overview(state)
     state.read(run.records())
     history = overview.history
-    pods = _pods_for_stories(history, summary)
+    workloads = overview.worst_workloads(summary, MAX_WORKLOADS)
+    pods_of = history.pods_by_workload()
+    linked = [pod for workload in workloads for pod in listed_pods(pods_of[workload.name])]
+    pods = _pods_for_stories(history, summary, linked)
     run.keep_records(history, {pod.uid for pod in pods})
     details, replay_note = replay_attempts(run, pods, replay)
 
+    # navigation.js finds a story by its position: the pods come first, and then the workloads.
+    stories = itertools.chain(
+        (pod_story(history, pod, details) for pod in pods),
+        (workload_story(history, workload, pods_of[workload.name], summary) for workload in workloads),
+    )
     chunks = []
-    for first in range(0, len(pods), STORIES_PER_CHUNK):
-        stories = [pod_story(history, pod, details) for pod in pods[first : first + STORIES_PER_CHUNK]]
-        compressed = gzip.compress(msgspec.json.encode(stories), compresslevel=6, mtime=0)
+    while chunk := list(itertools.islice(stories, STORIES_PER_CHUNK)):
+        compressed = gzip.compress(msgspec.json.encode(chunk), compresslevel=6, mtime=0)
         chunks.append(base64.b64encode(compressed).decode())
 
     notes = [replay_note] if replay_note else []
@@ -107,10 +101,10 @@ def _analyse(run: StoredRun, replay: bool | None) -> tuple[Obj, list[str]]:
     clock = "virtual time" if summary["runtime"] == "sim" else "the run's clock"
     about = f"{format_duration(summary['clockSeconds'])} of {clock} on {summary['runtime']}, seed {summary['seed']}"
     name = str(run.folder).encode(errors="replace").decode()
-    return overview.as_json(summary, pods) | {"name": name, "about": about, "notes": notes}, chunks
+    return overview.as_json(summary, pods, workloads) | {"name": name, "about": about, "notes": notes}, chunks
 
 
-def _pods_for_stories(history: History, summary: Obj) -> list[PodHistory]:
+def _pods_for_stories(history: History, summary: Obj, of_workloads: list[PodHistory]) -> list[PodHistory]:
     """Return the pods whose stories go into the page.
 
     A large run has too many. Take the pods that the page links to, then pods with problems, then an even sample.
@@ -125,33 +119,9 @@ def _pods_for_stories(history: History, summary: Obj) -> list[PodHistory]:
             (conflict.pod for conflict in conflicts),
             itertools.islice((pod for pod in pods if pod.evicted), MAX_CONFLICTS),
             (pod for comparison in comparisons for pod in (*comparison.missing, *comparison.raced)[:4]),
+            of_workloads[: MAX_STORIES // 4],
             sorted(pods, key=problems_first)[: MAX_STORIES // 4],
             pods[:: len(pods) // (MAX_STORIES // 2)],
         )
         pods = list(dict.fromkeys(candidates))[:MAX_STORIES]
     return sorted(pods, key=problems_first)
-
-
-def _comparison_rows(runs: list[StoredRun]) -> Iterator[list[str]]:
-    """Yield rows with a label and one value for each run: first the settings that differ, then the main figures."""
-    settings_by_run = [dict(_flattened(run.experiment)) for run in runs]
-    differing = []
-    for path in dict.fromkeys(itertools.chain(*settings_by_run)):
-        values = [settings.get(path, "-") for settings in settings_by_run]
-        if len(set(values)) > 1 and not path.startswith("expect"):
-            differing.append([path, *values])
-    yield from differing[:MAX_SETTINGS]
-    if omitted := differing[MAX_SETTINGS:]:
-        yield [f"and {len(omitted):,} more settings", *[""] * len(runs)]
-    for label, path in _COMPARED_FIGURES.items():
-        yield [label, *(format_figure(path, value_at(run.summary, path)) for run in runs)]
-
-
-def _flattened(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """Yield the dotted path and the text of each setting inside `value`."""
-    if isinstance(value, dict | list) and value:
-        items = value.items() if isinstance(value, dict) else enumerate(value)
-        for key, item in items:
-            yield from _flattened(item, f"{path}.{key}" if path else str(key))
-    else:
-        yield path, value if isinstance(value, str) else json.dumps(value, default=str)

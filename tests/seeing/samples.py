@@ -1,4 +1,4 @@
-from tests.lab import apply, pod, pool, profiles, run_experiment
+from tests.lab import apply, pod, pool, profiles, run_experiment, thing
 
 MARKUP = "</script><img src=x onerror=alert(1)>[red]x[/red]"
 RACE = {
@@ -7,6 +7,28 @@ RACE = {
     "timeline": [
         apply(0, pod("a", "600m", annotations={"schedlab/shard": "0"})),
         apply(0.5, pod("b", "600m", annotations={"schedlab/shard": "1"})),
+    ],
+}
+#: web-0 lives only in zone a, which is down from 60 s to 200 s. safe-0 lives in zone b.
+OUTAGE = {
+    "duration": 300,
+    "nodes": [pool(4, cpu=4, zones=["a", "b"])],
+    "timeline": [
+        {"load": {"name": "safe", "replicas": 2, "spec": {"nodeSelector": {"topology.kubernetes.io/zone": "b"}}}},
+        {"load": {"name": "web", "replicas": 4, "spec": {"nodeSelector": {"topology.kubernetes.io/zone": "a"}}}},
+        {"at": 20, "scale": {"deployment": "web-0", "replicas": 6}},
+        {"at": 60, "fault": {"kind": "crash", "target": "zone/a", "for": 140}},
+    ],
+}
+QUOTA = {
+    "nodes": [pool(2)],
+    "timeline": [
+        apply(
+            0,
+            thing("v1", "Namespace", "team"),
+            thing("v1", "ResourceQuota", "small", namespace="team", spec={"hard": {"pods": "1"}}),
+        ),
+        {"at": 1, "load": {"name": "shop", "namespace": "team", "deployments": 7, "replicas": 3}},
     ],
 }
 

@@ -140,12 +140,18 @@ def test_the_controls_change_a_live_run(tmp_path, page, arguments):
         expect(page.locator("#findings")).to_contain_text("6 pods running")
         page.locator("#pods tbody button").first.click()
         expect(page.get_by_role("dialog")).to_contain_text("admitted the pod")
+        page.get_by_role("button", name="its workload").click()
+        expect(page.get_by_role("dialog")).to_contain_text("was scaled from 3 to 6")
+        page.reload()
+        expect(page.get_by_role("dialog").locator("h2")).to_have_text("default/web-0")
         page.get_by_role("button", name="Close").click()
         for target in ("scheduler/1", "zone/a"):
             page.get_by_label("Target").select_option(target)
             page.get_by_role("button", name="Inject").click()
             expect(page.locator("#time")).to_contain_text(f"crash of {target}")
         expect(page.locator("#map")).to_contain_text("2 not Ready")
+        page.locator("#workloads .workload button").click()
+        expect(page.get_by_role("dialog")).to_contain_text("was below desired until the end")
         page.goto("about:blank")
     run = Finished(tmp_path / "out")
     assert [record.event.kind for record in run.all(FaultChanged)][:3] == ["watchLag", "crash", "crash"]
