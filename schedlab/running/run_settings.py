@@ -1,6 +1,7 @@
 """Takes from a plan the settings that the summary needs."""
 
 from kube_model.api import CONTROLLERS
+from schedlab.experiment.model import Experiment
 from schedlab.summary.settings import KUBELETS, RunSettings
 from schedlab.timeline.faults import shard_names
 from schedlab.timeline.plan import Plan
@@ -21,9 +22,26 @@ def run_settings(plan: Plan) -> RunSettings:
         has_external_scheduler=not experiment.scheduler.shards,
         lags={actor: lag.mean + lag.jitter for actor, lag in lags.items()},
         values={f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()},
+        rates=_rates(experiment),
         pod_startups=pod_startups,
         loads=plan.loads,
     )
+
+
+def _rates(experiment: Experiment) -> dict[str, float]:
+    scheduler = experiment.scheduler
+    latency_s = experiment.apiserver.latency
+    shards = min(1, scheduler.shards) if scheduler.mode == "leader" else scheduler.shards
+    rates = {}
+    if experiment.controllers.qps:
+        rates["controllers.qps"] = experiment.controllers.qps
+    if shards and scheduler.qps:
+        rates["scheduler.qps"] = shards * scheduler.qps
+    if shards and scheduler.cycle_time:
+        rates["scheduler.cycleTime"] = shards / scheduler.cycle_time
+    if shards and scheduler.bind_concurrency and latency_s:
+        rates["scheduler.bindConcurrency"] = shards * scheduler.bind_concurrency / latency_s
+    return rates
 
 
 def _as_text(value: object) -> str:

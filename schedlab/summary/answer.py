@@ -17,6 +17,8 @@ MAX_DESCRIBED = 5
 MAX_NAMED = 20
 #: Trouble before a workload first had all its replicas is told only if that took longer than this.
 SLOW_START_S = 5.0
+#: If the next throughput limit is less than this many times the bottleneck, both have to be raised.
+CLOSE_LIMIT_FACTOR = 1.25
 
 
 def news(now: float, figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> list[Obj]:
@@ -36,7 +38,7 @@ def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: lis
         text = _bottleneck_sentence(bottleneck, spent, settings)
         if bottleneck == "other" and faults:
             text += f" This run had {fault_list(faults)}."
-        yield _line(INFO, text)
+        yield _line(INFO, text + _next_limit(bottleneck, settings))
 
 
 def _line(level: str, text: str, workload: str = "") -> Obj:
@@ -54,6 +56,8 @@ def _workload_news(now: float, workloads: dict[str, Availability]) -> Iterator[O
         if names := [name for name in rest if levels[name] == level]:
             more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
             yield _line(level, f"Also {what}: {', '.join(names[:MAX_NAMED])}{more}.")
+    if levels and (fine := sum(1 for name in workloads if name not in levels and workloads[name].full_at is not None)):
+        yield _line(INFO, f"{counted(fine, 'other workload')} started, and then never had fewer serving than desired.")
 
 
 def _level(workload: Availability) -> str:
@@ -172,3 +176,17 @@ def _bottleneck_sentence(bottleneck: str, spent: Spent, settings: RunSettings) -
     subject = f"Most start-up time ({percent})" if share > 0.5 else f"The largest part of start-up time ({percent})"
     setting = f", {cause.setting} = {settings.values[cause.setting]}" if cause.setting in settings.values else ""
     return f"{subject} was spent {cause.phrase}{setting}."
+
+
+def _next_limit(bottleneck: str, settings: RunSettings) -> str:
+    """Return the sentences that say how much it can help to raise a throughput limit, or "" for another bottleneck."""
+    others = {path: rate for path, rate in settings.rates.items() if path != bottleneck}
+    if bottleneck not in settings.rates or not others:
+        return ""
+    rate = settings.rates[bottleneck]
+    path = min(others, key=others.__getitem__)
+    advice = ", so raise both" if others[path] < CLOSE_LIMIT_FACTOR * rate else ""
+    return (
+        f" That allows up to {round(rate, 2):,g} pods a second. "
+        f"The next limit is {path} = {settings.values[path]}, which allows {round(others[path], 2):,g}{advice}."
+    )

@@ -20,6 +20,8 @@ class RunSettings:
     lags: Mapping[str, float] = field(default_factory=dict)
     #: This has the text of each setting that can be a bottleneck, by its path in the experiment.
     values: Mapping[str, str] = field(default_factory=dict)
+    #: This has the most pods a second that each throughput limit lets pass, by its path. An unlimited one is absent.
+    rates: Mapping[str, float] = field(default_factory=dict)
     #: This maps each pool's `podStartup`, in seconds, to the paths of the settings that have this value.
     pod_startups: Mapping[float, Sequence[str]] = field(default_factory=dict)
     #: This maps the key of each Deployment of a `load` step to the step's name. It grows if steps are added.
