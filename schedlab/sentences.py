@@ -1,13 +1,14 @@
 """Puts trace events and figures into words. The sentence for an event is written to follow its actor's name."""
 
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from kube_model import trace
 from kube_model.duration import format_duration
 from kube_model.quantity import format_for_people
 
-MAX_NAMED_ACTORS = 3
+MAX_NAMES = 3
 
 #: A template can use the fields of its event, and `pod`.
 _TEMPLATES: dict[type, str] = {
@@ -80,10 +81,7 @@ def describe_pod_event(event: Any, name_of: Callable[[str], str] = str, *, pod: 
 def describe_fault(event: trace.FaultChanged | trace.HostLost) -> str:
     if isinstance(event, trace.HostLost):
         return f"the process of {event.host} was lost"
-    actors = ", ".join(event.actors[:MAX_NAMED_ACTORS])
-    if len(event.actors) > MAX_NAMED_ACTORS:
-        actors += f" and {len(event.actors) - MAX_NAMED_ACTORS:,} more"
-    return f"{event.kind} of {actors} {'begins' if event.active else 'ends'}"
+    return f"{event.kind} of {some_of(event.actors)} {'begins' if event.active else 'ends'}"
 
 
 def node_change(old: trace.NodeWritten | None, new: trace.NodeWritten) -> str:
@@ -114,6 +112,12 @@ def amounts(resources: Mapping[str, int]) -> str:
 
 def resource_title(name: str) -> str:
     return "CPU" if name == "cpu" else name
+
+
+def some_of(names: Collection[str], limit: int = MAX_NAMES) -> str:
+    """List the first few names, as in "a, b, c and 37 more"."""
+    text = ", ".join(itertools.islice(names, limit))
+    return f"{text} and {len(names) - limit:,} more" if len(names) > limit else text
 
 
 def counted(count: int, noun: str) -> str:

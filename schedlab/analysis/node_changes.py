@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from kube_model import trace
 from kube_model.duration import format_duration
-from schedlab.analysis.panel import WARNING, Row, some_of
-from schedlab.sentences import counted
+from schedlab.analysis.panel import WARNING, Row
+from schedlab.sentences import counted, some_of
 from schedlab.state.cluster_state import ClusterState
 from schedlab_actors.messages import AnyRecord
 

@@ -1,7 +1,5 @@
 """Defines text with a table, which both a page and a terminal can show."""
 
-from collections.abc import Collection
-
 from msgspec import Struct, field
 
 MAX_NAMES = 3
@@ -28,9 +26,3 @@ class Panel(Struct, omit_defaults=True):
     rows: list[Row] = []
     #: The cell in this column has a row's link.
     link_column: int = field(default=-1, name="linkColumn")
-
-
-def some_of(names: Collection[str]) -> str:
-    """List the first few names, as in "a, b, c and 37 more"."""
-    text = ", ".join(list(names)[:MAX_NAMES])
-    return f"{text} and {len(names) - MAX_NAMES:,} more" if len(names) > MAX_NAMES else text

@@ -8,7 +8,7 @@ from pathlib import Path
 from kube_model.shapes import nearest
 from schedlab.analysis.history import History, PodHistory
 from schedlab.analysis.node_story import node_story
-from schedlab.analysis.panel import BAD, GOOD, WARNING, Panel, some_of
+from schedlab.analysis.panel import BAD, GOOD, WARNING, Panel
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.replay import replay_attempts
 from schedlab.analysis.stored_run import StoredRun
@@ -16,6 +16,7 @@ from schedlab.analysis.story import Story
 from schedlab.analysis.workload_rows import worst_first
 from schedlab.analysis.workload_story import workload_story
 from schedlab.inputs.errors import InputError
+from schedlab.sentences import some_of
 from schedlab.state.cluster_state import ClusterState
 from schedlab.terminal import Styled, printable, table
 

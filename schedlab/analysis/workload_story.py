@@ -9,12 +9,12 @@ from kube_model.api import APISERVER, CONTROLLERS
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.analysis.history import NEVER, History, PodHistory
-from schedlab.analysis.panel import BAD, WARNING, Panel, Row, some_of
+from schedlab.analysis.panel import BAD, WARNING, Panel, Row
 from schedlab.analysis.pod_story import problems_first
 from schedlab.analysis.story import Line, Story, fault_line, shortened, targets_of
 from schedlab.analysis.workload_history import Resize, WorkloadHistory
 from schedlab.analysis.workload_rows import describe_availability, describe_refusals, has_known_sizes, workload_tone
-from schedlab.sentences import amounts, counted, describe_pod_event, node_change
+from schedlab.sentences import amounts, counted, describe_pod_event, node_change, some_of
 from schedlab_actors.messages import AnyRecord
 
 #: Unless the story is asked for in full, it lists this many pods.

@@ -136,9 +136,10 @@ class LiveView(RunObserver):
         }
 
     def _deployment_sizes(self) -> dict[str, int]:
+        """Count each Deployment's active pods."""
         state = self._session.state
         keys = list(state.deployments)[:MAX_DEPLOYMENTS]
-        return {key.removeprefix("default/"): state.workloads.by_id[f"Deployment {key}"].desired for key in keys}
+        return {key.removeprefix("default/"): state.workloads.by_id[f"Deployment {key}"].active for key in keys}
 
     def _story(self, query: Mapping[str, str]) -> Story | None:
         """Return the story that one of `workload`, `uid` and `pod` names. Of the pods with one name, take the last."""

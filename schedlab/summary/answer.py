@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.sentences import counted
+from schedlab.sentences import counted, some_of
 from schedlab.summary.availability import Availability, Shortfall, severity
 from schedlab.summary.causes import Spent
-from schedlab.summary.reasons import Reasons, fault_list
+from schedlab.summary.losses import Losses
 from schedlab.summary.settings import RunSettings
 
 BAD, WARNING, INFO, GOOD = "bad", "warning", "info", "good"
@@ -21,9 +21,9 @@ SLOW_START_S = 5.0
 CLOSE_LIMIT_FACTOR = 1.25
 
 
-def news(now: float, figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> list[Obj]:
+def news(now: float, figures: Obj, workloads: dict[str, Availability], losses: Losses) -> list[Obj]:
     """Return the lines that say who suffered, the worst first. `figures` are the other figures of the summary."""
-    lines = [*_workload_news(now, workloads), *_other_news(figures, workloads, bare_pods)]
+    lines = [*_workload_news(now, workloads), *_other_news(now, figures, workloads, losses)]
     if not lines and any(workload.full_at is not None for workload in workloads.values()):
         subject = f"All {len(workloads):,} workloads" if len(workloads) > 1 else next(iter(workloads))
         return [_line(GOOD, f"{subject} started, and then never had fewer serving replicas than desired.")]
@@ -37,7 +37,7 @@ def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: lis
     if bottleneck := figures["bottleneck"]:
         text = _bottleneck_sentence(bottleneck, spent, settings)
         if bottleneck == "other" and faults:
-            text += f" This run had {fault_list(faults)}."
+            text += f" This run had {some_of(faults)}."
         yield _line(INFO, text + _next_limit(bottleneck, settings))
 
 
@@ -54,8 +54,7 @@ def _workload_news(now: float, workloads: dict[str, Availability]) -> Iterator[O
     rest = worst_first[MAX_DESCRIBED:]
     for level, what in ((BAD, "down"), (WARNING, "short of replicas"), (INFO, "short while new replicas started")):
         if names := [name for name in rest if levels[name] == level]:
-            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
-            yield _line(level, f"Also {what}: {', '.join(names[:MAX_NAMED])}{more}.")
+            yield _line(level, f"Also {what}: {some_of(names, MAX_NAMED)}.")
     if levels and (fine := sum(1 for name in workloads if name not in levels and workloads[name].full_at is not None)):
         yield _line(INFO, f"{counted(fine, 'other workload')} started, and then never had fewer serving than desired.")
 
@@ -109,8 +108,12 @@ def _describe(now: float, name: str, workload: Availability) -> str:
 
 def _never_full(name: str, workload: Availability) -> str:
     if workload.current:
-        return f"{name} never had all its replicas: {workload.serving:,} of {workload.desired:,} served at the end."
+        return f"{name} never had all its replicas: {_served_now(workload)}."
     return f"{name} never had all its replicas before it was {'scaled to 0' if workload.workload else 'deleted'}."
+
+
+def _served_now(workload: Availability) -> str:
+    return f"{workload.serving:,} of {workload.desired:,} served at {format_duration(workload.at)}"
 
 
 def _went_down(shortfall: Shortfall) -> list[str]:
@@ -122,8 +125,9 @@ def _went_down(shortfall: Shortfall) -> list[str]:
 def _shortfall_sentence(now: float, name: str, shortfall: Shortfall) -> str:
     ended_at = now if shortfall.ended_at is None else shortfall.ended_at
     length = format_duration(ended_at - shortfall.began_at)
-    until = "until the end" if shortfall.ended_at is None else f"to {format_duration(ended_at)}"
-    period = f"for {length}, from {format_duration(shortfall.began_at)} {until}"
+    period = f"for {length}, from {format_duration(shortfall.began_at)} to {format_duration(ended_at)}"
+    if shortfall.ended_at is None:
+        period += ", and has not recovered"
     served = f"{shortfall.min_serving:,} of {counted(shortfall.desired, 'replica')} served"
     if shortfall.down_s and format_duration(shortfall.down_s) == length:
         return f"{name} was down {period}: {served}."
@@ -140,19 +144,22 @@ def _other_shortfalls(workload: Availability, worst: Shortfall) -> Iterator[str]
         total = format_duration(workload.below_desired_s)
         yield f"That was the worst of {times:,} times: in all, it was short for {total}{down}."
     if workload.current and workload.current is not worst:
-        yield f"At the end, {workload.serving:,} of {workload.desired:,} served."
+        yield f"It is short again: {_served_now(workload)}."
 
 
-def _other_news(figures: Obj, workloads: dict[str, Availability], bare_pods: Reasons) -> Iterator[Obj]:
-    if bare_pods.has_trouble:
-        yield _line(BAD, " ".join(["Pods without a controller stopped serving.", *bare_pods.sentences()]))
+def _other_news(now: float, figures: Obj, workloads: dict[str, Availability], losses: Losses) -> Iterator[Obj]:
+    if losses.of_bare_pods.has_trouble:
+        yield _line(BAD, " ".join(["Pods without a controller stopped serving.", *losses.of_bare_pods.sentences()]))
     if failed := figures["jobs"]["failed"]:
         yield _line(BAD, f"{counted(failed, 'Job')} failed.")
     # These are bare pods, the pods of Jobs, and the extra pods of a rollout.
     explained = sum(workload.desired - workload.serving for workload in workloads.values() if workload.current)
     if (others := figures["startup"]["unfinished"] - explained) > 0:
         what = counted(others, "more pod" if explained else "pod")
-        yield _line(WARNING, f"At the end, {what} had been wanted and had never become Ready.")
+        yield _line(WARNING, f"{what} had been wanted and had not become Ready by {format_duration(now)}.")
+    for fault, pods in losses.unnoticed().most_common(1):
+        text = f"Kubernetes has not yet noticed {fault}, so it still counts {counted(pods, 'pod')} there as Ready."
+        yield _line(WARNING, f"{text} A longer run shows what follows.")
     if figures["refusals"] and not any(workload.refusals for workload in workloads.values()):
         yield _line(WARNING, f"A request was refused: {figures['refusals'][0]['message'].rstrip('.')}.")
 

@@ -147,8 +147,8 @@ class Availability(Struct):
 
     def why(self, shortfall: Shortfall) -> list[str]:
         if shortfall.ended_at is None:
-            return shortfall.reasons.sentences(self.workload, self.faults.between(shortfall.began_at, self.at))
-        return shortfall.reasons.sentences(faults=self.faults.between(shortfall.began_at, shortfall.ended_at))
+            return shortfall.reasons.sentences(self.faults.between(shortfall.began_at, self.at), self.workload)
+        return shortfall.reasons.sentences(self.faults.between(shortfall.began_at, shortfall.ended_at))
 
     def _start_again(self, at: float) -> None:
         if self.current:

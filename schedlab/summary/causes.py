@@ -44,8 +44,8 @@ ADMISSION = Cause("admission", "without a pod, because admission refused to crea
 
 NO_POD = Cause(
     "other",
-    "waiting for a controller to create the pod. "
-    "A backoff, a fault, a pod that is still terminating or apiserver.latency can cause that",
+    "waiting for a controller to create the pod. A controller has few workers, and each waits for apiserver.latency. "
+    "A fault, a backoff or a pod that is still terminating can also hold it up",
 )
 NO_ATTEMPT = Cause(
     "other", "waiting for a scheduler to try the pod. A fault, a backoff, a slow extender or a busy CPU can cause that"

@@ -24,7 +24,7 @@ HEARTBEAT_FAULT_AFTERMATH_S = 60.0
 class _Fault(Struct):
     step: int
     kind: str
-    #: This follows "the", as in "the crash of zone/a at 1m".
+    #: An example is "the crash of zone/a at 1m (for 30s)".
     text: str
     actors: frozenset[str]
     lag_s: float
@@ -60,6 +60,16 @@ class Faults:
                     return fault.text
         return ""
 
+    def on_nodes(self) -> dict[str, str]:
+        """Return the text of the crash or pause that is in force for each node that has one."""
+        active = (fault for fault in self._faults if fault.ended_at == math.inf and fault.kind in ("crash", "pause"))
+        return {
+            actor.removeprefix("node/"): fault.text
+            for fault in active
+            for actor in fault.actors
+            if actor.startswith("node/")
+        }
+
     def between(self, start: float, end: float) -> list[str]:
         """Return the texts of the faults that were in force at some time between `start` and `end`."""
         return [fault.text for fault in self._faults if fault.began_at < end and fault.ended_at > start]
@@ -72,7 +82,8 @@ class Faults:
     def _on_fault_changed(self, record: AnyRecord) -> None:
         event = record.event
         if event.active:
-            text = f"{self._descriptions.pop(event.index, event.kind)} at {format_duration(record.at)}"
+            what, _, length = self._descriptions.pop(event.index, event.kind).partition(" for ")
+            text = f"the {what} at {format_duration(record.at)}{f' (for {length})' if length else ''}"
             fault = _Fault(event.index, event.kind, text, frozenset(event.actors), event.lag_s, record.at)
             self._faults.append(fault)
             if event.kind == "watchLag":

@@ -1,7 +1,7 @@
 """Finds in the trace why a workload is short, and notes it with the workload's shortfall."""
 
 import re
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 
 from kube_model import trace
 from kube_model.api import CONTROLLERS
@@ -32,6 +32,12 @@ class Losses:
         state.pod_listeners.append(self._on_pod)
         state.eviction_listeners.append(self._on_evicted)
         state.subscribe({trace.Attempted: self._on_attempted, trace.CreateRefused: self._on_create_refused})
+
+    def unnoticed(self) -> Counter[str]:
+        """Count, by fault, the Ready pods on nodes that have failed and are not yet NotReady."""
+        faults = self._faults.on_nodes()
+        pods = self._state.pods.values() if faults else ()
+        return Counter(faults[pod.node] for pod in pods if pod.node in faults and pod.is_ready)
 
     def _reasons_of(self, pod: PodState) -> Reasons | None:
         """Return the reasons of the shortfall that the pod's workload is in, if it is in one."""

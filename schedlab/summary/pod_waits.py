@@ -6,7 +6,6 @@ those of the API server and the kubelet, so the three are put together only at t
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -15,6 +14,7 @@ from kube_model.duration import format_duration
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab.summary import causes
+from schedlab.summary.backlogs import Backlog
 from schedlab.summary.causes import Cause, Spent
 from schedlab.summary.faults import Faults
 from schedlab.summary.settings import RunSettings
@@ -26,14 +26,6 @@ _UNSEEN = "unseen"
 _IN_QUEUE = "in the active or the backoff queue"
 _BEFORE_BIND = "assumed, and the bind is not sent yet"
 _FOR_BIND_SLOT = "waiting for a bind slot"
-
-
-class Backlog(NamedTuple):
-    """A pod reached a throughput limit at `reached_at`, and the limit had been fully used since `since`."""
-
-    cause: Cause
-    since: float
-    reached_at: float
 
 
 class _Shard:
@@ -277,19 +269,3 @@ def _cause_of_failure(message: str) -> Cause:
         return causes.SCHEDULER_ERROR
     lacks_gang_members = "PodGroup" in message and (" not found" in message or " of its " in message)
     return causes.GANG if lacks_gang_members else causes.ROOM
-
-
-def charge_backlogs(spent: Spent, backlogs: tuple[Backlog, ...], wanted_at: float) -> None:
-    """Move a replica's wait from an earlier limit to a later one that was fully used during that wait.
-
-    If it had passed the earlier limit sooner, it would only have waited longer at the later one. So the later limit is
-    the one to raise.
-    """
-    for cause, since, reached_at in backlogs:
-        movable_s = reached_at - max(since, wanted_at)
-        for earlier in reversed(causes.THROUGHPUT_LIMITS[: causes.THROUGHPUT_LIMITS.index(cause)]):
-            if movable_s > 0 and earlier in spent:
-                moved_s = min(movable_s, spent[earlier])
-                spent[earlier] -= moved_s
-                spent[cause] = spent.get(cause, 0.0) + moved_s
-                movable_s -= moved_s

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from kube_model.duration import format_duration
-from schedlab.sentences import counted
+from schedlab.sentences import counted, some_of
 from schedlab.state.workload import Workload
 
 #: A shortfall keeps this many kinds of loss.
 MAX_LOSSES = 6
-MAX_NAMED_FAULTS = 3
 NODE_NOT_READY = "stopped being Ready, because the node became NotReady"
 
 
@@ -50,7 +49,7 @@ class Reasons:
             if not loss.pods:
                 del self._losses[phrase, ""]
 
-    def sentences(self, still_short: Workload | None = None, faults: Sequence[str] = ()) -> list[str]:
+    def sentences(self, faults: Sequence[str] = (), still_short: Workload | None = None) -> list[str]:
         """Return the reasons, and the `faults` of that time that they do not name.
 
         If the shortfall has not ended, give the workload, to add what it still waits for.
@@ -69,35 +68,29 @@ class Reasons:
             sentences.append(self._what_is_left(still_short))
         named = {fault for _, fault in self._losses}
         if others := [fault for fault in faults if fault not in named]:
-            sentences.append(f"In force at that time: {fault_list(others)}.")
+            sentences.append(f"In force at that time: {some_of(others)}.")
         return sentences
 
     def _what_is_left(self, workload: Workload) -> str:
         lost_a_node = any(phrase == NODE_NOT_READY for phrase, _ in self._losses)
         without_pod = workload.desired - workload.active
         if without_pod > 0:
-            sentence = f"At the end, no pod had been created for {counted(without_pod, 'replica')}."
+            sentence = f"No pod has been created for {counted(without_pod, 'replica')}."
             if workload.kind == "StatefulSet" and lost_a_node:
                 sentence += " A StatefulSet replaces a pod only after its kubelet has confirmed that it stopped."
             return sentence
-        not_serving = counted(workload.active - workload.serving, "pod")
         if lost_a_node:
             return (
-                f"At the end, {not_serving} did not serve. A pod on a NotReady node is replaced only after its "
-                "eviction, which by default comes 5m after the node is tainted."
+                "A pod on a NotReady node is replaced only after its eviction, "
+                "which by default comes 5m after the node is tainted."
             )
-        return f"At the end, {not_serving} had been created and did not serve."
-
-
-def fault_list(faults: Sequence[str]) -> str:
-    more = f", and {len(faults) - MAX_NAMED_FAULTS:,} more" if len(faults) > MAX_NAMED_FAULTS else ""
-    return ", ".join(f"the {fault}" for fault in faults[:MAX_NAMED_FAULTS]) + more
+        return f"It waits for {counted(workload.active - workload.serving, 'pod')} to serve."
 
 
 def _loss_sentence(phrase: str, fault: str, loss: _Loss) -> str:
     first, last = format_duration(loss.first_at), format_duration(loss.last_at)
     when = f"At {first}" if first == last else f"From {first} to {last}"
-    after = f" after the {fault}" if fault else ""
+    after = f" after {fault}" if fault else ""
     if loss.pods == 1:
         phrase = phrase.replace("were ", "was ", 1)
     return f"{when}, {counted(loss.pods, 'pod')} {phrase}{after}."

@@ -15,11 +15,12 @@ from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab.state.workload import Workload
 from schedlab.summary import causes
+from schedlab.summary.backlogs import charge_backlogs
 from schedlab.summary.causes import Spent
 from schedlab.summary.creation_waits import CreationWaits
 from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram
-from schedlab.summary.pod_waits import PodWaits, charge_backlogs
+from schedlab.summary.pod_waits import PodWaits
 from schedlab.summary.settings import RunSettings
 from schedlab_actors.messages import AnyRecord
 

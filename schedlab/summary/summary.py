@@ -106,7 +106,7 @@ class Summary:
             "workloads": {name: workload.figures() for name, workload in workloads.items()},
         }
         answer = [
-            *news(now, figures, workloads, self._losses.of_bare_pods),
+            *news(now, figures, workloads, self._losses),
             *startup_lines(figures, totals.spent, self._settings, self._faults.between(0.0, now)),
         ]
         return {"answer": answer, **figures}

@@ -42,8 +42,14 @@ def test_a_workload_in_a_dead_zone_is_down_from_when_its_node_is_not_ready(lab):
     assert figures(run)["secondsDown"] == pytest.approx(185, abs=0.1)
     level, text = first_line(run)
     assert level == "bad"
-    assert "default/web-0 was down for 3m5s, from 1m55s until the end" in text
+    assert "default/web-0 was down for 3m5s, from 1m55s to 5m, and has not recovered" in text
     assert "NotReady after the crash of zone/a at 1m" in text
+
+
+def test_a_run_that_ends_before_kubernetes_notices_a_dead_zone_is_not_good_news(lab):
+    level, text = first_line(lab(duration=90, nodes=THREE_ZONES, timeline=[IN_ZONE_A, ZONE_A_DIES]))
+    assert level == "warning"
+    assert text.startswith("Kubernetes has not yet noticed the crash of zone/a at 1m, so it still counts 6 pods")
 
 
 def test_the_first_start_up_is_not_an_outage(lab):
@@ -62,7 +68,7 @@ def test_a_workload_that_never_had_all_its_replicas_counts_from_its_creation(lab
     assert figures(run)["fullAtSeconds"] is None
     assert first_line(run) == (
         "warning",
-        "default/web-0 never had all its replicas: 1 of 2 served at the end. "
+        "default/web-0 never had all its replicas: 1 of 2 served at 1m10s. "
         "The scheduler found no node: 0/1 nodes are available: 1 Insufficient cpu.",
     )
 
@@ -177,7 +183,7 @@ def test_a_shortfall_names_the_fault_that_kept_it_from_ending(lab):
         {"at": 5, "fault": {"kind": "crash", "target": "scheduler", "for": 30}},
         {"at": 10, "drain": {"target": "zone/a"}},
     ]
-    assert "the crash of scheduler for 30s at 5s" in first_line(lab(nodes=THREE_ZONES, timeline=timeline))[1]
+    assert "the crash of scheduler at 5s (for 30s)" in first_line(lab(nodes=THREE_ZONES, timeline=timeline))[1]
 
 
 def test_every_kind_of_workload_is_listed_and_a_deployments_replica_set_is_not(lab):

@@ -50,7 +50,7 @@ def test_the_wait_for_crashed_controllers_counts(lab):
     assert run["startup.p50Seconds"] == pytest.approx(31, abs=0.2)
     assert run["startup.maxSeconds"] == pytest.approx(31, abs=0.2)
     assert run["bottleneck"] == "other"
-    assert "the crash of controllers for 40s at 0s" in bottleneck_sentence(run)
+    assert "the crash of controllers at 0s (for 40s)" in bottleneck_sentence(run)
 
 
 def test_a_replacement_is_wanted_from_the_loss_of_the_pod_that_it_replaces(lab):
