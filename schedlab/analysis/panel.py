@@ -2,8 +2,6 @@
 
 from msgspec import Struct, field
 
-MAX_NAMES = 3
-
 # These are the tones. A tone chooses the colour of a row or a line.
 BAD = "bad"
 WARNING = "warning"
