@@ -381,6 +381,8 @@ class Admitted(TraceEvent):
     uid: str
     #: The pod's containers will take this long to start.
     startup_s: float = 0.0
+    #: This names the pool whose `podStartup` gave that time. It is empty if none did.
+    startup_pool: str = ""
 
 
 class Rejected(TraceEvent):

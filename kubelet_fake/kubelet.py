@@ -1,7 +1,7 @@
 """A kubelet watches the pods that are bound to its node, admits or rejects each one, and runs those that it admits."""
 
 from kube_model.api import Create, List, pods_on
-from kube_model.behaviour import MEMORY_USAGE, used_memory
+from kube_model.behaviour import MEMORY_USAGE, STARTUP, used_memory
 from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
 from kube_model.informer import Informer
@@ -134,7 +134,8 @@ class Kubelet(Actor):
             self._reject_pod(pod, failure)
             return
         else:
-            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool)))
+            startup_pool = "" if STARTUP in pod.annotations else self.pool.name
+            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool), startup_pool))
         self._workers[pod.uid] = PodWorker(self, pod)
 
     def _admit(self, pod: Pod, node: Node) -> AdmissionFailure | None:

@@ -137,9 +137,8 @@ class LiveView(RunObserver):
 
     def _deployment_sizes(self) -> dict[str, int]:
         """Count each Deployment's active pods."""
-        state = self._session.state
-        keys = list(state.deployments)[:MAX_DEPLOYMENTS]
-        return {key.removeprefix("default/"): state.workloads.by_id[f"Deployment {key}"].active for key in keys}
+        deployments = itertools.islice(self._session.state.deployments.items(), MAX_DEPLOYMENTS)
+        return {key.removeprefix("default/"): deployment.active for key, deployment in deployments}
 
     def _story(self, query: Mapping[str, str]) -> Story | None:
         """Return the story that one of `workload`, `uid` and `pod` names. Of the pods with one name, take the last."""

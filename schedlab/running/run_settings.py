@@ -1,7 +1,9 @@
 """Takes from a plan the settings that the summary needs."""
 
 from kube_model.api import CONTROLLERS
+from kube_model.duration import format_duration
 from schedlab.experiment.model import Experiment
+from schedlab.sentences import some_of
 from schedlab.summary.settings import KUBELETS, RunSettings
 from schedlab.timeline.faults import shard_names
 from schedlab.timeline.plan import Plan
@@ -14,18 +16,25 @@ def run_settings(plan: Plan) -> RunSettings:
     lags = {name: experiment.scheduler.lag_of(index) for index, name in enumerate(shards)}
     lags |= {CONTROLLERS: experiment.controllers.watch_lag, KUBELETS: experiment.kubelet.watch_lag}
     sections = experiment.model_dump(by_alias=True, mode="json", include={"scheduler", "controllers", "kubelet"})
-    pod_startups: dict[float, list[str]] = {}
-    for index, pool in enumerate(experiment.nodes):
-        pod_startups.setdefault(pool.pod_startup, []).append(f"nodes.{index}.podStartup")
     return RunSettings(
         shards=shards,
         has_external_scheduler=not experiment.scheduler.shards,
         lags={actor: lag.mean + lag.jitter for actor, lag in lags.items()},
         values={f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()},
         rates=_rates(experiment),
-        pod_startups=pod_startups,
+        pod_startups=_pod_startups(experiment),
         loads=plan.loads,
     )
+
+
+def _pod_startups(experiment: Experiment) -> dict[str, str]:
+    paths_by_value: dict[float, list[str]] = {}
+    for index, pool in enumerate(experiment.nodes):
+        paths_by_value.setdefault(pool.pod_startup, []).append(f"nodes.{index}.podStartup")
+    return {
+        pool.name: f"{some_of(paths_by_value[pool.pod_startup])} = {format_duration(pool.pod_startup)}"
+        for pool in experiment.nodes
+    }
 
 
 def _rates(experiment: Experiment) -> dict[str, float]:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from kube_model import trace
-from kube_model.node import kubelet_host
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.state.allocation import Allocation
+from schedlab.state.machines import Machines
 from schedlab.state.pod_state import PodState, owner_id
 from schedlab.state.recovery import missed_node_events, missed_pod_events, missed_workload_events
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, ShardState
 from schedlab.state.watch_lag import WatchLag
+from schedlab.state.workload import Workload
 from schedlab.state.workloads import Workloads
 from schedlab_actors.messages import AnyRecord
 
@@ -43,8 +44,6 @@ class ClusterState:
     def __init__(self) -> None:
         self.pods: dict[str, PodState] = {}
         self.nodes: dict[str, trace.NodeWritten] = {}
-        #: The keys of the Deployments, in the order of their creation.
-        self.deployments: dict[str, None] = {}
         self.workloads = Workloads(self.nodes)
         self.allocation = Allocation()
         self.shards: dict[str, ShardState] = {}
@@ -67,10 +66,7 @@ class ClusterState:
         #: The first Evicted event of each pod, by uid.
         self.evictions: dict[str, trace.Evicted] = {}
 
-        #: The uids of the pods that occupy each node. The inner dicts are ordered sets.
-        self._pods_on: defaultdict[str, dict[str, None]] = defaultdict(dict)
-        #: The machines of these pods are gone, or have restarted and not yet admitted the pods again.
-        self._machine_off: set[str] = set()
+        self._machines = Machines()
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self._handlers: defaultdict[type, list[EventListener]] = defaultdict(list)
         self.subscribe(
@@ -93,6 +89,12 @@ class ClusterState:
             }
         )
         self.subscribe(self.watch_lag.handlers())
+
+    @property
+    def deployments(self) -> dict[str, Workload]:
+        """Return the Deployments by key."""
+        workloads = self.workloads.by_id.values()
+        return {workload.key: workload for workload in workloads if workload.kind == "Deployment" and workload.exists}
 
     def subscribe(self, listeners: Mapping[type, EventListener]) -> None:
         """Call each listener for the records of its event class. Listeners are called in the order of subscription."""
@@ -148,32 +150,17 @@ class ClusterState:
 
     def _replace_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         uid = record.event.uid
-        was_ready = is_ready = False
-        node_before = node_after = ""
-        if old is not None:
-            self.phases[old.phase] -= 1
-            if old.is_unscheduled:
-                self.unscheduled -= 1
-            elif old.occupies_node:
-                node_before = old.node
-            was_ready = old.is_ready
         if new is not None:
             self.pods[uid] = new
-            self.phases[new.phase] += 1
-            if new.is_unscheduled:
-                self.unscheduled += 1
-            elif new.occupies_node:
-                node_after = new.node
-            is_ready = new.is_ready
-
-        was_serving = was_ready and uid not in self._machine_off
-        if old and node_before and not node_after:
-            self._leave_node(record.at, uid, old)
-        elif new and node_after and not node_before:
-            self._join_node(record.at, uid, new)
-        is_serving = is_ready and uid not in self._machine_off
-        self.ready += int(is_ready) - int(was_ready)
-        self.serving += int(is_serving) - int(was_serving)
+        was_ready = old is not None and old.is_ready
+        is_ready = new is not None and new.is_ready
+        was_serving = was_ready and uid not in self._machines.pods_off
+        self._count_phases(old, new)
+        self._occupy_or_leave_node(record.at, uid, old, new)
+        is_serving = is_ready and uid not in self._machines.pods_off
+        if was_ready or is_ready:
+            self.ready += int(is_ready) - int(was_ready)
+            self.serving += int(is_serving) - int(was_serving)
         self.workloads.replace_pod(record.at, old, new, was_serving=was_serving, is_serving=is_serving)
 
         if old and was_serving and not is_serving:
@@ -181,28 +168,33 @@ class ClusterState:
         for listener in self.pod_listeners:
             listener(record, old, new)
 
-    def _join_node(self, at: float, uid: str, pod: PodState) -> None:
-        self._pods_on[pod.node][uid] = None
-        if node := self.nodes.get(pod.node):
-            self.allocation.count_pod(at, node, pod.created.requests, +1)
-        else:
-            self._machine_off.add(uid)
+    def _count_phases(self, old: PodState | None, new: PodState | None) -> None:
+        if old is not None:
+            self.phases[old.phase] -= 1
+            if old.is_unscheduled:
+                self.unscheduled -= 1
+        if new is not None:
+            self.phases[new.phase] += 1
+            if new.is_unscheduled:
+                self.unscheduled += 1
 
-    def _leave_node(self, at: float, uid: str, pod: PodState) -> None:
-        del self._pods_on[pod.node][uid]
-        if not self._pods_on[pod.node]:
-            del self._pods_on[pod.node]
-        self._machine_off.discard(uid)
-        if node := self.nodes.get(pod.node):
-            self.allocation.count_pod(at, node, pod.created.requests, -1)
+    def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
+        """Put a pod on its node when it is bound, and take it off when it finishes or is deleted."""
+        did_occupy = old is not None and old.occupies_node
+        pod = old if did_occupy else new
+        if pod is None or did_occupy == (new is not None and new.occupies_node):
+            return
+        node = self.nodes.get(pod.node)
+        if did_occupy:
+            self._machines.remove(uid, pod.node)
+        else:
+            self._machines.add(uid, pod.node, is_on=node is not None)
+        if node:
+            self.allocation.count_pod(at, node, pod.created.requests, -1 if did_occupy else +1)
 
     def _switch_machine(self, record: AnyRecord, uid: str, *, on: bool) -> None:
         """Note that the machine of a pod has gone off, or is running the pod again."""
-        if on == (uid not in self._machine_off):
-            return
-        self._machine_off.symmetric_difference_update([uid])
-        pod = self.pods[uid]
-        if pod.is_ready:
+        if self._machines.switch(uid, on=on) and (pod := self.pods[uid]).is_ready:
             self.serving += 1 if on else -1
             self.workloads.replace_pod(record.at, pod, pod, was_serving=not on, is_serving=on)
             if not on:
@@ -229,7 +221,7 @@ class ClusterState:
     def _on_node_changed(
         self, record: AnyRecord, name: str, old: trace.NodeWritten | None, new: trace.NodeWritten | None
     ) -> None:
-        uids = self._pods_on.get(name, ())
+        uids = self._machines.pods_on(name)
         self.allocation.replace_node(record.at, old, new, (self.pods[uid].created.requests for uid in uids))
         self.workloads.node_changed(record.at, name)
         if old is None or new is None:
@@ -246,10 +238,6 @@ class ClusterState:
             self.workloads.budgets.write(record.at, event.key, None)
         elif event.kind in WORKLOAD_KINDS:
             self.workloads.write(record.at, event.kind, event.key, event.workload)
-        if event.kind == "Deployment" and event.verb == "DELETED":
-            self.deployments.pop(event.key, None)
-        elif event.kind == "Deployment":
-            self.deployments[event.key] = None
 
     def _on_budget_written(self, record: AnyRecord) -> None:
         self.workloads.budgets.write(record.at, record.event.key, record.event)
@@ -291,14 +279,9 @@ class ClusterState:
                 self._crash_shard(actor)
 
     def _on_host_lost(self, record: AnyRecord) -> None:
-        event = record.event
-        self._crash_shard(event.host)
-        kind, _, index = event.host.partition("/")
-        if kind == "kubelets" and event.kubelet_hosts:
-            for node, uids in self._pods_on.items():
-                if kubelet_host(node, event.kubelet_hosts) == int(index):
-                    for uid in uids:
-                        self._switch_machine(record, uid, on=False)
+        self._crash_shard(record.event.host)
+        for uid in self._machines.pods_lost_with(record.event):
+            self._switch_machine(record, uid, on=False)
 
     def _crash_shard(self, name: str) -> None:
         if shard := self.shards.get(name):

@@ -84,6 +84,8 @@ class Workloads:
     ) -> None:
         """Take a change to a pod or to its machine."""
         if old and new and old.owner == new.owner:
+            if old.node != new.node and was_serving == is_serving:
+                return  # A bind changes no count.
             if new.phase == "Succeeded" and old.is_active:
                 self._count_success(new.owner)
             active = int(new.is_active) - int(old.is_active)

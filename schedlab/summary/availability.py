@@ -81,7 +81,9 @@ class Availability(Struct):
 
     def update(self, at: float, workload: Workload) -> None:
         self.advance(at)
-        self.at = at = max(at, self.at)
+        if at < self.at:  # On the real clock, records can arrive out of order.
+            at = self.at
+        self.at = at
         if not workload.exists:
             self._end_shortfall(at)
             self.workload = None
@@ -94,7 +96,8 @@ class Availability(Struct):
         is_short = self.serving < self.desired
         self.has_budget |= workload.below_budget is not None
         self.below_budget = is_short if workload.below_budget is None else workload.below_budget
-        self.min_serving = min(self.min_serving, self.serving)
+        if self.serving < self.min_serving:
+            self.min_serving = self.serving
 
         if self.current and not is_short:
             self.current.ended_by_scale_down = self.desired < was_desired

@@ -1,6 +1,6 @@
 """Lists what a replica can wait for between being wanted and being Ready."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 #: These are the keys of `waits`, and the values of `bottleneck`.
 WAITS = (
@@ -17,7 +17,10 @@ WAITS = (
 )
 
 
-class Cause(NamedTuple):
+@dataclass(frozen=True, eq=False, slots=True)
+class Cause:
+    """Causes are compared by identity, which is fast. So each one is made only once."""
+
     #: The time counts under this key of `waits`.
     key: str
     #: This completes the sentence "Most start-up time was spent ...".
@@ -41,6 +44,7 @@ KUBELET_LAG = Cause("watchLag", "waiting for the kubelets' watch events", "kubel
 FAULT_LAG = Cause("watchLag", "waiting for watch events, under a watchLag fault of the timeline")
 ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change what the pods ask for")
 ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Change the quota or the limits")
+ANNOTATED_STARTUP = Cause("podStartup", "starting containers. The annotation schedlab/startup sets that time")
 
 NO_POD = Cause(
     "other",
@@ -62,11 +66,6 @@ KUBELET = Cause(
 THROUGHPUT_LIMITS = (CONTROLLERS_QPS, CYCLE_TIME, BIND_CONCURRENCY, SCHEDULER_QPS)
 
 
-def pod_startup(setting: str) -> Cause:
-    """Return the cause for the time that containers take to start, with the text of the setting that gives it."""
-    return Cause("podStartup", f"starting containers, {setting}")
-
-
 def add(spent: Spent, more: Spent, times: int = 1) -> None:
     for cause, seconds in more.items():
         spent[cause] = spent.get(cause, 0.0) + seconds * times
@@ -77,7 +76,7 @@ def split(elapsed_s: float, known: Spent, rest: Cause) -> Spent:
     spent: Spent = {}
     for cause, seconds in known.items():
         if seconds > 0 and elapsed_s > 0:
-            spent[cause] = min(seconds, elapsed_s)
+            spent[cause] = seconds if seconds < elapsed_s else elapsed_s
             elapsed_s -= seconds
     if elapsed_s > 0:
         spent[rest] = spent.get(rest, 0.0) + elapsed_s

@@ -50,9 +50,12 @@ class CreationWaits:
     def read(self, at: float, workload: Workload) -> Spent:
         """Read the workload's stopwatches. If several ran at once, the time belongs to the first."""
         watches = self._of[workload]
-        readings = {causes.ADMISSION: watches.admission.read(at), causes.ROOM: watches.room.read(at)}
-        causes.add(readings, watches.earlier_pods)
-        causes.add(readings, {causes.CONTROLLERS_QPS: self._rate_limited[workload.kind].read(at)})
+        readings = {
+            causes.ADMISSION: watches.admission.read(at),
+            causes.ROOM: watches.room.read(at),
+            **watches.earlier_pods,  # These are waits after a pod's creation, so they have none of the other causes.
+            causes.CONTROLLERS_QPS: self._rate_limited[workload.kind].read(at),
+        }
         for cause, stopwatch in watches.lags.items():
             readings[cause] = readings.get(cause, 0.0) + stopwatch.read(at)
         return readings

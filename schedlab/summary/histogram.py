@@ -1,17 +1,18 @@
 """A histogram gives percentiles in bounded memory."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 
 #: Each bucket is wider than the one before by this factor, which bounds a percentile's error.
 BUCKET_GROWTH = 1.001
 MIN_VALUE = 1e-6
+_BUCKETS_PER_DOUBLING = 1 / math.log2(BUCKET_GROWTH)
 
 
 class Histogram:
     def __init__(self, *parts: "Histogram") -> None:
         """Start with the values of `parts`."""
-        self._counts: Counter[int] = Counter()
+        self._counts: defaultdict[int, int] = defaultdict(int)
         self._max_in_bucket: dict[int, float] = {}
         for part in parts:
             for bucket, value in part._max_in_bucket.items():
@@ -19,10 +20,10 @@ class Histogram:
 
     @property
     def count(self) -> int:
-        return self._counts.total()
+        return sum(self._counts.values())
 
     def add(self, value: float, count: int = 1) -> None:
-        bucket = int(math.log(max(value, MIN_VALUE) / MIN_VALUE, BUCKET_GROWTH))
+        bucket = int(math.log2(value / MIN_VALUE) * _BUCKETS_PER_DOUBLING) if value > MIN_VALUE else 0
         self._counts[bucket] += count
         if value >= self._max_in_bucket.get(bucket, -math.inf):
             self._max_in_bucket[bucket] = value

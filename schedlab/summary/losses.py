@@ -58,7 +58,7 @@ class Losses:
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         """Note the eviction or failure of a pod that was not Ready. `_on_loss` has the others."""
-        if old is None or old.ready or not old.is_active or (new and new.is_active):
+        if old is None or old.ready or (new and new.is_active) or not old.is_active:
             return
         if reasons := self._reasons_of(old):
             if old.created.uid in self._state.evictions or (new and new.phase == "Failed"):

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from msgspec import Struct, field
 
 from kube_model import trace
-from kube_model.duration import format_duration
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab.summary import causes
@@ -19,7 +18,7 @@ from schedlab.summary.causes import Cause, Spent
 from schedlab.summary.faults import Faults
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.stopwatch import Stopwatch
-from schedlab_actors.messages import AnyRecord
+from schedlab_actors.messages import AnyRecord, Record
 
 # These stages have several causes. Any other stage is a single Cause.
 _UNSEEN = "unseen"
@@ -53,8 +52,7 @@ class _Pod(Struct):
     failure: Cause | None = None
     spent: Spent = field(default_factory=dict)
     backlogs: tuple[Backlog, ...] = ()
-    admitted_at: float | None = None
-    startup_s: float = 0.0
+    admitted: Record[trace.Admitted] | None = None
 
 
 class PodWaits:
@@ -68,7 +66,8 @@ class PodWaits:
         self._on_room = on_room
         self._shards: defaultdict[str, _Shard] = defaultdict(_Shard)
         self._pods: dict[str, _Pod] = {}
-        self._startup_causes: dict[float, Cause] = {}
+        by_text = {text: Cause("podStartup", f"starting containers, {text}") for text in settings.pod_startups.values()}
+        self._startup_causes = {pool: by_text[text] for pool, text in settings.pod_startups.items()}
         state.subscribe(
             {
                 trace.Queued: self._on_queued,
@@ -108,9 +107,10 @@ class PodWaits:
             causes.add(spent, self._in_stage(pod, state.created_at, state.bound_at, None))
         lag_cause, lag_s = self._faults.lag_of(f"node/{state.node}", state.bound_at)
         known = {lag_cause: lag_s}
-        if pod.admitted_at is not None:
-            known[lag_cause] = min(lag_s, pod.admitted_at - state.bound_at)
-            known[self._startup_cause(pod.startup_s)] = min(pod.startup_s, at - pod.admitted_at)
+        if admitted := pod.admitted:
+            known[lag_cause] = min(lag_s, admitted.at - state.bound_at)
+            startup_cause = self._startup_causes.get(admitted.event.startup_pool, causes.ANNOTATED_STARTUP)
+            known[startup_cause] = min(admitted.event.startup_s, at - admitted.at)
         causes.add(spent, causes.split(at - state.bound_at, known, rest=causes.KUBELET))
         return spent, pod.backlogs
 
@@ -194,9 +194,8 @@ class PodWaits:
         del self._shards[actor]
 
     def _on_admitted(self, record: AnyRecord) -> None:
-        if (pod := self._find(record)) and pod.admitted_at is None:
-            pod.admitted_at = record.at
-            pod.startup_s = record.event.startup_s
+        if (pod := self._find(record)) and pod.admitted is None:
+            pod.admitted = record
 
     # Stages.
 
@@ -219,12 +218,14 @@ class PodWaits:
             pod.shard = record.actor
         since = self._state.pods[record.event.uid].created_at if pod.since is None else pod.since
         waited = self._in_stage(pod, since, at, failure)
-        causes.add(pod.spent, waited)
+        if waited:
+            causes.add(pod.spent, waited)
         shard = self._shards[record.actor]
         pod.stage = stage
-        pod.since = max(since, at)
+        pod.since = at if at > since else since
         pod.shard = record.actor
-        pod.in_cycle_s = shard.in_cycle.read(at)
+        if stage is _IN_QUEUE:
+            pod.in_cycle_s = shard.in_cycle.read(at)
         pod.rate_limited_s = shard.rate_limited.read(pod.since)
         return waited
 
@@ -251,16 +252,6 @@ class PodWaits:
         # Between two cycles, the shard can wait for the rate limit to write the status of a pod that did not fit.
         known = {causes.CYCLE_TIME: shard.in_cycle.read(at) - pod.in_cycle_s, causes.SCHEDULER_QPS: rate_limited_s}
         return causes.split(elapsed_s, known, rest=causes.NO_ATTEMPT)
-
-    def _startup_cause(self, startup_s: float) -> Cause:
-        cause = self._startup_causes.get(startup_s)
-        if cause is None:
-            if paths := self._settings.pod_startups.get(startup_s):
-                cause = causes.pod_startup(f"{' and '.join(paths)} = {format_duration(startup_s)}")
-                self._startup_causes[startup_s] = cause
-            else:
-                cause = causes.pod_startup("for as long as their annotation schedlab/startup says")
-        return cause
 
 
 def _cause_of_failure(message: str) -> Cause:

@@ -22,8 +22,8 @@ class RunSettings:
     values: Mapping[str, str] = field(default_factory=dict)
     #: This has the most pods a second that each throughput limit lets pass, by its path. An unlimited one is absent.
     rates: Mapping[str, float] = field(default_factory=dict)
-    #: This maps each pool's `podStartup`, in seconds, to the paths of the settings that have this value.
-    pod_startups: Mapping[float, Sequence[str]] = field(default_factory=dict)
+    #: This maps the name of each pool to the text of its `podStartup`, and of the other pools' that are equal to it.
+    pod_startups: Mapping[str, str] = field(default_factory=dict)
     #: This maps the key of each Deployment of a `load` step to the step's name. It grows if steps are added.
     loads: Mapping[str, str] = field(default_factory=dict)
 

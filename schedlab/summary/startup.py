@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from kube_model import trace
 from kube_model.objects import Obj
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
@@ -54,8 +55,11 @@ class _Times(Struct):
     abandoned: Histogram = field(default_factory=Histogram)
     unfinished: int = 0
 
-    def copy(self) -> "_Times":
-        return _Times(Histogram(self.wanted), Histogram(self.abandoned))
+    @staticmethod
+    def sum_of(*parts: "_Times") -> "_Times":
+        wanted = Histogram(*(part.wanted for part in parts))
+        abandoned = Histogram(*(part.abandoned for part in parts))
+        return _Times(wanted, abandoned, sum(part.unfinished for part in parts))
 
     def figures(self) -> Obj:
         # An abandoned replica would have taken longer than it waited. So it may raise a percentile, and not lower it.
@@ -67,19 +71,20 @@ class _Times(Struct):
 
 
 class Totals:
-    """These are the start-up times of all replicas and of each load, and the seconds by cause."""
+    """These are the start-up times by load, and the seconds by cause. The load "" has the replicas of no load."""
 
     def __init__(self) -> None:
-        self.all = _Times()
         self.by_load: defaultdict[str, _Times] = defaultdict(_Times)
         self.spent: Spent = {}
 
     def copy(self) -> "Totals":
         other = Totals()
-        other.all = self.all.copy()
-        other.by_load.update({name: times.copy() for name, times in self.by_load.items()})
+        other.by_load.update({name: _Times.sum_of(times) for name, times in self.by_load.items()})
         other.spent = dict(self.spent)
         return other
+
+    def figures(self) -> Obj:
+        return _Times.sum_of(*self.by_load.values()).figures()
 
 
 class Startups:
@@ -122,6 +127,8 @@ class Startups:
         self._match_missing(at, workload)
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
+        if type(record.event) is trace.PodBound:
+            return
         at = record.at
         uid = record.event.uid
         if old is None:
@@ -220,9 +227,8 @@ class Startups:
     def _record(self, totals: Totals, at: float, replicas: _Replicas, spent: Spent, *, outcome: _Outcome) -> None:
         waited_s = max(0.0, at - replicas.wanted_at)
         causes.add(totals.spent, spent, replicas.count)
-        load = self._settings.load_of(replicas.workload)
-        for times in (totals.all, totals.by_load[load]) if load else (totals.all,):
-            histogram = times.abandoned if outcome == "abandoned" else times.wanted
-            histogram.add(waited_s, replicas.count)
-            if outcome == "unfinished":
-                times.unfinished += replicas.count
+        times = totals.by_load[self._settings.load_of(replicas.workload)]
+        histogram = times.abandoned if outcome == "abandoned" else times.wanted
+        histogram.add(waited_s, replicas.count)
+        if outcome == "unfinished":
+            times.unfinished += replicas.count

@@ -89,7 +89,7 @@ class Summary:
         waits = shares(totals.spent) if self._settings.waits_are_traced else {}
         breakdown = self._breakdown
         figures = self._counts(last_bind_wall_s) | {
-            "startup": totals.all.figures(),
+            "startup": totals.figures(),
             "waits": waits,
             "bottleneck": max(waits, key=lambda key: waits[key] or 0) if any(waits.values()) else None,
             "jobs": self._jobs.figures(),

@@ -185,6 +185,11 @@ def test_a_lag_that_a_fault_sets_is_not_blamed_on_the_setting(lab):
     assert "under a watchLag fault" in bottleneck_sentence(run)
 
 
+def test_a_start_up_time_from_an_annotation_is_not_blamed_on_the_pool(lab):
+    run = lab(nodes=NODES, timeline=[load(1, annotations={"schedlab/startup": "1s"})])
+    assert bottleneck_sentence(run).endswith("The annotation schedlab/startup sets that time.")
+
+
 def test_a_run_with_no_pods_has_no_bottleneck(lab):
     run = lab(nodes=NODES)
     assert (run["bottleneck"], run["waits"]["room"], run["answer"]) == (None, None, [])
