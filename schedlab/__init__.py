@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kube_model.pod import Pod
-    from schedlab.api import Result, run, run_async
+    from schedlab.api import Result, load, run, run_async
     from schedlab.inputs.errors import InputError
+    from schedlab.studies.sweep_api import sweep
     from scheduler_shard.cache.views import NodeView
     from scheduler_shard.framework.interface import ClusterEvent
     from scheduler_shard.framework.plugin_handle import PluginHandle
@@ -24,8 +25,10 @@ __all__ = [
     "Result",
     "Wait",
     "__version__",
+    "load",
     "run",
     "run_async",
+    "sweep",
 ]
 
 #: Each public name is imported from its module on first use, so that the command line starts quickly.
@@ -38,8 +41,10 @@ _MODULE_OF = {
     "Rejection": "scheduler_shard.framework.results",
     "Result": "schedlab.api",
     "Wait": "scheduler_shard.framework.results",
+    "load": "schedlab.api",
     "run": "schedlab.api",
     "run_async": "schedlab.api",
+    "sweep": "schedlab.studies.sweep_api",
 }
 
 

@@ -63,6 +63,10 @@ Replay = Annotated[
         "Default: only if that is quick and runs none of your plugins."
     ),
 ]
+Seeds = Annotated[
+    int,
+    typer.Option(metavar="N", min=1, help="Repeat each run with this many seeds, counting up from the file's seed."),
+]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="How many runs go in parallel. Default: one for each core.")
 ]
@@ -122,15 +126,26 @@ def report(
 @app.command()
 def story(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
-    name: Annotated[str, typer.Argument(metavar="POD-or-NODE", help="For a workload, a pod with a problem is chosen.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A pod, a workload or a node.")],
     everything: Annotated[bool, typer.Option("--all", help="Every event, and the detail of every attempt.")] = False,
     replay: Replay = None,
 ) -> None:
-    """Tell one pod's or node's history, with causes."""
+    """Tell the history of a pod, a workload or a node, with causes."""
     from schedlab.analysis.stored_run import StoredRun
     from schedlab.analysis.story_command import story_lines
 
     show(story_lines(StoredRun(folder), name, full=everything, replay=replay))
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the files go. No file is overwritten.")],
+) -> None:
+    """Write a run's pods, workloads, nodes and series as CSV files."""
+    from schedlab.analysis.export import export_tables
+
+    show((f"Wrote {path}", "") for path in export_tables(folder, out))
 
 
 @app.command()
@@ -282,30 +297,60 @@ def sweep(
     vary: Annotated[
         list[str] | None, typer.Option(metavar="a.b=V1,V2", help="A key and its values. Repeat it for a grid.")
     ] = None,
-    seeds: Annotated[
-        int,
+    seeds: Seeds = 1,
+    plot: Annotated[
+        list[str] | None,
         typer.Option(
-            metavar="N", min=1, help="Run each combination with this many seeds, counting up from the file's seed."
+            metavar="PATH",
+            help="A figure of the summary to table and plot, as in startup.p99Seconds. Repeat it for more. "
+            "A * gives each match.",
         ),
-    ] = 1,
+    ] = None,
     settings: Settings = None,
     jobs: Jobs = None,
 ) -> None:
-    """Run a grid of settings, and write sweep.csv and sweep.svg."""
+    """Run a grid of settings, and give each point's mean and confidence interval over its seeds."""
     from schedlab.studies import sweep as sweeping
+    from schedlab.studies.study import Study
+    from schedlab.studies.sweep_answer import describe
 
     _interrupt_on_signals()
+    study = Study(file, settings=settings or [], seeds=seeds, out=out, jobs=jobs, warn=warn)
     axes = sweeping.parse_axes(vary or [])
-    rows = sweeping.sweep(
-        file, settings=settings or [], axes=axes, seeds=seeds, out=out, jobs=jobs, on_progress=show_run_count
+    result = sweeping.sweep(study, axes=axes, figures=plot or [], on_progress=show_run_count)
+    show(describe(result, out))
+    raise typer.Exit(Exit.OK if all(row["passed"] for row in result.table.rows) else Exit.CHECK_FAILED)
+
+
+@app.command()
+def find(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The experiment. Its `expect` lines are the gates.")],
+    vary: Annotated[
+        list[str], typer.Option(metavar="a.b=LO..HI", help="One key and its range, as in nodes.0.count=1..40.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, or the folder of a search to resume.")],
+    seeds: Seeds = 1,
+    settings: Settings = None,
+    jobs: Jobs = None,
+) -> None:
+    """Find the value of a setting at which the gates start or stop holding, and write find.json."""
+    from schedlab.studies.find import Finder
+    from schedlab.studies.find_answer import describe
+    from schedlab.studies.ranges import Range
+    from schedlab.studies.study import Study
+
+    if len(vary) > 1:
+        raise InputError("--vary: find varies one key. Fix the others with --set, or use `schedlab sweep`.")
+    _interrupt_on_signals()
+    finder = Finder(
+        Study(file, settings=settings or [], seeds=seeds, out=out, jobs=jobs, warn=warn),
+        Range.parse(vary[0]),
+        on_progress=show_run_count if sys.stderr.isatty() else lambda done, total: None,
+        on_result=lambda line: print(printable(line), file=sys.stderr),
     )
-    table = out / sweeping.TABLE_FILE
-    plot = out / sweeping.PLOT_FILE
-    show([(f"{len(rows):,} runs are listed in {table}, and drawn in {plot}.", "")])
-    failed = [row for row in rows if not row["passed"]]
-    if failed:
-        show([(f"{len(failed):,} did not pass. To see the first: schedlab run {out / failed[0]['run']}", "red")])
-    raise typer.Exit(Exit.CHECK_FAILED if failed else Exit.OK)
+    finder.run()
+    show(describe(finder))
+    raise typer.Exit(Exit.OK if any(finder.search.results.values()) else Exit.CHECK_FAILED)
 
 
 def _interrupt_on_signals() -> None:

@@ -1,1 +1,1 @@
-"""The commands `hunt` and `sweep` each run an experiment many times."""
+"""The commands `hunt`, `sweep` and `find` each run an experiment many times."""

@@ -1,16 +1,15 @@
 """These functions draw a sweep's results as one self-contained SVG file."""
 
 import itertools
-import statistics
+import math
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 
-from kube_model.objects import Obj
+from schedlab.studies.means import Estimate
+from schedlab.studies.study import Cell
 from schedlab.terminal import printable
 
-#: Each of these figures of the summary gets one row of panels.
-METRICS = ("conflictFraction", "latency.p99Seconds", "binds.lastAtSeconds")
 #: People with any common colour blindness can tell these colours apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
@@ -18,65 +17,73 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 PANEL_WIDTH = 230
 PANEL_HEIGHT = 140
 PANEL_GAP = 70
+ROW_HEIGHT = PANEL_HEIGHT + 95
 LEFT_MARGIN = 60
-TOP_MARGIN = 45
+TOP_MARGIN = 100
 
-#: A series has one value for each x, or None where no run has a value.
-_Series = list[float | None]
+#: A series has one estimate for each x.
+_Series = list[Estimate]
 
 
-def write_plot(path: Path, axes: dict[str, list[str]], rows: list[Obj]) -> None:
-    """Draw the rows of a sweep. Each point is a mean over seeds.
+def write_plot(path: Path, axes: dict[str, list[str]], grid: list[Cell], figures: dict[str, list[Estimate]]) -> None:
+    """Draw a row of panels for each figure, from its estimate for each cell of the grid.
 
     The first key of `axes` is the x axis, and the second gives the lines. The other keys give the columns of panels.
     """
     keys = list(axes)
     x_key, line_key = [*keys, "", ""][:2]  # The key "" stands for an axis that the sweep does not have.
     x_values = axes.get(x_key, [""])
-    line_values = axes.get(line_key, [""])
-    column_keys = keys[2:]
-    columns = [
-        dict(zip(column_keys, values, strict=True)) for values in itertools.product(*(axes[key] for key in column_keys))
-    ]
+    # Each cell goes to its column and its line. The grid's order puts the cells of a line in the order of x.
+    columns: dict[tuple[str, ...], dict[str, list[int]]] = {}
+    for index, cell in enumerate(grid):
+        lines = columns.setdefault(tuple(cell[key] for key in keys[2:]), {})
+        lines.setdefault(cell.get(line_key, ""), []).append(index)
+    subtitles = [_subtitle(keys[2:], values) for values in columns]
+    column_width = max(PANEL_WIDTH + PANEL_GAP, *map(_label_width, subtitles))
 
-    def series_of(metric: str, column: dict[str, str]) -> list[_Series]:
-        return [[_mean(rows, metric, column | {line_key: line, x_key: x}) for x in x_values] for line in line_values]
-
-    elements = []
-    for row_index, metric in enumerate(METRICS):
-        panels = [series_of(metric, column) for column in columns]
-        y_max = max((y for panel in panels for series in panel for y in series if y is not None), default=0) or 1
-        top = TOP_MARGIN + 25 + row_index * (PANEL_HEIGHT + PANEL_GAP)
-        for column_index, column in enumerate(columns):
-            left = LEFT_MARGIN + column_index * (PANEL_WIDTH + PANEL_GAP)
-            elements.append(f'<g transform="translate({left} {top})">')
-            elements.extend(_panel(_title(metric, column), x_key, x_values, panels[column_index], y_max))
+    caption = _caption([estimate for estimates in figures.values() for estimate in estimates])
+    legend, legend_right = _legend(line_key, axes.get(line_key, []))
+    elements = [_text(LEFT_MARGIN, 22, caption, 'fill="#666"'), *legend]
+    for row_index, (figure, estimates) in enumerate(figures.items()):
+        top = TOP_MARGIN + row_index * ROW_HEIGHT
+        y_max = _axis_end(estimates)
+        elements.append(_text(LEFT_MARGIN, top - 26, figure, 'font-weight="bold"'))
+        for column_index, lines in enumerate(columns.values()):
+            all_series = [[estimates[index] for index in indexes] for indexes in lines.values()]
+            elements.append(f'<g transform="translate({LEFT_MARGIN + column_index * column_width} {top})">')
+            elements.append(_text(0, -10, subtitles[column_index], 'fill="#333"'))
+            elements.extend(_panel(x_key, x_values, all_series, y_max))
             elements.append("</g>")
-    legend, legend_right = _legend(line_key, line_values)
 
-    width = max(legend_right, LEFT_MARGIN + len(columns) * (PANEL_WIDTH + PANEL_GAP))
-    height = TOP_MARGIN + 15 + len(METRICS) * (PANEL_HEIGHT + PANEL_GAP)
+    widest = max(len(columns) * column_width, *map(_label_width, [caption, x_key, *figures]))
     opening_tag = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" '
-        f'height="{height}" font-family="sans-serif" font-size="12">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{max(legend_right, LEFT_MARGIN + widest)}" '
+        f'height="{TOP_MARGIN - 45 + len(figures) * ROW_HEIGHT}" font-family="sans-serif" font-size="12">'
     )
     background = '<rect width="100%" height="100%" fill="white"/>'
-    path.write_text("\n".join([opening_tag, background, *elements, *legend, "</svg>\n"]), encoding="utf-8")
+    path.write_text("\n".join([opening_tag, background, *elements, "</svg>\n"]), encoding="utf-8")
 
 
-def _mean(rows: list[Obj], metric: str, settings: dict[str, str]) -> float | None:
-    """Return the mean of `metric` over the runs that have these settings, or None if none of them has a value."""
-    values = [
-        row[metric]
-        for row in rows
-        if row[metric] is not None and all(row.get(key, "") == value for key, value in settings.items())
-    ]
-    return statistics.fmean(values) if values else None
+def _caption(estimates: list[Estimate]) -> str:
+    if not estimates:
+        return "No run has the chosen figures."
+    if estimates[0].seeds == 1:
+        return "Each point is one run."
+    caption = f"Points are means of {estimates[0].seeds} seeds. Bands are 95% confidence intervals."
+    if any(0 < estimate.known < estimate.seeds for estimate in estimates):
+        caption += " At a hollow point, some seeds have no value."
+    return caption
 
 
-def _title(metric: str, column: dict[str, str]) -> str:
-    settings = ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in column.items())
-    return f"{metric} · {settings}" if settings else metric
+def _subtitle(keys: list[str], values: tuple[str, ...]) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in zip(keys, values, strict=True))
+
+
+def _axis_end(estimates: list[Estimate]) -> float:
+    """Return a round number that is at least every mean and every interval."""
+    highest = max((estimate.mean or 0) + (estimate.margin or 0) for estimate in estimates) or 1
+    unit = 10.0 ** math.floor(math.log10(highest))
+    return next(unit * factor for factor in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if unit * factor >= highest)
 
 
 def _legend(line_key: str, line_values: list[str]) -> tuple[list[str], int]:
@@ -84,10 +91,10 @@ def _legend(line_key: str, line_values: list[str]) -> tuple[list[str], int]:
     if not line_key:
         return [], LEFT_MARGIN
     heading = f"{line_key}:"
-    elements = [_text(LEFT_MARGIN, 22, heading, 'fill="#333"')]
+    elements = [_text(LEFT_MARGIN, 44, heading, 'fill="#333"')]
     x = LEFT_MARGIN + _label_width(heading)
     for label, colour in zip(line_values, itertools.cycle(COLOURS)):
-        elements.append(_text(x, 22, f"● {label}", f'fill="{colour}"'))
+        elements.append(_text(x, 44, f"● {label}", f'fill="{colour}"'))
         x += _label_width(label)
     return elements, x
 
@@ -96,27 +103,56 @@ def _label_width(label: str) -> int:
     return 7 * len(label) + 25
 
 
-def _panel(title: str, x_key: str, x_values: list[str], all_series: list[_Series], y_max: float) -> Iterator[str]:
+def _panel(x_key: str, x_values: list[str], all_series: list[_Series], y_max: float) -> Iterator[str]:
     """Yield the elements of one chart."""
     x_positions = [PANEL_WIDTH * (index + 0.5) / len(x_values) for index in range(len(x_values))]
-    yield _text(0, -12, title, 'font-weight="bold"')
     for fraction in (0, 0.5, 1):
         grid_y = PANEL_HEIGHT * (1 - fraction)
         yield f'<path d="M0 {grid_y}h{PANEL_WIDTH}" stroke="#ddd"/>'
-        yield _text(-6, grid_y + 4, f"{y_max * fraction:.3g}", 'text-anchor="end"')
-    for x, label in zip(x_positions, x_values, strict=True):
+        yield _text(-6, grid_y + 4, f"{y_max * fraction:g}", 'text-anchor="end"')
+    # If the labels would overlap, only some of them are drawn.
+    label_step = math.ceil((7 * max(map(len, x_values)) + 6) * len(x_values) / PANEL_WIDTH)
+    for x, label in list(zip(x_positions, x_values, strict=True))[::label_step]:
         yield _text(x, PANEL_HEIGHT + 16, label, 'text-anchor="middle"')
     yield _text(PANEL_WIDTH / 2, PANEL_HEIGHT + 32, x_key, 'text-anchor="middle" fill="#666"')
-    for series, colour in zip(all_series, itertools.cycle(COLOURS)):
-        points = [
-            (x, PANEL_HEIGHT * (1 - value / y_max))
-            for x, value in zip(x_positions, series, strict=True)
-            if value is not None
-        ]
-        coordinates = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        yield f'<polyline points="{coordinates}" fill="none" stroke="{colour}" stroke-width="2"/>'
-        for x, y in points:
-            yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>'
+    if not any(estimate.known for series in all_series for estimate in series):
+        yield _text(PANEL_WIDTH / 2, PANEL_HEIGHT / 4, "No run has a value.", 'text-anchor="middle" fill="#666"')
+    for draw in (_band, _line):
+        for series, colour in zip(all_series, itertools.cycle(COLOURS)):
+            yield from draw(list(zip(x_positions, series, strict=True)), y_max, colour)
+
+
+def _band(points: list[tuple[float, Estimate]], y_max: float, colour: str) -> Iterator[str]:
+    """Yield the confidence band of a series. It has a gap wherever a point has no interval."""
+    for _, group in itertools.groupby(points, key=lambda point: point[1].interval is None):
+        intervals = [(x, estimate.interval) for x, estimate in group if estimate.interval]
+        if len(intervals) == 1:  # A band of one point would have no width.
+            [(x, interval)] = intervals
+            intervals = [(x - 6, interval), (x + 6, interval)]
+        if intervals:
+            upper = [(x, high) for x, (_, high) in intervals]
+            lower = [(x, low) for x, (low, _) in reversed(intervals)]
+            yield f'<polygon points="{_coordinates(upper + lower, y_max)}" fill="{colour}" fill-opacity="0.18"/>'
+
+
+def _line(points: list[tuple[float, Estimate]], y_max: float, colour: str) -> Iterator[str]:
+    """Yield the line and the points of a series. The line has a gap wherever a point has no mean."""
+    for _, group in itertools.groupby(points, key=lambda point: point[1].mean is None):
+        if means := [(x, estimate.mean) for x, estimate in group if estimate.mean is not None]:
+            yield f'<polyline points="{_coordinates(means, y_max)}" fill="none" stroke="{colour}" stroke-width="2"/>'
+    for x, estimate in points:
+        if estimate.mean is not None:
+            fill = colour if estimate.known == estimate.seeds else "white"
+            yield f'<circle cx="{x:.1f}" cy="{_y(estimate.mean, y_max):.1f}" r="3" fill="{fill}" stroke="{colour}"/>'
+
+
+def _coordinates(points: list[tuple[float, float]], y_max: float) -> str:
+    return " ".join(f"{x:.1f},{_y(value, y_max):.1f}" for x, value in points)
+
+
+def _y(value: float, y_max: float) -> float:
+    """Return the position of a value. No figure is negative, so a band is cut off at 0."""
+    return PANEL_HEIGHT * (1 - max(0, value) / y_max)
 
 
 def _text(x: float, y: float, text: str, attributes: str) -> str:

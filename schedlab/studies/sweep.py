@@ -1,35 +1,36 @@
-"""`schedlab sweep` runs each cell of a grid of settings with several seeds, and writes a row for each run."""
+"""`schedlab sweep` runs each cell of a grid of settings with several seeds, and writes the tables and the plot."""
 
-import hashlib
 import itertools
 import json
 import math
-import shlex
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 from kube_model.objects import Obj
 from schedlab.csv_file import write_csv
-from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
-from schedlab.running import folder as files
+from schedlab.studies.means import Estimate
 from schedlab.studies.plot import write_plot
-from schedlab.studies.trials import Trial, run_trials
-from schedlab.summary.paths import numeric_paths, value_at
-from schedlab.summary.summary import blank_summary
-from schedlab.timeline.plan import Plan, make_plan
-from scheduler_shard.framework.plugin_loader import IMPORT_PATH_FILE
+from schedlab.studies.study import Cell, Study
+from schedlab.studies.sweep_rows import SweepRows
+from schedlab.summary.paths import check_path, named_entry
 
 TABLE_FILE = "sweep.csv"
+MEANS_FILE = "means.csv"
 PLOT_FILE = "sweep.svg"
 #: This file records a sweep's arguments. A folder that has it can be used again, to resume the sweep.
 MARKER_FILE = "sweep.json"
-RUNS_FOLDER = "runs"
 MAX_RUNS = 100_000
+DEFAULT_FIGURES = ("startup.p99Seconds", "conflictFraction", "latency.p99Seconds", "binds.lastAtSeconds")
+#: The terminal and the plot show at most this many matches of one wildcard.
+MAX_SHOWN_MATCHES = 12
 
-#: A cell of the grid has one value for each varied key.
-Cell = dict[str, str]
+
+class SweepResult(NamedTuple):
+    grid: list[Cell]
+    table: SweepRows
+    #: Maps each figure that is shown to its estimates, one for each cell of the grid.
+    shown: dict[str, list[Estimate]]
 
 
 def parse_axes(vary_options: Sequence[str]) -> dict[str, list[str]]:
@@ -47,61 +48,37 @@ def parse_axes(vary_options: Sequence[str]) -> dict[str, list[str]]:
 
 
 def sweep(
-    file: Path,
+    study: Study,
     *,
-    settings: Sequence[str],
     axes: dict[str, list[str]],
-    seeds: int,
-    out: Path,
-    jobs: int | None,
+    figures: Sequence[str],
     on_progress: Callable[[int, int], None],
-) -> list[Obj]:
-    """Run the grid, write the table and the plot, and return the table's rows.
+) -> SweepResult:
+    """Run the grid, and write the files. `figures` are the summary paths to plot."""
+    grid = _make_grid(axes, study.seeds)
+    for cell in grid:
+        study.plan(cell)  # Every cell is checked before anything is written.
+    for figure in figures:
+        _check_figure(figure, study, grid)
+    study.claim_folder(MARKER_FILE)
+    arguments = {"file": study.file.name, "set": study.settings, "vary": axes, "seeds": study.seeds, "plot": figures}
+    (study.out / MARKER_FILE).write_text(json.dumps(arguments, indent=2) + "\n", "utf-8")
 
-    A run's folder is named by a hash of its experiment and input files, so a finished run is not repeated.
-    The modules that a plugin imports are not in that hash.
-    """
-    grid = _make_grid(axes, seeds)
-    # This also checks every cell before anything is written.
-    first_seeds = [_plan_cell(file, settings, cell).source.experiment.seed for cell in grid]
-    marker = out / MARKER_FILE
-    if not marker.exists():
-        (files.claim_folder(out) / files.EXPERIMENT).rename(marker)
-    arguments = {"file": str(file), "set": settings, "vary": axes, "seeds": seeds}
-    marker.write_text(json.dumps(arguments, indent=2) + "\n", "utf-8")
-
-    runs = []
-    all_on_sim = True
-    ray_address = "local"
-    for cell, first_seed in zip(grid, first_seeds, strict=True):
-        for seed in range(first_seed, first_seed + seeds):
-            plan = _plan_cell(file, settings, cell, f"seed={seed}")
-            runs.append((cell, _prepare_run_folder(plan, out / RUNS_FOLDER)))
-            experiment = plan.source.experiment
-            ray_address = experiment.ray.address
-            if experiment.runtime != "sim":
-                all_on_sim = False
-    if not all_on_sim:  # Runs on the real clock would disturb each other, so they go one at a time.
-        jobs = 1
-        ray_address = "local"
-
-    unfinished = list(dict.fromkeys(folder for _, folder in runs if not _is_finished(folder)))
-    finished_count = len(runs) - len(unfinished)
+    runs = [(cell, folder) for cell, folders in zip(grid, study.prepare(grid), strict=True) for folder in folders]
     try:
-        on_progress(finished_count, len(runs))
-        trials = [Trial.from_folder(folder) for folder in unfinished]
-        for index, summary in run_trials(trials, jobs, ray_address):
-            folder = unfinished[index]
-            for finding in (*summary["violations"], *summary["hazardFindings"]):
-                finding["replay"] = f"schedlab run {shlex.quote(str(folder))}"
-            files.write_summary(folder, summary)
-            finished_count += 1
-            on_progress(finished_count, len(runs))
+        study.run([folder for _, folder in runs], on_progress)
     finally:
-        rows = [_table_row(cell, folder) for cell, folder in runs if _is_finished(folder)]
-        _write_table(out / TABLE_FILE, rows)
-    write_plot(out / PLOT_FILE, axes, rows)
-    return rows
+        table = SweepRows(runs, figures or DEFAULT_FIGURES)
+        write_csv(study.out / TABLE_FILE, table.columns, table.rows)
+
+    estimates = {path: _estimates(table.rows, path, study.seeds) for paths in table.matches.values() for path in paths}
+    means_columns = [*axes, "figure", "mean", "low95", "high95", "seedsWithValue", "seeds"]
+    write_csv(study.out / MEANS_FILE, means_columns, _means_rows(grid, estimates))
+    shown: dict[str, list[Estimate]] = {}
+    for paths in table.matches.values():
+        shown |= _most_varied({path: estimates[path] for path in paths})
+    write_plot(study.out / PLOT_FILE, axes, grid, shown)
+    return SweepResult(grid, table, shown)
 
 
 def _make_grid(axes: dict[str, list[str]], seeds: int) -> list[Cell]:
@@ -114,52 +91,57 @@ def _make_grid(axes: dict[str, list[str]], seeds: int) -> list[Cell]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def _plan_cell(file: Path, settings: Sequence[str], cell: Cell, *extra_settings: str) -> Plan:
-    cell_settings = [f"{key}={value}" for key, value in cell.items()]
+def _check_figure(path: str, study: Study, grid: list[Cell]) -> None:
+    """Refuse a path that no summary has, or that names a workload, a pool or the like that no cell has."""
     try:
-        return make_plan(load_experiment(file, [*settings, *cell_settings, *extra_settings]))
-    except InputError as error:
-        # The loader calls every setting --set, but the user gave these keys with --vary.
-        message = str(error)
-        for key in cell:
-            message = message.replace(f"--set {key}=", f"--vary {key}=")
-        raise InputError(message) from None
+        check_path(path)
+    except ValueError as error:
+        raise InputError(f"--plot {path}: {error}") from None
+    if not named_entry(path):
+        return
+    # The planner warns about unknown names in expectations, so the path is given to it as one.
+    setting = f"expect={json.dumps([f'{path} >= 0'])}"
+    place = f"--set {setting}: expect[0]: "
+    for cell in grid:
+        try:
+            problems = study.plan(cell, setting).source.warnings
+        except InputError:
+            raise InputError(f"--plot {path}: a path can have only letters, digits and . / - _ *.") from None
+        problem = next((warning.removeprefix(place) for warning in problems if warning.startswith(place)), None)
+        if problem is None:
+            return
+    raise InputError(f"--plot {path}: {problem}")
 
 
-def _prepare_run_folder(plan: Plan, parent: Path) -> Path:
-    """Return the folder for this plan's run. If it does not exist, create it with the experiment and its inputs."""
-    staging = parent / "staging"
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    files.write_experiment(staging, plan)
-    trial = Trial.from_folder(staging)
-    # The import path is left out of the hash, so that a sweep can resume after its folder was moved.
-    inputs = {name: data for name, data in trial.inputs.items() if Path(name).name != IMPORT_PATH_FILE}
-    folder = parent / hashlib.sha256(repr(trial._replace(inputs=inputs)).encode()).hexdigest()[:12]
-    if folder.exists():
-        shutil.copytree(staging, folder, dirs_exist_ok=True)  # Only the import path can differ.
-        shutil.rmtree(staging)
-        return folder
-    return staging.rename(folder)
+def _estimates(rows: list[Obj], path: str, seeds: int) -> list[Estimate]:
+    """Return a figure's estimate for each cell. A run that ended in an error has no value, since it was cut short."""
+    values = [None if row["endedBy"] == "error" or row[path] is None else float(row[path]) for row in rows]
+    return [Estimate.of(values[start : start + seeds]) for start in range(0, len(values), seeds)]
 
 
-def _is_finished(folder: Path) -> bool:
-    return (folder / files.SUMMARY).exists()
+def _means_rows(grid: list[Cell], estimates: dict[str, list[Estimate]]) -> Iterator[Obj]:
+    for path, of_cells in estimates.items():
+        for cell, estimate in zip(grid, of_cells, strict=True):
+            low, high = estimate.interval or (None, None)
+            yield cell | {
+                "figure": path,
+                "mean": estimate.mean,
+                "low95": low,
+                "high95": high,
+                "seedsWithValue": estimate.known,
+                "seeds": estimate.seeds,
+            }
 
 
-def _table_row(cell: Cell, folder: Path) -> Obj:
-    summary = json.loads((folder / files.SUMMARY).read_text("utf-8"))
-    rejection_paths = [f"kubelet.rejectedBy.{reason}" for reason in summary["kubelet"]["rejectedBy"]]
-    paths = [*numeric_paths(blank_summary()), *rejection_paths, "endedBy", "digest"]
-    figures = {path: value_at(summary, path) for path in paths if path not in cell}
-    expectations_held = all(result["held"] for result in summary["expectations"])
-    passed = expectations_held and not summary["violations"] and "error" not in summary
-    return cell | figures | {"passed": passed, "run": f"{RUNS_FOLDER}/{folder.name}"}
+def _most_varied(estimates: dict[str, list[Estimate]]) -> dict[str, list[Estimate]]:
+    """Keep the MAX_SHOWN_MATCHES figures whose means differ most between cells. Among equals, keep the largest."""
 
+    def spread_and_size(path: str) -> tuple[float, float]:
+        means = [estimate.mean for estimate in estimates[path] if estimate.mean is not None] or [0]
+        return max(means) - min(means), max(means)
 
-def _write_table(path: Path, rows: list[Obj]) -> None:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    write_csv(path, columns, (dict.fromkeys(columns, 0) | row for row in rows))
+    kept = sorted(estimates, key=spread_and_size, reverse=True)[:MAX_SHOWN_MATCHES]
+    return {path: of_cells for path, of_cells in estimates.items() if path in kept}
 
 
 def _split_values(text: str) -> Iterator[str]:

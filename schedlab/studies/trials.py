@@ -1,15 +1,20 @@
 """These functions run many experiments, on all cores or on a Ray cluster."""
 
-import multiprocessing
 import os
 import signal
+import sys
 import tempfile
+import threading
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from kube_model.objects import Obj
 from schedlab.experiment.load import load_experiment
+from schedlab.inputs.errors import InputError
 from schedlab.running.folder import EXPERIMENT, INPUTS
 from schedlab.session import Session
 from schedlab.timeline.plan import make_plan
@@ -37,18 +42,50 @@ class Trial(NamedTuple):
         return cls((folder / EXPERIMENT).read_text("utf-8"), inputs)
 
 
+class _Worker(SpawnProcess):
+    """A worker does not import the main module. It needs nothing from there, and a user's script would run again."""
+
+    _starting = threading.Lock()
+
+    def start(self) -> None:
+        with self._starting:
+            main = sys.modules["__main__"]
+            sys.modules["__main__"] = ModuleType("__main__")
+            try:
+                super().start()
+            finally:
+                sys.modules["__main__"] = main
+
+
+class _WorkerContext(SpawnContext):
+    Process = _Worker
+
+
 def run_trial(trial: Trial) -> Obj:
-    """Run the trial in a temporary folder, and return its summary. The key `error` is added if an error ended it."""
+    """Run the trial in a temporary folder, and return its summary.
+
+    If an error ended the run, the keys `error` and `errorIsBadInput` are added.
+    """
     with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
         for name, data in {**trial.inputs, EXPERIMENT: trial.experiment.encode()}.items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_bytes(data)
         plan = make_plan(load_experiment(Path(scratch)))
         session = Session(plan, Path(scratch, "out"), stop_at_violation=trial.stop_at_violation, keep_objects=False)
-        outcome = session.finish()
+        # The run gets a thread of its own, since a notebook's event loop is running on this one.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                outcome = thread.submit(session.finish).result()
+            except KeyboardInterrupt:
+                session.interrupt()
+                raise
+    # The temporary folder is gone, so messages name their files as the run's own folder has them.
+    prefix = scratch + os.sep
+    summary = outcome.summary | {"warnings": [text.replace(prefix, "") for text in outcome.summary["warnings"]]}
     if outcome.error:
-        return outcome.summary | {"error": str(outcome.error)}
-    return outcome.summary
+        summary["error"] = str(outcome.error).replace(prefix, "")
+        summary["errorIsBadInput"] = isinstance(outcome.error, InputError)
+    return summary
 
 
 def run_trials(
@@ -67,7 +104,7 @@ def run_trials(
         yield from enumerate(map(run_trial, trials))
     else:
         # The workers ignore Ctrl-C. This process handles it, and then ends them.
-        with multiprocessing.get_context("spawn").Pool(
+        with _WorkerContext().Pool(
             processes=jobs,
             initializer=signal.signal,
             initargs=(signal.SIGINT, signal.SIG_IGN),
