@@ -1,6 +1,6 @@
 """The registry implements the verbs get, create, update, patch, apply and delete for every kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from random import Random
 
 from apiserver_fake import errors
@@ -46,11 +46,14 @@ _IDENTITY_PATHS = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata"
 class Registry:
     """Each verb returns the resulting object, or raises ApiError. Upstream: the generic registry's Store."""
 
-    def __init__(self, store: Store, random: Random, unix_time: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, random: Random, unix_time: Callable[[], float], reserved_uids: Container[str] = ()
+    ) -> None:
         self.store = store
         self.unix_time = unix_time
         self.quotas = Quotas(store, unix_time)
         self._random = random
+        self._reserved_uids = reserved_uids
 
     def get(self, kind: str, key: str, uid: str = "") -> Obj:
         """Return the stored object. If `uid` is given, the object must have it."""
@@ -188,8 +191,11 @@ class Registry:
 
     def new_uid(self) -> str:
         """Return a version 4 UUID, drawn from the run's seeded random numbers."""
-        digits = f"{self._random.getrandbits(128):032x}"
-        return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+        while True:
+            digits = f"{self._random.getrandbits(128):032x}"
+            uid = f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
+            if uid not in self._reserved_uids:
+                return uid
 
     def _generate_name(self, obj: Obj) -> str:
         """Return an unused name: the generateName of `obj`, followed by five random characters."""

@@ -36,6 +36,8 @@ class ApiServerSettings(Struct, frozen=True):
     watch_history: int = 102_400
     #: If this is set, a bind is refused when the pod does not fit on the node. Kubernetes has no such check.
     refuse_overbooking: bool = False
+    #: Dumped objects have these uids. If the dump is from a run with the same seed, new objects would draw them again.
+    reserved_uids: list[str] = []
 
 
 class ApiServer(Actor):
@@ -43,7 +45,7 @@ class ApiServer(Actor):
 
     def __init__(self, ctx: Context, settings: ApiServerSettings) -> None:
         super().__init__(ctx)
-        self._registry = registry = Registry(Store(ctx.disk), ctx.random, ctx.unix_time)
+        self._registry = registry = Registry(Store(ctx.disk), ctx.random, ctx.unix_time, set(settings.reserved_uids))
         events = EventLog(registry)
         self._privileged = settings.privileged
         self._queue = RequestQueue(settings.max_inflight, ctx.now, self._execute_and_publish)

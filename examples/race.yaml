@@ -1,4 +1,4 @@
-# 190 pods compete for 200 CPU, and the schedulers are the bottleneck. docs/chaos.md runs a sweep on this file.
+# 190 pods compete for 200 CPU, and the schedulers are the bottleneck. docs/studies.md runs a sweep on this file.
 nodes:
   - {name: node, count: 50, capacity: {cpu: 4}}
 scheduler: {cycleTime: 40ms}

@@ -9,7 +9,7 @@ from kube_model import behaviour
 from kube_model.behaviour import used_memory, wanted_memory
 from kube_model.client import deletion, status_patch
 from kube_model.duration import parse_duration
-from kube_model.objects import Obj, parse_timestamp, timestamp
+from kube_model.objects import Obj, condition_of, parse_timestamp, timestamp
 from kube_model.pod import Pod
 from kube_model.trace import OomKilled
 from kubelet_fake import pod_status
@@ -87,11 +87,10 @@ class PodWorker:
 
     def update_pod(self, pod: Pod) -> None:
         """Act on a new version of the pod from the watch. Upstream: UpdatePod."""
-        was_ready = self.pod.ready
         self.pod = pod
         if pod.terminating:
             self._kill_pod(pod.raw["metadata"]["deletionGracePeriodSeconds"], self._on_stopped)
-        elif self.running and was_ready and not pod.ready:
+        elif self.running and _is_marked_not_ready(pod):
             # The node lifecycle controller marked the pod as not ready, because the node seemed to be down.
             self._report_running()
 
@@ -232,6 +231,11 @@ class PodWorker:
 
     def _timestamp(self, run_time: float) -> str:
         return timestamp(self._ctx.epoch + run_time)
+
+
+def _is_marked_not_ready(pod: Pod) -> bool:
+    """Tell whether the pod is not Ready although its status says that its containers are."""
+    return not pod.ready and condition_of(pod.raw, "ContainersReady").get("status") == "True"
 
 
 def startup_seconds(pod: Pod, pool: Pool) -> float:

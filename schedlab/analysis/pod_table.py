@@ -10,9 +10,10 @@ from kube_model.objects import Obj
 from schedlab.analysis.workload_table import key_in_summary, knows_desired
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
+from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import rounded
 from schedlab.summary.settings import RunSettings
-from schedlab.summary.summary import Summary
+from schedlab.summary.startup import Startups
 from schedlab_actors.messages import AnyRecord
 
 COLUMNS = (
@@ -26,7 +27,6 @@ class _Life(Struct):
     """This is what happened to one pod. Each time is that of the first such change."""
 
     last: PodState
-    wanted_at: float | None
     #: These name the last workload that the pod belonged to.
     workload: str = ""
     workload_kind: str = ""
@@ -49,7 +49,9 @@ class PodTable:
     def __init__(self, state: ClusterState, summary: Obj) -> None:
         self._state = state
         self._summary = summary
-        self._startups = Summary(state, RunSettings(waits_are_traced=False)).startups
+        self._wanted_at: dict[str, float] = {}
+        settings = RunSettings()
+        Startups(state, settings, Faults(state, settings)).wanted_listeners.append(self._wanted_at.__setitem__)
         self._lives: dict[str, _Life] = {}
         # These are kept apart from the lives. On the real clock, they can come before the pod's creation.
         self._attempts: defaultdict[str, _Attempts] = defaultdict(_Attempts)
@@ -80,7 +82,7 @@ class PodTable:
         uid = record.event.uid
         if old is None:
             assert new
-            self._lives[uid] = _Life(new, self._startups.wanted_at(uid))
+            self._lives[uid] = _Life(new)
         life = self._lives[uid]
         life.last = new or life.last
         self._note_workload(life)
@@ -120,7 +122,7 @@ class PodTable:
         attempts = self._attempts[uid]
         outcome, reason = self._outcome(uid, life)
         workload = key_in_summary(self._summary, life.workload, life.workload_kind)
-        wanted_at = life.wanted_at if not workload or knows_desired(self._summary, workload) else None
+        wanted_at = self._wanted_at.get(uid) if not workload or knows_desired(self._summary, workload) else None
         return {
             "namespace": namespace,
             "name": name,

@@ -52,7 +52,7 @@ def apiserver_link(experiment: Experiment, lag: Lag = Lag()) -> Link:
 def cluster_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> Cluster:
     """Return the actors of the plan's cluster. Shards trace the filter and score results of the given pods."""
     return Cluster(
-        apiserver=_apiserver_spec(plan.source.experiment),
+        apiserver=_apiserver_spec(plan),
         kubelet_hosts=_kubelet_host_specs(plan),
         controllers=_controllers_spec(plan),
         shards=_shard_specs(plan, uids_to_trace_in_detail),
@@ -68,12 +68,14 @@ def _actor_spec(name: str, actor_class: type, settings: msgspec.Struct, actor_li
     )
 
 
-def _apiserver_spec(experiment: Experiment) -> ActorSpec:
+def _apiserver_spec(plan: Plan) -> ActorSpec:
+    experiment = plan.source.experiment
     settings = ApiServerSettings(
         max_inflight=experiment.apiserver.max_inflight,
         privileged=(TIMELINE,),
         watch_history=experiment.apiserver.watch_history,
         refuse_overbooking=experiment.scheduler.conflicts == "apiserver",
+        reserved_uids=plan.dumped_uids,
     )
     return _actor_spec(APISERVER, ApiServer, settings)
 

@@ -9,15 +9,16 @@ class Workload:
     __slots__ = (
         "active",
         "below_budget",
+        "created_at",
         "desired",
         "eligible_nodes",
         "key",
         "kind",
-        "missing_in_sets",
         "name",
         "parent",
         "ready",
         "references",
+        "replica_sets",
         "serving",
         "spec",
         "succeeded",
@@ -30,6 +31,7 @@ class Workload:
         self.name = key
         #: This is None while the object does not exist. Its pods can exist before and after it.
         self.spec: WorkloadSpec | None = None
+        self.created_at = 0.0
         #: This is the Deployment that controls a ReplicaSet.
         self.parent: Workload | None = None
         #: This many pods and ReplicaSets name it as their controller.
@@ -43,8 +45,8 @@ class Workload:
         #: This is true or false if a PodDisruptionBudget covers the workload, and otherwise None.
         self.below_budget: bool | None = None
 
-        #: A Deployment's ReplicaSets lack this many pods. In a rollout, they can want more than the Deployment does.
-        self.missing_in_sets = 0
+        #: These are the ReplicaSets of a Deployment that want pods.
+        self.replica_sets: tuple[Workload, ...] = ()
         #: A DaemonSet wants a pod on each of these nodes.
         self.eligible_nodes: set[str] | None = None
         #: This many of a Job's pods have succeeded.
@@ -57,10 +59,14 @@ class Workload:
 
     @property
     def missing(self) -> int:
-        """Return how many pods still have to be created."""
+        """Return how many pods still have to be created. A rollout can want more than the Deployment's replicas."""
         if self.spec is None:
             return 0
-        return max(0, self.desired - self.active, self.missing_in_sets)
+        in_sets = 0
+        for replica_set in self.replica_sets:
+            # A ReplicaSet can still have the size from before its Deployment was scaled down.
+            in_sets += max(0, min(replica_set.desired, self.desired) - replica_set.active)
+        return max(self.desired - self.active, in_sets)
 
     def update_desired(self) -> None:
         spec = self.spec

@@ -50,6 +50,8 @@ class Workloads:
         existed = workload.exists
         old_parent = workload.parent
         self._count_in_parent(workload, -1)
+        if workload.spec is None:
+            workload.created_at = at
         workload.spec = spec
         if spec:  # The pods of a deleted ReplicaSet still belong to its Deployment.
             workload.parent = None
@@ -87,7 +89,7 @@ class Workloads:
             if old.node != new.node and was_serving == is_serving:
                 return  # A bind changes no count.
             if new.phase == "Succeeded" and old.is_active:
-                self._count_success(new.owner)
+                self._count_success(new)
             active = int(new.is_active) - int(old.is_active)
             ready = int(new.is_ready) - int(old.is_ready)
             serving = int(is_serving) - int(was_serving)
@@ -116,21 +118,22 @@ class Workloads:
         if not owner:
             return
         controller = self._find_or_add(owner)
-        self._count_in_parent(controller, -1)
         controller.references += pods
-        controller.active += active
-        controller.ready += ready
-        controller.serving += serving
-        self._count_in_parent(controller, +1)
+        for workload in (controller, controller.parent):
+            if workload:
+                workload.active += active
+                workload.ready += ready
+                workload.serving += serving
         if ready or serving:
             self._pods_changed(at, controller.parent or controller)
         if pods < 0:
             self._drop_if_unused(controller)
 
-    def _count_success(self, owner: str) -> None:
+    def _count_success(self, pod: PodState) -> None:
         """Count a succeeded pod of a Job at once. The Job's status shows it only later."""
-        job = self.by_id.get(owner)
-        if job and job.kind == "Job" and job.spec:
+        job = self.by_id.get(pod.owner)
+        # An older pod is from a deleted Job with the same name, or from a dump.
+        if job and job.kind == "Job" and job.spec and pod.created_at >= job.created_at:
             job.succeeded += 1
             job.update_desired()
 
@@ -160,7 +163,8 @@ class Workloads:
             deployment.active += sign * replica_set.active
             deployment.ready += sign * replica_set.ready
             deployment.serving += sign * replica_set.serving
-            deployment.missing_in_sets += sign * replica_set.missing
+            others = tuple(other for other in deployment.replica_sets if other is not replica_set)
+            deployment.replica_sets = (*others, replica_set) if sign > 0 and replica_set.desired else others
 
     def _select_nodes(self, daemon_set: Workload) -> None:
         if daemon_set.spec and (rules := daemon_set.spec.node_rules):

@@ -62,6 +62,8 @@ def _workload_news(now: float, workloads: dict[str, Availability]) -> Iterator[O
 def _level(workload: Availability) -> str:
     """Return how bad the news of a workload is, or "" if there is none."""
     shortfalls = workload.shortfalls()
+    if workload.lost_with_nodes:
+        return WARNING if workload.min_serving else BAD
     if workload.full_at is None:
         if not shortfalls:
             return ""
@@ -90,6 +92,11 @@ def _describe(now: float, name: str, workload: Availability) -> str:
         sentences += [_never_full(name, workload), *_went_down(worst), *workload.why(worst)]
     elif worst:
         sentences += [_shortfall_sentence(now, name, worst), *workload.why(worst), *_other_shortfalls(workload, worst)]
+    if workload.lost_with_nodes:
+        subject = "It" if sentences else name
+        sentences.append(f"{subject} lost pods with their nodes, and at worst {workload.min_serving:,} served.")
+        sentences += workload.lost_with_nodes.sentences()
+        sentences.append("A DaemonSet desires no pod on a NotReady node, so its seconds leave that time out.")
     if workload.has_budget and workload.below_budget_s:
         subject = "It" if sentences else name
         sentences.append(f"{subject} was below its PodDisruptionBudget for {format_duration(workload.below_budget_s)}.")

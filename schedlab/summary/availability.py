@@ -58,6 +58,8 @@ class Availability(Struct):
     ended: list[Shortfall] = field(default_factory=list)
     #: This is the wait for its first full set of replicas, once that is over.
     first_start: Shortfall | None = None
+    #: A DaemonSet does not desire pods on NotReady nodes, so the loss of those pods is no shortfall.
+    lost_with_nodes: Reasons | None = None
     refusals: dict[str, int] = field(default_factory=dict)
 
     def advanced_to(self, at: float) -> "Availability":
@@ -110,7 +112,8 @@ class Availability(Struct):
                 shortfall.went_down_at = at
             if self.desired > was_desired and (self.full_at is not None or was_desired):
                 shortfall.reasons.note_scale_up(at, self.desired)
-        elif self.full_at is None and self.desired:
+        elif self.full_at is None and self.desired and (self.kind != "DaemonSet" or self.serving > was_serving):
+            # A DaemonSet that desires fewer pods because it has lost nodes has not reached its replicas.
             self._start_again(at)
         else:
             self._end_shortfall(at)

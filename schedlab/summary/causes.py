@@ -66,7 +66,7 @@ KUBELET = Cause(
 THROUGHPUT_LIMITS = (CONTROLLERS_QPS, CYCLE_TIME, BIND_CONCURRENCY, SCHEDULER_QPS)
 
 
-def add(spent: Spent, more: Spent, times: int = 1) -> None:
+def add(spent: Spent, more: Spent, times: float = 1) -> None:
     for cause, seconds in more.items():
         spent[cause] = spent.get(cause, 0.0) + seconds * times
 

@@ -48,9 +48,13 @@ class Losses:
         reasons = self._reasons_of(pod)
         if not pod.owner and not self._is_planned_end(record):
             reasons = self.of_bare_pods
+        phrase = self._phrase(record, pod)
+        if reasons is None and phrase == NODE_NOT_READY:
+            availability = self._availabilities.of(self._state.workloads.of(pod))
+            if availability and availability.kind == "DaemonSet":
+                reasons = availability.lost_with_nodes = availability.lost_with_nodes or Reasons()
         if reasons is None:
             return
-        phrase = self._phrase(record, pod)
         fault = self._faults.behind_not_ready(pod.node, record.at) if phrase == NODE_NOT_READY else ""
         reasons.note_loss(record.at, phrase, fault)
         if phrase == _DELETED_BY_CONTROLLER:

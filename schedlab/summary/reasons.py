@@ -68,7 +68,7 @@ class Reasons:
             sentences.append(self._what_is_left(still_short))
         named = {fault for _, fault in self._losses}
         if others := [fault for fault in faults if fault not in named]:
-            sentences.append(f"In force at that time: {some_of(others)}.")
+            sentences.append(f"During this shortfall there was {some_of(others)}.")
         return sentences
 
     def _what_is_left(self, workload: Workload) -> str:

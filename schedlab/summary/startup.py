@@ -5,6 +5,7 @@ waits for another pod.
 """
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct, field
@@ -38,6 +39,8 @@ class _Replicas(Struct):
     #: They began to wait for a pod at this time, and took these readings of their workload's stopwatches.
     since: float = 0.0
     readings: Spent = field(default_factory=dict)
+    #: A rollout wants these in addition to the workload's desired replicas.
+    is_extra: bool = False
 
 
 class _Missing:
@@ -96,14 +99,13 @@ class Startups:
         self._missing: dict[Workload, _Missing] = {}
         #: These replicas have a pod that has never been Ready. They are indexed by its uid.
         self._starting: dict[str, _Replicas] = {}
+        #: These are the uids of each workload's starting pods whose replicas are extra, as ordered sets.
+        self._extra_pods: dict[Workload, dict[str, None]] = {}
         self._ended = Totals()
+        #: These get a pod's uid and when its replica was wanted: at its creation, and again if it takes over another.
+        self.wanted_listeners: list[Callable[[str, float], object]] = []
         state.pod_listeners.append(self._on_pod)
         state.workloads.spec_listeners.append(self._on_spec)
-
-    def wanted_at(self, uid: str) -> float | None:
-        """Return when the replica of a pod was wanted, or None if the pod is not starting."""
-        replica = self._starting.get(uid)
-        return replica.wanted_at if replica else None
 
     def totals(self, at: float) -> Totals:
         """Return the totals, in which each replica that is still awaited counts with its wait so far."""
@@ -149,7 +151,10 @@ class Startups:
     def _on_created(self, at: float, uid: str, pod: PodState) -> None:
         workload = self._state.workloads.of(pod)
         if pod.is_active and not pod.ready:
-            self._starting[uid] = self._take_missing(at, workload)
+            replica = self._starting[uid] = self._take_missing(at, workload)
+            if workload and replica.is_extra:
+                self._extra_pods.setdefault(workload, {})[uid] = None
+            self._notify_wanted(uid, replica)
             self._pod_waits.follow(uid)
             if workload and self._pod_waits.lacks_room(uid):  # On the real clock, the attempt's record can come first.
                 self._creation_waits.count_pod_without_room(at, workload, +1)
@@ -162,14 +167,14 @@ class Startups:
         """Return the replica that a new pod is for: the one that has waited longest, or else a new one."""
         missing = self._missing.get(workload) if workload else None
         if workload is None or missing is None:
-            return _Replicas(at, workload)
+            return _Replicas(at, workload, is_extra=workload is not None and workload.active > workload.desired)
         batch = missing.batches[0]
         self._creation_waits.note_creation(at, workload, batch.since)
         missing.count -= 1
         batch.count -= 1
         if not batch.count:
             missing.batches.popleft()
-        return _Replicas(batch.wanted_at, workload, spent=self._spent_without_pod(at, batch))
+        return _Replicas(batch.wanted_at, workload, spent=self._spent_without_pod(at, batch), is_extra=batch.is_extra)
 
     def _end_pod(self, at: float, uid: str, pod: PodState, *, started: bool) -> None:
         """End the wait for a pod. If the pod is lost, its replica needs another one."""
@@ -179,6 +184,8 @@ class Startups:
             self._on_room(at, uid, lacks_room=False)
         del self._starting[uid]
         self._pod_waits.forget(uid)
+        if replica.workload and replica.is_extra:
+            self._end_extra_pod(replica.workload, uid)
         workload = self._state.workloads.of(pod)
         if workload:
             self._creation_waits.note_started(workload, spent)
@@ -186,11 +193,36 @@ class Startups:
         charge_backlogs(spent, backlogs, replica.wanted_at)
         if started or workload is None:
             self._record(self._ended, at, replica, spent, outcome="started" if started else "abandoned")
-        else:
+        elif replica.is_extra or not self._pass_to_extra_pod(at, workload, replica.wanted_at, spent):
             readings = self._creation_waits.read(at, workload)
             missing = self._missing.setdefault(workload, _Missing())
-            missing.batches.appendleft(_Replicas(replica.wanted_at, workload, 1, spent, at, readings))
+            missing.batches.appendleft(_Replicas(replica.wanted_at, workload, 1, spent, at, readings, replica.is_extra))
             missing.count += 1
+
+    def _pass_to_extra_pod(self, at: float, workload: Workload, wanted_at: float, spent: Spent) -> bool:
+        """Let a rollout's extra pod go on with the wait of a pod that it has replaced. Return whether there is one."""
+        missing = self._missing.get(workload)
+        if workload not in self._extra_pods or workload.missing > (missing.count if missing else 0):
+            return False
+        uid = next(iter(self._extra_pods[workload]))
+        self._end_extra_pod(workload, uid)
+        extra = self._starting[uid]
+        extra.is_extra = False
+        if wanted_at < extra.wanted_at:
+            # The two waited side by side for a while. That time counts once.
+            causes.add(extra.spent, spent, (extra.wanted_at - wanted_at) / (at - wanted_at))
+            extra.wanted_at = wanted_at
+            self._notify_wanted(uid, extra)
+        return True
+
+    def _end_extra_pod(self, workload: Workload, uid: str) -> None:
+        del self._extra_pods[workload][uid]
+        if not self._extra_pods[workload]:
+            del self._extra_pods[workload]
+
+    def _notify_wanted(self, uid: str, replica: _Replicas) -> None:
+        for listener in self.wanted_listeners:
+            listener(uid, replica.wanted_at)
 
     def _match_missing(self, at: float, workload: Workload) -> None:
         """Want more replicas, or give up the newest ones, so that their number is what the workload lacks."""
@@ -198,12 +230,16 @@ class Startups:
         missing = self._missing.get(workload) or _Missing()
         if lacking > missing.count:
             readings = self._creation_waits.read(at, workload)
-            missing.batches.append(_Replicas(at, workload, lacking - missing.count, since=at, readings=readings))
+            is_extra = workload.active + missing.count >= workload.desired
+            count = lacking - missing.count
+            missing.batches.append(_Replicas(at, workload, count, since=at, readings=readings, is_extra=is_extra))
             missing.count = lacking
         while missing.count > lacking:
             batch = missing.batches[-1]
             given_up = replace(batch, count=min(batch.count, missing.count - lacking))
-            self._record(self._ended, at, given_up, self._spent_without_pod(at, batch), outcome="abandoned")
+            # An extra replica without a pod gives way to an older replica that has lost its own.
+            if not batch.is_extra or missing.batches[0].is_extra:
+                self._record(self._ended, at, given_up, self._spent_without_pod(at, batch), outcome="abandoned")
             missing.count -= given_up.count
             batch.count -= given_up.count
             if not batch.count:

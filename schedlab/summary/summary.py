@@ -33,7 +33,7 @@ class Summary:
         #: The description of the timeline step that began last.
         self.step = ""
         self._faults = Faults(state, settings)
-        self.startups = Startups(state, settings, self._faults)
+        self._startups = Startups(state, settings, self._faults)
         self._state = state
         self._settings = settings
         self._availabilities = Availabilities(state, self._faults)
@@ -85,7 +85,7 @@ class Summary:
     def figures(self, now: float, last_bind_wall_s: float | None = None) -> Obj:
         """Return the figures as they are at the time `now`. Taking them changes nothing."""
         workloads = self._availabilities.up_to(now)
-        totals = self.startups.totals(now)
+        totals = self._startups.totals(now)
         waits = shares(totals.spent) if self._settings.waits_are_traced else {}
         breakdown = self._breakdown
         figures = self._counts(last_bind_wall_s) | {

@@ -61,6 +61,8 @@ class Plan:
     files: dict[Path, list[File]] = field(default_factory=dict)
     #: Maps the key of each Deployment of a `load` step to the name of that load.
     loads: dict[str, str] = field(default_factory=dict)
+    #: The uids of the objects that are restored from dumps.
+    dumped_uids: list[str] = field(default_factory=list)
     #: The kinds of object that can exist in the run.
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
@@ -313,6 +315,7 @@ class Planner:
             return
         for manifest in dumped:
             self._inventory.add(manifest.kind, manifest.object, applied=False)
+            self._plan.dumped_uids.append(manifest.object["metadata"]["uid"])
         for name, implied in dumps.implied_priority_classes(dumped).items():
             if name not in self._inventory.objects["PriorityClass"]:
                 self._report(f'the dump lacks PriorityClass "{name}", so it is rebuilt from its pods.', is_warning=True)

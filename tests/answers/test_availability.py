@@ -226,6 +226,34 @@ def test_a_restored_cluster_is_complete_from_the_start(lab):
     }
 
 
+@pytest.mark.parametrize("dump_at", [0, 10], ids=["dump first", "dump last"])
+def test_new_objects_do_not_get_the_uids_of_a_dump_from_a_run_with_the_same_seed(lab, dump_at):
+    before = lab(nodes=THREE_ZONES, timeline=[SPREAD])
+    timeline = [{"at": dump_at, "apply": str(before.folder / "objects.json")}, {"at": 5, "load": {"replicas": 20}}]
+    run = lab(duration=30, nodes=THREE_ZONES, timeline=timeline)
+    assert (run["pods.ready"], len(run.objects("Pod"))) == (26, 26)
+
+
+def test_a_pod_is_ready_again_even_if_its_kubelet_never_saw_it_ready(lab):
+    faults = [
+        (1, {"kind": "watchStall", "for": 99}),
+        (10, {"kind": "partition", "direction": "out", "for": 70}),
+        (95, {"kind": "watchReset"}),
+    ]
+    timeline = [SPREAD, *({"at": at, "fault": {"target": "node/n-0", **fault}} for at, fault in faults)]
+    run = lab(duration=300, nodes=[pool(podStartup=5)], timeline=timeline)
+    assert (figures(run)["minServing"], figures(run)["serving"]) == (0, 6)
+
+
+@pytest.mark.parametrize(("zones", "level"), [({}, "warning"), ({ZONE: "a"}, "bad")], ids=["some", "all"])
+def test_a_daemon_set_that_loses_nodes_desires_fewer_pods_and_is_not_good_news(lab, zones, level):
+    agent = workload("DaemonSet", "agent", pod_spec(nodeSelector=zones))
+    run = lab(duration=200, nodes=THREE_ZONES, timeline=[apply(0, agent), ZONE_A_DIES])
+    assert figures(run, "agent")["desired"] == run.objects("DaemonSet")["agent"]["status"]["desiredNumberScheduled"]
+    assert first_line(run)[0] == level
+    assert first_line(run)[1].startswith("default/agent lost pods with their nodes")
+
+
 def test_a_lost_pod_without_a_controller_is_bad_news(lab):
     run = lab(duration=200, nodes=THREE_ZONES, timeline=[apply(0, pod("solo", nodeName="n-0")), SPREAD, ZONE_A_DIES])
     assert first_line(run)[0] == "bad"

@@ -2,6 +2,7 @@
 
 import pytest
 
+import schedlab
 from tests.lab import apply, pod, pod_spec, pool, thing, workload
 
 NODES = [pool(4, cpu=8)]
@@ -193,3 +194,39 @@ def test_a_start_up_time_from_an_annotation_is_not_blamed_on_the_pool(lab):
 def test_a_run_with_no_pods_has_no_bottleneck(lab):
     run = lab(nodes=NODES)
     assert (run["bottleneck"], run["waits"]["room"], run["answer"]) == (None, None, [])
+
+
+@pytest.mark.parametrize("surge", [0, 1, 4])
+def test_a_rollout_does_not_cut_the_wait_of_replicas_that_were_never_ready(lab, surge):
+    timeline = [
+        load(4, strategy={"rollingUpdate": {"maxSurge": surge, "maxUnavailable": 4}}),
+        {"at": 100, "rollout": {"deployment": "web-0"}},
+        {"at": 150, "untaint": {"target": "pool/n", "taint": "repair"}},
+    ]
+    run = lab(duration=200, nodes=[pool(taints=["repair:NoSchedule"])], timeline=timeline)
+    assert run["startup.p50Seconds"] == pytest.approx(151, abs=0.1)
+    assert run["startup.abandoned"] == 0
+    started = [row for row in schedlab.load(run.folder).table("pods") if row["ready"]]
+    assert [row["wanted"] for row in started] == pytest.approx([0] * 4, abs=0.01)
+
+
+def test_replicas_stop_being_wanted_at_a_scale_down_that_the_controllers_have_not_seen(lab):
+    timeline = [
+        apply(0, thing("v1", "ResourceQuota", "none", spec={"hard": {"pods": 0}})),
+        load(5),
+        {"at": 5, "fault": {"kind": "crash", "target": "controllers"}},
+        {"at": 10, "scale": {"deployment": "web-0", "replicas": 2}},
+    ]
+    run = lab(duration=60, nodes=NODES, timeline=timeline)
+    assert (run["startup.unfinished"], run["startup.abandoned"]) == (2, 3)
+
+
+def test_a_deleted_jobs_pod_does_not_finish_a_new_job_with_the_same_name(lab):
+    job = thing("batch/v1", "Job", "once", spec={"template": {"spec": pod_spec(restartPolicy="Never")}})
+    timeline = [
+        apply(0, job),
+        {"at": 2, "fault": {"kind": "crash", "target": "controllers"}},
+        {"at": 3, "delete": {"kind": "Job", "name": "once"}},
+        apply(4, job),
+    ]
+    assert lab(duration=60, nodes=NODES, timeline=timeline)["startup.unfinished"] == 1
