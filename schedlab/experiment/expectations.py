@@ -48,7 +48,7 @@ class Expectation:
         failed = [path for path, value in values.items() if not self._holds_for(value)]
         worst = max(failed or values, key=lambda path: self._excess(values[path]), default="")
         result = {"expect": str(self), "value": values.get(worst), "held": bool(values) and not failed}
-        if "*" in self.path:
+        if "*" in self.path or not values:
             result |= {"path": worst, "matches": len(values), "failedMatches": len(failed)}
         return result
 

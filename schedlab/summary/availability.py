@@ -1,6 +1,7 @@
 """Measures for how long each workload was below its desired replicas, below its budget, and down."""
 
 import heapq
+from collections import Counter
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -47,6 +48,8 @@ class Availability(Struct):
     serving: int = 0
     below_budget: bool = False
     has_budget: bool = False
+    #: This many of its pods wait for a node. Only the copy from `advanced_to` has this count.
+    unscheduled: int = 0
 
     full_at: float | None = None
     min_serving: int = 0
@@ -62,9 +65,9 @@ class Availability(Struct):
     lost_with_nodes: Reasons | None = None
     refusals: dict[str, int] = field(default_factory=dict)
 
-    def advanced_to(self, at: float) -> "Availability":
+    def advanced_to(self, at: float, unscheduled: int) -> "Availability":
         """Return a copy whose figures go up to `at`."""
-        other = replace(self, current=self.current and replace(self.current))
+        other = replace(self, current=self.current and replace(self.current), unscheduled=unscheduled)
         other.advance(at)
         return other
 
@@ -152,9 +155,11 @@ class Availability(Struct):
         }
 
     def why(self, shortfall: Shortfall) -> list[str]:
-        if shortfall.ended_at is None:
-            return shortfall.reasons.sentences(self.faults.between(shortfall.began_at, self.at), self.workload)
-        return shortfall.reasons.sentences(self.faults.between(shortfall.began_at, shortfall.ended_at))
+        still_short = self.workload if shortfall.ended_at is None else None
+        return shortfall.reasons.sentences(self.faults_during(shortfall), still_short, self.unscheduled)
+
+    def faults_during(self, shortfall: Shortfall) -> list[str]:
+        return self.faults.between(shortfall.began_at, self.at if shortfall.ended_at is None else shortfall.ended_at)
 
     def _start_again(self, at: float) -> None:
         if self.current:
@@ -186,6 +191,7 @@ def severity(shortfall: Shortfall, now: float) -> tuple[float, bool, float]:
 
 class Availabilities:
     def __init__(self, state: ClusterState, faults: Faults) -> None:
+        self._state = state
         self._faults = faults
         self._by_name: dict[str, Availability] = {}
         self._deleted: set[str] = set()
@@ -196,7 +202,9 @@ class Availabilities:
         return self._by_name.get(workload.name) if workload and workload.kind != "Job" else None
 
     def up_to(self, at: float) -> dict[str, Availability]:
-        return {name: availability.advanced_to(at) for name, availability in self._by_name.items()}
+        pods = self._state.pods.values() if self._state.unscheduled else ()
+        unscheduled = Counter(self._state.workloads.of(pod) for pod in pods if pod.is_unscheduled and pod.is_active)
+        return {name: each.advanced_to(at, unscheduled[each.workload]) for name, each in self._by_name.items()}
 
     def _on_workload(self, at: float, workload: Workload) -> None:
         name = workload.name

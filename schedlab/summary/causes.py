@@ -48,8 +48,8 @@ ANNOTATED_STARTUP = Cause("podStartup", "starting containers. The annotation sch
 
 NO_POD = Cause(
     "other",
-    "waiting for a controller to create the pod. A controller has few workers, and each waits for apiserver.latency. "
-    "A fault, a backoff or a pod that is still terminating can also hold it up",
+    "waiting for a controller to create the pod. "
+    "A pod that is still terminating, a fault, a backoff or apiserver.latency can cause that",
 )
 NO_ATTEMPT = Cause(
     "other", "waiting for a scheduler to try the pod. A fault, a backoff, a slow extender or a busy CPU can cause that"

@@ -114,10 +114,11 @@ class Losses:
         return "stopped being Ready"
 
     def _on_attempted(self, record: AnyRecord) -> None:
-        if record.event.node:
+        event = record.event
+        if event.node and event.attempt == 1:
             return
-        if (pod := self._state.pods.get(record.event.uid)) and (reasons := self._reasons_of(pod)):
-            reasons.unschedulable = record.event.message
+        if (pod := self._state.pods.get(event.uid)) and (reasons := self._reasons_of(pod)):
+            reasons.note_attempt(record.at, event.message)
 
     def _on_create_refused(self, record: AnyRecord) -> None:
         event = record.event

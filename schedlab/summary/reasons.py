@@ -21,9 +21,12 @@ class _Loss(Struct):
 
 class Reasons:
     def __init__(self) -> None:
-        #: These are the last messages of admission and of the scheduler that kept a replica from starting.
+        #: This is the last message with which admission kept a replica from starting.
         self.refusal = ""
-        self.unschedulable = ""
+        #: This is the scheduler's last message, with the time since which it has held. A success empties it.
+        self._unschedulable = 0.0, ""
+        #: This is the earlier message that held longest, with its seconds.
+        self._longest_unschedulable = 0.0, ""
         self._scale_up: tuple[float, int] | None = None
         #: Each key has a phrase that follows "3 pods", and the fault that was behind it.
         self._losses: dict[tuple[str, str], _Loss] = {}
@@ -31,10 +34,18 @@ class Reasons:
     @property
     def has_trouble(self) -> bool:
         """Tell whether anything happened besides new replicas that took their time to start."""
-        return bool(self._losses or self.refusal or self.unschedulable)
+        return bool(self._losses or self.refusal or self._scheduler_message())
 
     def note_scale_up(self, at: float, desired: int) -> None:
         self._scale_up = at, desired
+
+    def note_attempt(self, at: float, message: str) -> None:
+        """Note a scheduling attempt for one of the workload's pods. `message` is empty if it chose a node."""
+        since, last = self._unschedulable
+        if message != last:
+            if last:
+                self._longest_unschedulable = max(self._longest_unschedulable, (max(0.0, at - since), last))
+            self._unschedulable = at, message
 
     def note_loss(self, at: float, phrase: str, fault: str = "") -> None:
         if loss := self._losses.get((phrase, fault)):
@@ -49,29 +60,35 @@ class Reasons:
             if not loss.pods:
                 del self._losses[phrase, ""]
 
-    def sentences(self, faults: Sequence[str] = (), still_short: Workload | None = None) -> list[str]:
+    def sentences(
+        self, faults: Sequence[str] = (), still_short: Workload | None = None, unscheduled: int = 0
+    ) -> list[str]:
         """Return the reasons, and the `faults` of that time that they do not name.
 
-        If the shortfall has not ended, give the workload, to add what it still waits for.
+        If the shortfall has not ended, give the workload and its unscheduled pods, to add what it still waits for.
         """
         timed = [(loss.first_at, _loss_sentence(phrase, fault, loss)) for (phrase, fault), loss in self._losses.items()]
         if self._scale_up:
             at, desired = self._scale_up
             timed.append((at, f"At {format_duration(at)}, its desired replicas rose to {desired:,}."))
         sentences = [sentence for _, sentence in sorted(timed)]
-        if self.unschedulable:
-            message = self.unschedulable.partition(" preemption: ")[0].partition("\n")[0]
+        if message := self._scheduler_message():
             sentences.append(f"The scheduler found no node: {message.rstrip('.')}.")
         if self.refusal:
             sentences.append(f"Admission refused to create more: {self.refusal.rstrip('.')}.")
-        if still_short and not self.refusal and not self.unschedulable:
-            sentences.append(self._what_is_left(still_short))
+        if still_short and not self.refusal and not (message and unscheduled):
+            sentences.append(self._what_is_left(still_short, unscheduled))
         named = {fault for _, fault in self._losses}
         if others := [fault for fault in faults if fault not in named]:
             sentences.append(f"During this shortfall there was {some_of(others)}.")
         return sentences
 
-    def _what_is_left(self, workload: Workload) -> str:
+    def _scheduler_message(self) -> str:
+        """Return the message that still holds, or else the one that held longest, since the last can be brief."""
+        message = self._unschedulable[1] or self._longest_unschedulable[1]
+        return message.partition(" preemption: ")[0].partition("\n")[0]
+
+    def _what_is_left(self, workload: Workload, unscheduled: int) -> str:
         lost_a_node = any(phrase == NODE_NOT_READY for phrase, _ in self._losses)
         without_pod = workload.desired - workload.active
         if without_pod > 0:
@@ -79,6 +96,8 @@ class Reasons:
             if workload.kind == "StatefulSet" and lost_a_node:
                 sentence += " A StatefulSet replaces a pod only after its kubelet has confirmed that it stopped."
             return sentence
+        if unscheduled:
+            return f"No scheduler has bound {unscheduled:,} of its pods."
         if lost_a_node:
             return (
                 "A pod on a NotReady node is replaced only after its eviction, "

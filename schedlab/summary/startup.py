@@ -4,7 +4,7 @@ A replica first waits for a pod, and then for that pod to be Ready. If the pod i
 waits for another pod.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Literal
 
@@ -79,6 +79,8 @@ class Totals:
     def __init__(self) -> None:
         self.by_load: defaultdict[str, _Times] = defaultdict(_Times)
         self.spent: Spent = {}
+        #: This counts the replicas that are still awaited, by workload. None stands for pods without one.
+        self.unfinished: Counter[Workload | None] = Counter()
 
     def copy(self) -> "Totals":
         other = Totals()
@@ -268,3 +270,4 @@ class Startups:
         histogram.add(waited_s, replicas.count)
         if outcome == "unfinished":
             times.unfinished += replicas.count
+            totals.unfinished[replicas.workload] += replicas.count

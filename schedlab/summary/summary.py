@@ -10,7 +10,7 @@ from schedlab.checking.hazards import HAZARDS
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
 from schedlab.summary.allocation import AllocationOverTime
-from schedlab.summary.answer import news, startup_lines
+from schedlab.summary.answer import failures, news, other_warnings, still_awaited
 from schedlab.summary.availability import Availabilities
 from schedlab.summary.breakdown import Breakdown
 from schedlab.summary.causes import shares
@@ -21,6 +21,7 @@ from schedlab.summary.losses import Losses, without_generated_name
 from schedlab.summary.pending import PendingReasons
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.startup import Startups
+from schedlab.summary.startup_answer import startup_lines
 from schedlab_actors.messages import AnyRecord
 
 FORMAT_VERSION = 1
@@ -105,8 +106,13 @@ class Summary:
             "allocation": self._allocation.figures(now),
             "workloads": {name: workload.figures() for name, workload in workloads.items()},
         }
+        other_trouble = [
+            *failures(figures, self._losses, self._jobs.failed()),
+            *still_awaited(now, totals.unfinished, workloads),
+            *other_warnings(figures, workloads, self._losses),
+        ]
         answer = [
-            *news(now, figures, workloads, self._losses),
+            *news(now, workloads, other_trouble),
             *startup_lines(figures, totals.spent, self._settings, self._faults.between(0.0, now)),
         ]
         return {"answer": answer, **figures}

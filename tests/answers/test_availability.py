@@ -269,7 +269,40 @@ def test_jobs_are_counted_by_outcome_even_after_their_deletion(lab):
     ]
     run = lab(duration=60, nodes=[pool()], timeline=[apply(0, *jobs)])
     assert run["jobs"] == {"complete": 2, "failed": 1, "active": 1}
-    assert first_line(run) == ("bad", "1 Job failed.")
+    assert first_line(run) == ("bad", "1 Job failed: default/broken.")
+
+
+def test_awaited_pods_that_are_no_shortfall_are_told_with_what_they_are_for(lab):
+    strategy = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    web = {"load": {"name": "web", "replicas": 1, "requests": {"cpu": 1}, "strategy": strategy}}
+    big = thing(
+        "batch/v1", "Job", "big", spec={"parallelism": 3, "template": {"spec": pod_spec(2, restartPolicy="Never")}}
+    )
+    timeline = [web, apply(0, big, pod("one", 2), pod("two", 2)), {"at": 10, "rollout": {"deployment": "web-0"}}]
+    assert first_line(lab(duration=60, nodes=[pool()], timeline=timeline)) == (
+        "warning",
+        "6 pods had been wanted and had not become Ready by 1m: "
+        "3 for the Job default/big, 2 without a workload, 1 for an unfinished rollout of default/web-0.",
+    )
+
+
+def test_a_first_start_that_a_fault_held_up_is_not_good_news(lab):
+    crash = {"fault": {"kind": "crash", "target": "scheduler", "for": 120}}
+    assert first_line(lab(nodes=[pool()], timeline=[crash, SPREAD])) == (
+        "info",
+        "default/web-0 took 2m1s to get all its replicas. "
+        "During this shortfall there was the crash of scheduler at 0s (for 2m).",
+    )
+    _, text = first_line(lab(duration=60, nodes=[pool()], timeline=[crash, SPREAD]))
+    assert "0 of 6 served at 1m. No scheduler has bound 6 of its pods." in text
+
+
+def test_a_shortfall_gives_the_message_of_the_scheduler_that_held_longest(lab):
+    # After the uncordon, the node keeps its taint for a moment, and the pod fails once more with that message.
+    timeline = [IN_ZONE_A, {"at": 10, "drain": {"target": "zone/a"}}, {"at": 100, "uncordon": {"target": "zone/a"}}]
+    run = lab(nodes=THREE_ZONES, timeline=timeline)
+    assert any("untolerated taint" in record.event.message for record in run.all(trace.Attempted))
+    assert "1 node(s) were unschedulable" in first_line(run)[1]
 
 
 def test_allocation_has_every_resource_over_time(lab):

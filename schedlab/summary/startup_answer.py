@@ -1,0 +1,59 @@
+"""Writes the sentences of a summary's answer that say how long start-up took, and where that time went."""
+
+from collections.abc import Iterator
+
+from kube_model.duration import format_duration
+from kube_model.objects import Obj
+from schedlab.sentences import counted, some_of
+from schedlab.summary.answer import INFO, answer_line
+from schedlab.summary.causes import Spent
+from schedlab.summary.settings import RunSettings
+
+#: If the next throughput limit is less than this many times the bottleneck, both have to be raised.
+CLOSE_LIMIT_FACTOR = 1.25
+
+
+def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: list[str]) -> Iterator[Obj]:
+    """Yield the lines that say how long replicas took to start, and why."""
+    if figures["startup"]["maxSeconds"] is not None:
+        yield answer_line(INFO, _startup_sentence(figures["startup"]))
+    if bottleneck := figures["bottleneck"]:
+        text = _bottleneck_sentence(bottleneck, spent, settings)
+        if bottleneck == "other" and faults:
+            text += f" This run had {some_of(faults)}."
+        yield answer_line(INFO, text + _next_limit(bottleneck, settings))
+
+
+def _startup_sentence(startup: Obj) -> str:
+    p50, p99, longest = (format_duration(startup[key]) for key in ("p50Seconds", "p99Seconds", "maxSeconds"))
+    sentence = (
+        f"From being wanted to being Ready, replicas took {p50} at the median, {p99} at p99 and at most {longest}."
+    )
+    if unfinished := startup["unfinished"]:
+        sentence += f" That includes the wait so far of {unfinished:,} that had not become Ready."
+    if abandoned := startup["abandoned"]:
+        sentence += f" {counted(abandoned, 'replica')} stopped being wanted before becoming Ready."
+    return sentence
+
+
+def _bottleneck_sentence(bottleneck: str, spent: Spent, settings: RunSettings) -> str:
+    cause = max((cause for cause in spent if cause.key == bottleneck), key=spent.__getitem__)
+    share = spent[cause] / sum(spent.values())
+    percent = f"{min(share, 0.99) if share < 0.9995 else 1:.0%}"
+    subject = f"Most start-up time ({percent})" if share > 0.5 else f"The largest part of start-up time ({percent})"
+    setting = f", {cause.setting} = {settings.values[cause.setting]}" if cause.setting in settings.values else ""
+    return f"{subject} was spent {cause.phrase}{setting}."
+
+
+def _next_limit(bottleneck: str, settings: RunSettings) -> str:
+    """Return the sentences that say how much it can help to raise a throughput limit, or "" for another bottleneck."""
+    others = {path: rate for path, rate in settings.rates.items() if path != bottleneck}
+    if bottleneck not in settings.rates or not others:
+        return ""
+    rate = settings.rates[bottleneck]
+    path = min(others, key=others.__getitem__)
+    advice = ", so raise both" if others[path] < CLOSE_LIMIT_FACTOR * rate else ""
+    return (
+        f" That allows up to {round(rate, 2):,g} pods a second. "
+        f"The next limit is {path} = {settings.values[path]}, which allows {round(others[path], 2):,g}{advice}."
+    )
