@@ -180,17 +180,19 @@ class ClusterState:
 
     def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
         """Put a pod on its node when it is bound, and take it off when it finishes or is deleted."""
-        did_occupy = old is not None and old.occupies_node
-        pod = old if did_occupy else new
-        if pod is None or did_occupy == (new is not None and new.occupies_node):
+        before = old.node if old and old.occupies_node else ""
+        after = new.node if new and new.occupies_node else ""
+        if before == after:
             return
-        node = self.nodes.get(pod.node)
-        if did_occupy:
-            self._machines.remove(uid, pod.node)
-        else:
-            self._machines.add(uid, pod.node, is_on=node is not None)
-        if node:
-            self.allocation.count_pod(at, node, pod.created.requests, -1 if did_occupy else +1)
+        # Both are set if the pod was bound twice. A checker reports that bug, so the state must not fail on it.
+        if old and before:
+            self._machines.remove(uid, before)
+            if node := self.nodes.get(before):
+                self.allocation.count_pod(at, node, old.created.requests, -1)
+        if new and after:
+            self._machines.add(uid, after, is_on=after in self.nodes)
+            if node := self.nodes.get(after):
+                self.allocation.count_pod(at, node, new.created.requests, +1)
 
     def _switch_machine(self, record: AnyRecord, uid: str, *, on: bool) -> None:
         """Note that the machine of a pod has gone off, or is running the pod again."""
