@@ -10,6 +10,7 @@ from kube_model.resources import container_total
 from kube_model.taints import NO_EXECUTE, NOT_READY, UNREACHABLE
 
 DEFAULT_TOLERATION_SECONDS = 300
+MAX_INT32 = 2**31 - 1
 
 
 def with_defaults(obj: Obj) -> Obj:
@@ -117,10 +118,40 @@ def _default_update_strategy(obj: Obj, **rolling_defaults: object) -> Obj:
     return with_spec(obj, updateStrategy=strategy)
 
 
-def _default_job(job: Obj) -> Obj:
-    completions = {} if "parallelism" in job["spec"] else {"completions": 1}
+def _default_stateful_set(stateful_set: Obj) -> Obj:
+    spec = stateful_set["spec"]
+    retention = _fill(
+        spec.get("persistentVolumeClaimRetentionPolicy", EMPTY), whenDeleted="Retain", whenScaled="Retain"
+    )
+    stateful_set = with_spec(stateful_set, persistentVolumeClaimRetentionPolicy=retention)
     return _default_workload(
-        job, parallelism=1, backoffLimit=6, completionMode="NonIndexed", suspend=False, **completions
+        _default_update_strategy(stateful_set, partition=0),
+        replicas=1,
+        podManagementPolicy="OrderedReady",
+        revisionHistoryLimit=10,
+    )
+
+
+def _default_failure_rule(rule: Obj) -> Obj:
+    if "onPodConditions" not in rule:
+        return rule
+    return rule | {"onPodConditions": [_fill(pattern, status="True") for pattern in rule["onPodConditions"]]}
+
+
+def _default_job(job: Obj) -> Obj:
+    if rules := dig(job, "spec", "podFailurePolicy", "rules"):
+        job = with_spec(job, podFailurePolicy={"rules": list(map(_default_failure_rule, rules))})
+    spec = job["spec"]
+    completions = {} if "parallelism" in spec else {"completions": 1}
+    return _default_workload(
+        job,
+        parallelism=1,
+        backoffLimit=MAX_INT32 if "backoffLimitPerIndex" in spec else 6,
+        completionMode="NonIndexed",
+        suspend=False,
+        manualSelector=False,
+        podReplacementPolicy="Failed" if "podFailurePolicy" in spec else "TerminatingOrFailed",
+        **completions,
     )
 
 
@@ -143,9 +174,7 @@ _DEFAULTERS: dict[str, Callable[[Obj], Obj]] = {
     "DaemonSet": lambda obj: _default_workload(
         _default_update_strategy(obj, maxUnavailable=1, maxSurge=0), revisionHistoryLimit=10
     ),
-    "StatefulSet": lambda obj: _default_workload(
-        _default_update_strategy(obj, partition=0), replicas=1, podManagementPolicy="OrderedReady"
-    ),
+    "StatefulSet": _default_stateful_set,
     "Job": _default_job,
     "PersistentVolumeClaim": lambda obj: obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem")},
     "PersistentVolume": lambda obj: (

@@ -9,12 +9,13 @@ API_VERSIONS = {
         "PersistentVolume PersistentVolumeClaim".split(),
         "v1",
     ),
-    **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"], "apps/v1"),
+    **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "ControllerRevision"], "apps/v1"),
     **dict.fromkeys(["StorageClass", "CSINode"], "storage.k8s.io/v1"),
     "Job": "batch/v1",
     "Lease": "coordination.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
+    "RuntimeClass": "node.k8s.io/v1",
     "Heartbeat": "schedlab/v1",
 }
 

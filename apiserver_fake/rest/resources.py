@@ -37,7 +37,7 @@ _BUILT_IN_KINDS = {
 SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet")
 #: `kubectl get all` shows these kinds.
 _CATEGORY_ALL = (*SCALABLE, "Pod", "Service", "ReplicationController", "DaemonSet", "Job", "CronJob")
-_WITHOUT_STATUS = ("Event", "LimitRange", "Lease", "PriorityClass", "StorageClass", "CSINode")
+_WITHOUT_STATUS = "Event LimitRange Lease PriorityClass StorageClass CSINode ControllerRevision RuntimeClass".split()
 
 
 class Resource(NamedTuple):
@@ -76,7 +76,7 @@ class Resource(NamedTuple):
         if self.storage_kind in SCALABLE:
             subresources.append("scale")
         if self.storage_kind == "Pod":
-            subresources += ["binding", "eviction"]
+            subresources += ["binding", "eviction", "resize"]
         return subresources
 
     @property
@@ -165,6 +165,7 @@ _NOT_STORED = {
 #: The discovery entry of a subresource has these fields. Without a kind here, it has the kind of its resource.
 _SUBRESOURCE_FIELDS: dict[str, Obj] = {
     "status": {"verbs": ("get", "patch", "update")},
+    "resize": {"verbs": ("get", "patch", "update")},
     "scale": {"kind": "Scale", "verbs": ("get", "patch", "update"), "group": "autoscaling", "version": "v1"},
     "binding": {"kind": "Binding", "verbs": ("create",)},
     # If pods/eviction were not listed, `kubectl drain` would delete pods and so ignore their budgets.

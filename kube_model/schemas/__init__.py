@@ -2,11 +2,11 @@
 
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.objects import Obj
-from kube_model.schemas import cluster, governance, storage, workloads
+from kube_model.schemas import cluster, governance, jobs, storage, workloads
 from kube_model.schemas.common import OTHER_KIND, TYPE_META
 from kube_model.shapes import Problem, validate_shape
 
-SHAPES = {**cluster.SHAPES, **governance.SHAPES, **storage.SHAPES, **workloads.SHAPES}
+SHAPES = {**cluster.SHAPES, **governance.SHAPES, **jobs.SHAPES, **storage.SHAPES, **workloads.SHAPES}
 
 
 def validate(obj: Obj) -> tuple[Obj, list[Problem]]:

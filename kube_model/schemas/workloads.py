@@ -1,9 +1,9 @@
-"""These are the shapes of the kinds that create pods."""
+"""These are the shapes of the kinds that keep pods running."""
 
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
-from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata, moment, status
+from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata, status
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, POD, TEMPLATE
 from kube_model.schemas.storage import CLAIM_SPEC
 from kube_model.selectors import Selector
@@ -48,21 +48,6 @@ def _workload(unchecked: str = "", **fields: Shape) -> Fields:
     return kind(spec=spec, status=status(counts))
 
 
-_UNMODELLED_JOB_FIELDS = ("podFailurePolicy", "successPolicy", "backoffLimitPerIndex", "maxFailedIndexes", "managedBy")
-
-
-def _check_job(spec: Obj) -> Iterator[Problem]:
-    if spec["template"]["spec"].get("restartPolicy") not in ("Never", "OnFailure"):
-        yield Problem(
-            ("template", "spec", "restartPolicy"), 'a Job\'s pods must be able to finish. Set "restartPolicy: Never".'
-        )
-    if spec.get("completionMode") == "Indexed" and "completions" not in spec and "parallelism" in spec:
-        yield Problem(("completionMode",), "an Indexed Job needs completions. Add it.")
-    for name in _UNMODELLED_JOB_FIELDS:
-        if name in spec:
-            yield Problem((name,), "this is not modelled, and has no effect.", is_warning=True)
-
-
 def _update_strategy(rolling: Fields) -> Fields:
     return Fields(rule=_check_strategy, type=one_of("RollingUpdate", "OnDelete"), rollingUpdate=rolling)
 
@@ -84,27 +69,6 @@ SHAPES = {
         ordinals=Fields(start=count),
     ),
     "DaemonSet": _workload("revisionHistoryLimit", updateStrategy=_update_strategy(_ROLLING_UPDATE)),
-    "Job": kind(
-        spec=Fields(
-            " ".join(_UNMODELLED_JOB_FIELDS),
-            requires="template",
-            closed=False,
-            rule=_check_job,
-            misplaced=BELONGS_IN_TEMPLATE,
-            template=TEMPLATE,
-            selector=SELECTOR,
-            manualSelector=bool,
-            parallelism=count,
-            completions=count,
-            completionMode=one_of("NonIndexed", "Indexed"),
-            backoffLimit=count,
-            activeDeadlineSeconds=integer(1),
-            ttlSecondsAfterFinished=count,
-            suspend=bool,
-            podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
-        ),
-        status=status("active succeeded failed", startTime=moment, completionTime=moment),
-    ),
     "Deployment": _workload(
         replicas=count,
         strategy=Fields(rule=_check_strategy, type=one_of("RollingUpdate", "Recreate"), rollingUpdate=_ROLLING_UPDATE),
