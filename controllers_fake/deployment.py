@@ -5,7 +5,7 @@ from collections import defaultdict
 from controllers_fake import rollout
 from controllers_fake.base import Controller
 from controllers_fake.controller_ref_manager import ControllerRefManager
-from controllers_fake.deployment_status import calculate_status
+from controllers_fake.deployment_status import calculate_status, is_complete
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.revisions import POD_TEMPLATE_HASH, template_hash
 from controllers_fake.rollout import ReplicaSetSize, RolloutBounds
@@ -28,11 +28,14 @@ from kube_model.objects import (
 from kube_model.pod import Pod
 
 REVISION = "deployment.kubernetes.io/revision"
+REVISION_HISTORY = "deployment.kubernetes.io/revision-history"
 DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
 MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
+MAX_REVISION_HISTORY_CHARS = 2000
 #: A ReplicaSet inherits all the annotations of its Deployment except these.
 _NOT_INHERITED = (
     REVISION,
+    REVISION_HISTORY,
     DESIRED_REPLICAS,
     MAX_REPLICAS,
     AFTER_DEPENDENTS,
@@ -75,8 +78,10 @@ class DeploymentController(Controller):
                 new_set = await self._rollout_recreate(deployment, bounds, new_set, old_sets)
             else:
                 new_set = await self._rollout_rolling(deployment, bounds, new_set, old_sets)
+            # A rollout that never completes keeps all its old sets.
+            if spec.get("paused") or is_complete(deployment, deployment["status"]):
+                await self._cleanup_deployment(deployment, old_sets)
 
-        await self._cleanup_deployment(deployment, old_sets)
         status, recheck_after_s = calculate_status(self, deployment, bounds, new_set=new_set, old_sets=old_sets)
         if recheck_after_s is not None:
             self.queue.add_after(key, recheck_after_s, background=True)
@@ -89,8 +94,8 @@ class DeploymentController(Controller):
         current = _replicas(new_set) if new_set else 0
         desired = rollout.new_set_replicas(bounds, current, total=current + sum(map(_replicas, old_sets)))
         if new_set is None:
-            return await self._create_new_set(deployment, bounds, desired, old_sets)
-        if desired != current:
+            new_set = await self._create_new_set(deployment, bounds, desired, old_sets)
+        if desired != _replicas(new_set):
             await self._scale_replica_set(deployment, bounds, new_set, desired)
         elif any(map(_replicas, old_sets)):
             sizes = rollout.scale_down_old_sets(bounds, _size(new_set), list(map(_size, old_sets)))
@@ -108,7 +113,8 @@ class DeploymentController(Controller):
             return new_set
         if new_set is None:
             return await self._create_new_set(deployment, bounds, bounds.replicas, old_sets)
-        await self._scale_replica_set(deployment, bounds, new_set, bounds.replicas)
+        if _replicas(new_set) != bounds.replicas:
+            await self._scale_replica_set(deployment, bounds, new_set, bounds.replicas)
         return new_set
 
     async def _scale(self, deployment: Obj, bounds: RolloutBounds, new_set: Obj | None, old_sets: list[Obj]) -> None:
@@ -117,25 +123,24 @@ class DeploymentController(Controller):
         active_sets = [replica_set for replica_set in all_sets if _replicas(replica_set)]
         if not all_sets:
             return
-        if not active_sets:
-            sizes = {key_of(new_set or old_sets[-1]): bounds.replicas}
-        elif len(active_sets) == 1:
-            sizes = {key_of(active_sets[0]): bounds.replicas}
-        elif new_set and _size(new_set).available == _replicas(new_set) == bounds.replicas:
-            sizes = {
-                key_of(replica_set): bounds.replicas if replica_set is new_set else 0 for replica_set in active_sets
-            }
-        else:
+        if len(active_sets) <= 1:
+            only_set = active_sets[0] if active_sets else new_set or old_sets[-1]
+            if _replicas(only_set) != bounds.replicas:
+                await self._scale_replica_set(deployment, bounds, only_set, bounds.replicas)
+        elif new_set and _is_saturated(new_set, bounds):
+            sizes = {key_of(old_set): 0 for old_set in old_sets if _replicas(old_set)}
+            await self._scale_replica_sets(deployment, bounds, old_sets, sizes)
+        elif deployment["spec"]["strategy"]["type"] == "RollingUpdate":
             sizes = rollout.scale_proportionally(bounds, list(map(_size, active_sets)))
-        await self._scale_replica_sets(deployment, bounds, all_sets, sizes)
+            await self._scale_replica_sets(deployment, bounds, active_sets, sizes)
 
     async def _scale_replica_sets(
         self, deployment: Obj, bounds: RolloutBounds, replica_sets: list[Obj], sizes: dict[str, int]
     ) -> None:
-        """Scale those of `replica_sets` whose keys are in `sizes`, in the order of `replica_sets`."""
-        for replica_set in replica_sets:
-            if key_of(replica_set) in sizes:
-                await self._scale_replica_set(deployment, bounds, replica_set, sizes[key_of(replica_set)])
+        """Scale those of `replica_sets` whose keys are in `sizes`, in the order of `sizes`."""
+        by_key = {key_of(replica_set): replica_set for replica_set in replica_sets}
+        for key, replicas in sizes.items():
+            await self._scale_replica_set(deployment, bounds, by_key[key], replicas)
 
     async def _scale_replica_set(self, deployment: Obj, bounds: RolloutBounds, replica_set: Obj, replicas: int) -> None:
         """Set the size of `replica_set`. Upstream: scaleReplicaSet.
@@ -183,6 +188,8 @@ class DeploymentController(Controller):
         """
         revision = max(_revision(new_set), _next_revision(old_sets))
         annotations = annotations_of(new_set) | _inherited_annotations(deployment, revision)
+        if 0 < _revision(new_set) < revision:
+            annotations[REVISION_HISTORY] = _extended_history(new_set)
         desired = with_metadata(new_set, annotations=annotations)
         desired["spec"] = without(new_set["spec"], "minReadySeconds") | _min_ready_field(deployment)
         if desired != new_set:
@@ -194,11 +201,14 @@ class DeploymentController(Controller):
 
     async def _cleanup_deployment(self, deployment: Obj, old_sets: list[Obj]) -> None:
         """Delete the empty old sets that are beyond revisionHistoryLimit. Upstream: cleanupDeployment."""
+        old_sets = [old_set for old_set in old_sets if not is_terminating(old_set)]
         surplus = len(old_sets) - deployment["spec"]["revisionHistoryLimit"]
         if surplus <= 0:
             return
         for old_set in sorted(old_sets, key=_revision)[:surplus]:
-            if not _replicas(old_set) and not self._has_pods_running(old_set) and not is_terminating(old_set):
+            status = old_set["status"]
+            is_observed = status.get("observedGeneration", 0) >= old_set["metadata"]["generation"]
+            if is_observed and not _replicas(old_set) and not status.get("replicas"):
                 await self.client.delete(old_set)
 
     def _record_scaling(self, deployment: Obj, replica_set: Obj, *, before: int, after: int) -> None:
@@ -249,6 +259,21 @@ def _revision(replica_set: Obj) -> int:
 
 def _next_revision(old_sets: list[Obj]) -> int:
     return max(map(_revision, old_sets), default=0) + 1
+
+
+def _extended_history(replica_set: Obj) -> str:
+    """Return the revisions that `replica_set` has had, with its present one. The oldest go if the text is too long."""
+    earlier = annotations_of(replica_set).get(REVISION_HISTORY)
+    history = f"{earlier},{_revision(replica_set)}" if earlier else str(_revision(replica_set))
+    while len(history) > MAX_REVISION_HISTORY_CHARS:
+        history = history.partition(",")[2]
+    return history
+
+
+def _is_saturated(new_set: Obj, bounds: RolloutBounds) -> bool:
+    """Return whether `new_set` was scaled for the present replicas, and has them all. Upstream: IsSaturated."""
+    is_scaled = annotations_of(new_set).get(DESIRED_REPLICAS) == str(bounds.replicas)
+    return is_scaled and _size(new_set).available == _replicas(new_set) == bounds.replicas
 
 
 def _size(replica_set: Obj) -> ReplicaSetSize:

@@ -2,6 +2,7 @@
 
 from controllers_fake.base import Controller
 from controllers_fake.rollout import RolloutBounds
+from kube_model.defaulting import MAX_INT32
 from kube_model.objects import Obj, condition_of, parse_timestamp, timestamp
 
 
@@ -25,10 +26,30 @@ def calculate_status(
         "collisionCount": deployment["status"].get("collisionCount", 0),
     }
     available = _available_condition(controller, deployment, status["availableReplicas"] >= bounds.min_available)
-    progressing, recheck_after_s = _progressing_condition(controller, deployment, status, new_set)
+    conditions, recheck_after_s = [available], None
+    if deployment["spec"]["progressDeadlineSeconds"] != MAX_INT32:
+        progressing, recheck_after_s = _progressing_condition(controller, deployment, status, new_set)
+        conditions.append(progressing)
     failures = [failure for replica_set in all_sets if (failure := condition_of(replica_set, "ReplicaFailure"))]
-    status["conditions"] = _in_previous_order(deployment, [available, progressing, *failures[-1:]])
+    status["conditions"] = _in_previous_order(deployment, [*conditions, *failures[-1:]])
     return status, recheck_after_s
+
+
+def is_complete(deployment: Obj, status: Obj) -> bool:
+    """Return whether `status` shows just the desired pods, all updated and available. Upstream: DeploymentComplete."""
+    counts = {status.get(field, 0) for field in ("replicas", "updatedReplicas", "availableReplicas")}
+    is_observed: bool = status.get("observedGeneration", 0) >= deployment["metadata"]["generation"]
+    return is_observed and counts == {deployment["spec"]["replicas"]}
+
+
+def _condition(
+    controller: Controller, deployment: Obj, condition_type: str, status: bool | None, reason: str, message: str
+) -> Obj:
+    """Return a condition with a lastUpdateTime, which is now unless `deployment` already has the condition."""
+    condition = controller.make_condition(deployment, condition_type, status, reason, message)
+    if "lastUpdateTime" in condition:
+        return condition
+    return condition | {"lastUpdateTime": timestamp(controller.ctx.unix_time())}
 
 
 def _available_condition(controller: Controller, deployment: Obj, is_available: bool) -> Obj:
@@ -36,7 +57,7 @@ def _available_condition(controller: Controller, deployment: Obj, is_available: 
         reason, message = "MinimumReplicasAvailable", "Deployment has minimum availability."
     else:
         reason, message = "MinimumReplicasUnavailable", "Deployment does not have minimum availability."
-    return controller.make_condition(deployment, "Available", is_available, reason, message)
+    return _condition(controller, deployment, "Available", is_available, reason, message)
 
 
 def _progressing_condition(
@@ -45,32 +66,40 @@ def _progressing_condition(
     """Return the Progressing condition, and the seconds until its deadline has passed. Upstream: syncRolloutStatus."""
 
     def progressing(is_progressing: bool | None, reason: str, message: str) -> Obj:
-        return controller.make_condition(deployment, "Progressing", is_progressing, reason, message)
+        return _condition(controller, deployment, "Progressing", is_progressing, reason, message)
 
     spec = deployment["spec"]
+    current = condition_of(deployment, "Progressing")
+    reason = current.get("reason")
     if spec.get("paused"):
+        if reason == "ProgressDeadlineExceeded":
+            return current, None
         return progressing(None, "DeploymentPaused", "Deployment is paused"), None
 
-    current = condition_of(deployment, "Progressing")
     subject_obj = new_set or deployment
-    subject = f'{subject_obj["kind"]} "{subject_obj["metadata"]["name"]}"'
-    complete = progressing(True, "NewReplicaSetAvailable", f"{subject} has successfully progressed.")
-    was_complete = complete is current
-    all_updated = status["replicas"] == status["updatedReplicas"]
-    all_available = status["replicas"] == status["availableReplicas"] == spec["replicas"]
-    if all_updated and (was_complete or all_available):
-        return complete, None
+    name = f'"{subject_obj["metadata"]["name"]}"'
+    subject = f"{subject_obj['kind']} {name}"
+    was_complete = reason == "NewReplicaSetAvailable" and status["replicas"] == status["updatedReplicas"]
+    if was_complete or is_complete(deployment, status):
+        return progressing(True, "NewReplicaSetAvailable", f"{subject} has successfully progressed."), None
 
     now = controller.ctx.unix_time()
-    is_new_rollout = "lastUpdateTime" not in current or subject not in current.get("message", "")
-    if is_new_rollout or _has_progressed(deployment["status"], status):
+    is_another_set = new_set is not None and reason != "DeploymentResumed" and name not in current.get("message", "")
+    if _has_progressed(deployment["status"], status):
         updated = progressing(True, "ReplicaSetUpdated", f"{subject} is progressing.")
         current = updated | {"lastUpdateTime": timestamp(now)}
+    elif reason == "DeploymentPaused":
+        current = progressing(None, "DeploymentResumed", "Deployment is resumed")
+    elif is_another_set:
+        current = progressing(True, "NewReplicaSetCreated", f"Created new replica set {name}")
+    elif reason in ("NewReplicaSetAvailable", "ProgressDeadlineExceeded"):
+        return current, None
+    elif "lastUpdateTime" not in current:
+        current = progressing(True, "ReplicaSetUpdated", f"{subject} is progressing.")
     remaining_s = parse_timestamp(current["lastUpdateTime"]) + spec["progressDeadlineSeconds"] - now
     if remaining_s >= 0:
         return current, remaining_s + 1
-    timed_out = progressing(False, "ProgressDeadlineExceeded", f"{subject} has timed out progressing.")
-    return timed_out | {"lastUpdateTime": current["lastUpdateTime"]}, None
+    return progressing(False, "ProgressDeadlineExceeded", f"{subject} has timed out progressing."), None
 
 
 def _has_progressed(old_status: Obj, new_status: Obj) -> bool:

@@ -59,23 +59,29 @@ def scale_down_old_sets(
 ) -> dict[str, int]:
     """Return the next size of each old ReplicaSet that can shrink now. Upstream: reconcileOldReplicaSets.
 
-    `old_sets` must be sorted oldest first.
+    `old_sets` must be sorted oldest first. A set that was just scaled down still reports the pods that it is about to
+    delete as available, and these must not be spent twice. So a set of size 0 is not counted, and the work stops at a
+    set that reports more available pods than its size.
     """
-    sizes = {old_set.key: old_set.replicas for old_set in old_sets}
-    removable = sum(sizes.values()) + new_set.available - bounds.min_available
+    active_sets = [old_set for old_set in old_sets if old_set.replicas]
+    removable = sum(old_set.replicas for old_set in active_sets) + new_set.available - bounds.min_available
     if removable <= 0:
         return {}
+    sizes = {}
     # Unavailable pods are removed first, because that does not reduce availability.
-    for old_set in old_sets:
-        removed = min(removable, max(0, old_set.replicas - old_set.available))
-        sizes[old_set.key] -= removed
-        removable -= removed
-    excess_available = new_set.available + sum(old_set.available for old_set in old_sets) - bounds.min_available
-    for old_set in old_sets:
-        removed = min(max(0, excess_available), sizes[old_set.key])
-        sizes[old_set.key] -= removed
-        excess_available -= removed
-    return {old_set.key: sizes[old_set.key] for old_set in old_sets if sizes[old_set.key] != old_set.replicas}
+    for old_set in active_sets:
+        if removable and old_set.available > old_set.replicas:
+            return sizes
+        if removed := min(removable, max(0, old_set.replicas - old_set.available)):
+            sizes[old_set.key] = old_set.replicas - removed
+            removable -= removed
+    excess_available = new_set.available + sum(old_set.available for old_set in active_sets) - bounds.min_available
+    for old_set in active_sets:
+        size = sizes.get(old_set.key, old_set.replicas)
+        if (removed := min(excess_available, size)) > 0:
+            sizes[old_set.key] = size - removed
+            excess_available -= removed
+    return sizes
 
 
 def scale_proportionally(bounds: RolloutBounds, active_sets: Sequence[ReplicaSetSize]) -> dict[str, int]:

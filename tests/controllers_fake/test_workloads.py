@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from controllers_fake.deletion_order import DELETION_COST, deletion_order
-from controllers_fake.rollout import ReplicaSetSize, RolloutBounds, scale_proportionally
+from controllers_fake.rollout import ReplicaSetSize, RolloutBounds, scale_down_old_sets, scale_proportionally
 from kube_model.objects import condition_of, parse_timestamp
 from kube_model.trace import PodChanged, PodCreated, PodDeleted
 from tests.lab import apply, parsed_pod, pod, pod_spec, pool, thing, workload
@@ -55,6 +55,56 @@ def test_a_rolling_update_uses_its_surge_and_unavailability_and_no_more(lab, rol
     assert condition_of(deployment, "Progressing")["reason"] == "NewReplicaSetAvailable"
 
 
+def test_a_rollout_in_a_full_cluster_keeps_every_replica_serving(lab):
+    strategy = {"rollingUpdate": {"maxSurge": "100%", "maxUnavailable": 0}}
+    timeline = [
+        {"load": {"name": "web", "replicas": 40, "requests": {"cpu": 1}, "strategy": strategy}},
+        {"at": 10, "rollout": {"deployment": "web-0"}},
+    ]
+    run = lab(nodes=[pool(11, cpu=4, podStartup="3s")], timeline=timeline)
+    assert run["workloads"]["default/web-0"]["minServing"] == 40
+    assert run["pods.deleted"] == 40
+
+
+@pytest.mark.parametrize(
+    ("old_sets", "sizes"),
+    [
+        pytest.param({"a": (9, 9)}, {"a": 8}, id="a status that is up to date"),
+        pytest.param({"a": (9, 10)}, {}, id="a stale status stops the scaling"),
+        pytest.param({"a": (0, 1), "b": (9, 9)}, {"b": 8}, id="a set of size 0 is not counted"),
+        pytest.param({"a": (3, 2), "b": (8, 9)}, {"a": 2}, id="unavailable pods before the stale set still go"),
+    ],
+)
+def test_available_pods_that_are_about_to_be_deleted_are_not_spent_twice(old_sets, sizes):
+    bounds = RolloutBounds(replicas=10, max_surge=10, max_unavailable=0)
+    old = [ReplicaSetSize(key, *counts) for key, counts in old_sets.items()]
+    assert scale_down_old_sets(bounds, ReplicaSetSize("new", replicas=10, available=2), old) == sizes
+
+
+def test_old_replica_sets_are_kept_until_a_rollout_completes(lab):
+    def web(cpu):
+        return workload("Deployment", "web", pod_spec(cpu), replicas=1, revisionHistoryLimit=0)
+
+    stuck = [apply(0, web("100m")), apply(10, web(7)), apply(20, web(8)), apply(30, web(9))]
+    assert len(lab(duration=60, nodes=[pool()], timeline=stuck).objects("ReplicaSet")) == 4
+    assert len(lab(nodes=[pool()], timeline=[*stuck, apply(40, web("200m"))]).objects("ReplicaSet")) == 1
+
+
+@pytest.mark.parametrize(
+    ("paused_at", "reason"),
+    [
+        ({20: True}, "DeploymentPaused"),
+        ({80: True}, "ProgressDeadlineExceeded"),
+        ({20: True, 80: False}, "DeploymentResumed"),
+    ],
+)
+def test_a_pause_stops_the_progress_deadline_but_does_not_hide_a_missed_one(lab, paused_at, reason):
+    web = workload("Deployment", "web", pod_spec(9), progressDeadlineSeconds=60)
+    changes = [apply(at, web | {"spec": web["spec"] | {"paused": paused}}) for at, paused in paused_at.items()]
+    run = lab(duration=100, nodes=[pool()], timeline=[apply(0, web), *changes])
+    assert condition_of(run.objects("Deployment")["web"], "Progressing")["reason"] == reason
+
+
 def test_recreate_never_has_two_versions_at_once(lab):
     run = run_rollout(lab, {"type": "Recreate"})
     assert max(sets for _, _, sets in pod_counts(run, after=0)) == 1
@@ -80,6 +130,8 @@ def test_applying_an_old_template_brings_back_its_replica_set(lab):
         for replica_set in sets
     }
     assert replicas_by_revision == {"2": 0, "3": 2}
+    histories = [rs["metadata"]["annotations"].get("deployment.kubernetes.io/revision-history") for rs in sets]
+    assert set(histories) == {None, "1"}
 
 
 def test_min_ready_seconds_slows_a_rollout(lab):
