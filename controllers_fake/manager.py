@@ -53,6 +53,8 @@ class ManagerSettings(Struct, frozen=True):
     #: `simulator` names, as `module:Class`, the class that runs the scheduler's filters with `scheduler_config`.
     simulator: str = ""
     scheduler_config: Obj = {}
+    #: If this is set, the real kube-controller-manager runs too, and only the controllers that it lacks run here.
+    beside_real: bool = False
 
 
 class ControllerManager(Actor):
@@ -62,17 +64,8 @@ class ControllerManager(Actor):
         super().__init__(ctx)
         self._informers = informers = SharedInformerFactory(ctx, settings.rate_limit)
         kinds = list(dict.fromkeys([*_ALWAYS_WATCHED_KINDS, *settings.kinds]))
-        self._controllers: list[Controller] = [
-            ReplicaSetController(informers),
-            DeploymentController(informers),
-            *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS.items() if kind in kinds),
-            NodeLifecycleController(informers, settings.node_monitor_grace_period_s),
-            TaintEvictionController(informers),
-            PodGarbageCollector(informers, settings.terminated_pod_threshold),
-            PersistentVolumeController(informers),
-            GarbageCollector(informers, kinds),
-            NamespaceController(informers, kinds),
-        ]
+        make_controllers = _controllers_beside_real if settings.beside_real else _all_controllers
+        self._controllers = make_controllers(informers, settings, kinds)
         if settings.elastic_pools or settings.descheduler:
             simulator = self._make_simulator(settings)
             if settings.elastic_pools:
@@ -99,3 +92,27 @@ class ControllerManager(Actor):
         for kind in simulator.watches:
             self._informers.subscribe(kind, partial(simulator.on_other, kind))
         return simulator
+
+
+def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings, kinds: list[str]) -> list[Controller]:
+    return [
+        ReplicaSetController(informers),
+        DeploymentController(informers),
+        *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS.items() if kind in kinds),
+        NodeLifecycleController(informers, settings.node_monitor_grace_period_s),
+        TaintEvictionController(informers),
+        PodGarbageCollector(informers, settings.terminated_pod_threshold),
+        PersistentVolumeController(informers),
+        GarbageCollector(informers, kinds),
+        NamespaceController(informers, kinds),
+    ]
+
+
+def _controllers_beside_real(
+    informers: SharedInformerFactory, settings: ManagerSettings, kinds: list[str]
+) -> list[Controller]:
+    """Return the controllers that a real cluster has as add-ons. The volume controller is also the provisioner."""
+    controllers: list[Controller] = [PersistentVolumeController(informers)]
+    if RESOURCE_POLICY in kinds:
+        controllers.append(ResourcePolicyController(informers))
+    return controllers
