@@ -1,57 +1,41 @@
-"""The Job controller runs a Job's pods until enough of them have succeeded, or too many have failed."""
+"""The Job controller runs a Job's pods until enough of them have succeeded, or too many have failed.
 
+It counts a pod in three steps, so that a crash at any point neither loses the pod nor counts it twice. It lists the
+pod in status.uncountedTerminatedPods, removes the pod's tracking finalizer, and then moves the pod to a counter.
+"""
+
+import asyncio
 import itertools
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 
 from controllers_fake.base import Controller
 from controllers_fake.controller_ref_manager import ControllerRefManager
 from controllers_fake.informers import SharedInformerFactory
-from controllers_fake.pod_control import PodControl, pod_from_template
-from controllers_fake.pod_index import OwnedPods
-from kube_model.objects import Obj, condition_of, is_terminating, key_of, labels_of, parse_timestamp, timestamp
+from controllers_fake.job_backoff import MAX_BACKOFF_S, Backoff, failure_annotations, index_backoff
+from controllers_fake.job_pods import (
+    TRACKING_FINALIZER,
+    JobPods,
+    completion_index,
+    is_tracked,
+    new_indexed_pod,
+    new_pod,
+)
+from controllers_fake.job_policies import replaces_only_failed_pods
+from controllers_fake.job_progress import FINAL_CONDITION, JobProgress, Outcome
+from controllers_fake.job_status import is_finished, with_condition, with_counted, with_progress, with_suspension
+from controllers_fake.pod_control import PodControl
+from controllers_fake.workqueue import Pace, WorkQueue
+from kube_model.api import ApiError, Patch, Update
+from kube_model.objects import Obj, condition_of, is_terminating, key_of, timestamp
 from kube_model.pod import Pod
+from kube_model.workloads import is_managed_externally
 
-COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+#: A change to a pod or to a Job's status leads to a sync only after this long. It sets the pace of short pods.
+BATCH_PERIOD_S = 1.0
 #: One sync creates or deletes at most this many pods.
 MAX_PODS_PER_SYNC = 500
-INITIAL_BACKOFF_S = 10.0
-MAX_BACKOFF_S = 600.0
-
-
-class _JobProgress:
-    """These are a Job's results so far. A pod's result stays counted after the pod is deleted."""
-
-    def __init__(self) -> None:
-        self.succeeded = 0
-        self.failed = 0
-        self.consecutive_failures = 0
-        self.last_failure_at = 0.0
-        self.succeeded_indexes: set[str] = set()
-        #: These pods still exist, but must not be counted: they have been already, or the controller deleted them.
-        self.accounted_uids: set[str] = set()
-        #: This maps the uid of each active pod to the restarts of its containers, if there were any.
-        self.restarts: dict[str, int] = {}
-
-    def count_success(self, pod: Pod) -> None:
-        """Count `pod` as succeeded, unless another pod with the same completion index has succeeded."""
-        self.consecutive_failures = 0
-        index = pod.labels.get(COMPLETION_INDEX)
-        if index not in self.succeeded_indexes:
-            self.succeeded += 1
-        if index is not None:
-            self.succeeded_indexes.add(index)
-
-    def count_failure(self, now: float) -> None:
-        self.failed += 1
-        self.consecutive_failures += 1
-        self.last_failure_at = now
-
-    def remaining_backoff_s(self, now: float) -> float:
-        """Return how long the Job must still wait before it creates pods. The wait is over if this is not positive."""
-        if not self.consecutive_failures:
-            return 0.0
-        backoff_s = min(MAX_BACKOFF_S, INITIAL_BACKOFF_S * 2.0 ** min(20, self.consecutive_failures - 1))
-        return self.last_failure_at + backoff_s - now
+_REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]}}
 
 
 class JobController(Controller):
@@ -59,144 +43,231 @@ class JobController(Controller):
 
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync_job)
+        retries = Pace(initial_retry_s=1.0, max_retry_s=60.0)
+        self.queue = WorkQueue(self.ctx, self.sync_job, self.workers, retries._replace(batch_period_s=BATCH_PERIOD_S))
+        self._orphan_queue = WorkQueue(self.ctx, self.sync_orphan_pod, self.workers, retries)
         self._jobs = informers.for_kind("Job").objects
-        #: The progress is indexed by the Job's uid.
-        self._progress: defaultdict[str, _JobProgress] = defaultdict(_JobProgress)
+        #: The pods and the backoffs are indexed by the Job's uid. A restart forgets the backoffs, as it does upstream.
+        self._pods: defaultdict[str, JobPods] = defaultdict(JobPods)
+        self._backoffs: dict[str, Backoff] = {}
+        #: These pods have lost their finalizer, but the watch has not shown that yet. Upstream: finalizerExpectations.
+        self._released_uids: set[str] = set()
         self._pod_control = PodControl(self, "Job")
         self._ref_manager = ControllerRefManager(self, "Job", "Pod")
         informers.subscribe("Job", self._on_job)
         informers.pods.subscribe(self._on_pod)
 
+    def start(self) -> None:
+        super().start()
+        self._orphan_queue.start()
+
     async def sync_job(self, key: str) -> None:
         """Create and delete the pods of one Job, and update its status. Upstream: syncJob."""
         job = self._jobs.get(key)
-        if job is None or is_terminating(job) or not await self._ref_manager.claim_dependents(job):
+        if job is None or is_managed_externally(job) or is_finished(job):
             return
-        spec = job["spec"]
+        if not await self._ref_manager.claim_dependents(job):
+            return
         now = self.ctx.unix_time()
-        owned = self.informers.pod_index.owned_by(job["metadata"]["uid"])
-        progress = self._progress[job["metadata"]["uid"]]
-        # After a restart of the controller, only the status remembers the pods that have been deleted.
-        progress.succeeded = max(progress.succeeded, job["status"].get("succeeded", 0))
-        progress.failed = max(progress.failed, job["status"].get("failed", 0))
-        start_time = None
-        if not spec["suspend"]:
-            start_time = job["status"].get("startTime") or timestamp(now)
-        finished = self._finished_condition(job, owned, progress, start_time)
-        status = {
-            "active": len(owned.active),
-            "ready": owned.ready,
-            "succeeded": progress.succeeded,
-            "failed": progress.failed,
-            "startTime": start_time,
-            "conditions": [finished] if finished else [],
-        }
-        if finished and finished["type"] == "Complete":
-            status["completionTime"] = finished["lastTransitionTime"]
-        if self._pod_control.expectations_satisfied(job):
-            await self._manage_job(job, owned, progress, is_finished=bool(finished))
-        await self.update_status(job, status, keep_zero=("ready",))
-        if finished and "ttlSecondsAfterFinished" in spec:
-            remaining_s = parse_timestamp(finished["lastTransitionTime"]) + spec["ttlSecondsAfterFinished"] - now
-            if remaining_s > 0:
-                self.queue.add_after(key, remaining_s, background=remaining_s > MAX_BACKOFF_S)
-            else:
-                await self.client.delete(job)
+        uid = job["metadata"]["uid"]
+        pods = self._pods.get(uid) or JobPods()
+        progress = JobProgress(job, pods, self._released_uids)
+        backoff = self._backoffs.get(uid, Backoff()).after(progress.newly_succeeded, progress.newly_failed)
+        is_cache_current = self._pod_control.expectations_satisfied(job)
+        status = job["status"] if job["spec"]["suspend"] else {"startTime": timestamp(now)} | job["status"]
+        outcome = progress.early_outcome(now)
+        active = list(pods.active.values()) if outcome or is_terminating(job) else []
+        error = None
+        if outcome:
+            deleted, error = await self._for_each(active, lambda pod: self._delete_pod(job, pod))
+            progress.note_deleted(deleted)
+            if error or not is_cache_current:
+                outcome = None  # The Job cannot end while it may have pods that were not deleted.
+        else:
+            if deadline_s := progress.until_deadline_s(now):
+                self.queue.add_after(key, deadline_s, background=deadline_s > MAX_BACKOFF_S)
+            is_managed = is_cache_current and not is_terminating(job)
+            if is_managed:
+                try:
+                    await self._manage_job(job, pods, progress, backoff)
+                except ApiError as failure:
+                    error = failure
+            outcome = progress.completion()
+            if is_managed and not outcome:
+                status = self._with_suspension(job, status)
+        await self._track_status(job, status, progress, [*progress.ended, *active], outcome, backoff)
+        if error:
+            raise error
 
-    def _finished_condition(
-        self, job: Obj, owned: OwnedPods, progress: _JobProgress, start_time: str | None
-    ) -> Obj | None:
-        """Return the Complete or Failed condition if `job` has finished. If not, queue a sync for its deadline."""
-        if existing := condition_of(job, "Complete") or condition_of(job, "Failed"):
-            return existing
-        spec = job["spec"]
-        if progress.succeeded >= spec.get("completions", 1) and not owned.active:
-            message = "Reached expected number of succeeded pods"
-            return self.make_condition(job, "Complete", True, "CompletionsReached", message)
-        if progress.failed > spec["backoffLimit"] or sum(progress.restarts.values()) >= max(1, spec["backoffLimit"]):
-            message = "Job has reached the specified backoff limit"
-            return self.make_condition(job, "Failed", True, "BackoffLimitExceeded", message)
-        if start_time and "activeDeadlineSeconds" in spec:
-            remaining_s = parse_timestamp(start_time) + spec["activeDeadlineSeconds"] - self.ctx.unix_time()
-            if remaining_s <= 0:
-                message = "Job was active longer than specified deadline"
-                return self.make_condition(job, "Failed", True, "DeadlineExceeded", message)
-            self.queue.add_after(key_of(job), remaining_s, background=True)
-        return None
+    async def sync_orphan_pod(self, key: str) -> None:
+        """Remove the tracking finalizer from a pod that no Job will count. Upstream: syncOrphanPod."""
+        pod = self.informers.pods.objects.get(key)
+        if pod and self._is_orphan(pod):
+            await self._remove_finalizer(pod)
 
-    async def _manage_job(self, job: Obj, owned: OwnedPods, progress: _JobProgress, *, is_finished: bool) -> None:
+    async def _manage_job(self, job: Obj, pods: JobPods, progress: JobProgress, backoff: Backoff) -> None:
         """Create or delete pods until `job` has the right number of active ones. Upstream: manageJob."""
         spec = job["spec"]
-        desired = 0 if is_finished or spec["suspend"] else _desired_active(spec, progress, len(owned.active))
-        missing = desired - len(owned.active)
-        if missing < 0:
-            ranked = sorted(owned.active.values(), key=lambda pod: (bool(pod.node_name), pod.ready, -pod.created))
-            surplus = ranked[: min(-missing, MAX_PODS_PER_SYNC)]
-            if not is_finished:
-                progress.accounted_uids.update(pod.uid for pod in surplus)  # These pods do not count as failed.
-            await self._pod_control.apply(job, delete=surplus)
+        missing = progress.wanted_active() - progress.active
+        if surplus := pods.for_removal(spec, at_least=-missing):
+            if not spec["suspend"]:
+                surplus = surplus[:MAX_PODS_PER_SYNC]
+            # The finalizers go first, so that these pods do not count as failed.
+            released, error = await self._for_each(surplus, self._remove_finalizer)
+            await self._pod_control.apply(job, delete=released)
+            progress.note_deleted(released)
+            if error:
+                raise error
             return
-        if spec.get("podReplacementPolicy") == "Failed":
-            missing -= sum(1 for pod in owned.pods.values() if pod.terminating and not pod.finished)
+        if replaces_only_failed_pods(spec):
+            missing -= len(progress.terminating)
         if missing <= 0:
             return
-        if (wait_s := progress.remaining_backoff_s(self.ctx.now())) > 1e-9:
-            self.queue.add_after(key_of(job), wait_s)
+        new_pods, wait_s = self._pods_to_create(job, pods, progress, backoff, min(missing, MAX_PODS_PER_SYNC))
+        if new_pods:
+            await self._pod_control.apply(job, create=new_pods)
+            progress.active += len(new_pods)
+        elif wait_s:
+            self.queue.add_after(key_of(job), max(wait_s, BATCH_PERIOD_S))
+
+    def _pods_to_create(
+        self, job: Obj, pods: JobPods, progress: JobProgress, backoff: Backoff, count: int
+    ) -> tuple[list[Obj], float]:
+        """Return up to `count` pods that may be created now, and the shortest wait of the others."""
+        spec = job["spec"]
+        now = self.ctx.unix_time()
+        if "backoffLimitPerIndex" not in spec and (wait_s := backoff.remaining_s(now)):
+            return [], wait_s
+        if not progress.is_indexed:
+            return [new_pod(job)] * count, 0.0
+        taken = progress.succeeded_indexes | progress.failed_indexes
+        if replaces_only_failed_pods(spec):
+            taken = taken.with_indexes(map(completion_index, progress.terminating))
+        pending = (index for index in taken.missing_below(spec["completions"]) if index not in pods.active_by_index)
+        new_pods, waits_s = [], []
+        for index in itertools.islice(pending, count):
+            replaced = progress.awaiting_replacement.get(index)
+            if wait_s := index_backoff(replaced).remaining_s(now):
+                waits_s.append(wait_s)
+            else:
+                new_pods.append(new_indexed_pod(job, index, failure_annotations(spec, replaced)))
+        return new_pods, min(waits_s, default=0.0)
+
+    def _with_suspension(self, job: Obj, status: Obj) -> Obj:
+        changed = with_suspension(status, job["spec"]["suspend"], self.ctx.unix_time())
+        if changed is not status:
+            reason = "Suspended" if job["spec"]["suspend"] else "Resumed"
+            self.recorder.normal(job, reason, f"Job {reason.lower()}")
+        return changed
+
+    async def _track_status(
+        self, job: Obj, status: Obj, progress: JobProgress, pods: list[Pod], outcome: Outcome | None, backoff: Backoff
+    ) -> None:
+        """Count those of `pods` that are done, and end the Job. Upstream: trackJobStatusAndRemoveFinalizers."""
+        tally = progress.tally(pods, outcome)
+        tracked_uids = {pod.uid for pod in pods if is_tracked(pod)} - progress.released_uids
+        status = with_counted(with_progress(job["spec"], status, progress, tally), tracked_uids)
+        if outcome and condition_of(job, outcome.condition).get("status") != "True":
+            status = with_condition(status, outcome.condition, outcome.reason, outcome.message, self.ctx.unix_time())
+        job = await self._write_status(job, status)
+        if key_of(job) in self._jobs:
+            self._backoffs[job["metadata"]["uid"]] = backoff
+
+        released, error = await self._for_each(tally.pods, self._release_pod)
+        status = with_counted(status, tracked_uids - {pod.uid for pod in released})
+        if outcome is None or error or not tally.is_whole or progress.terminating or status["uncountedTerminatedPods"]:
+            await self._write_status(job, status)
+            if error:
+                raise error
             return
-        count = min(missing, MAX_PODS_PER_SYNC)
-        if spec["completionMode"] == "Indexed":
-            new_pods = [_indexed_pod(job, index) for index in _first_pending_indexes(spec, owned, progress, count)]
+        final = FINAL_CONDITION[outcome.condition]
+        await self._write_status(
+            job, with_condition(status, final, outcome.reason, outcome.message, self.ctx.unix_time())
+        )
+        if final == "Complete":
+            self.recorder.normal(job, "Completed", "Job completed")
         else:
-            new_pods = [pod_from_template(job)] * count
-        await self._pod_control.apply(job, create=new_pods)
+            self.recorder.warning(job, outcome.reason, outcome.message)
+
+    async def _write_status(self, job: Obj, status: Obj) -> Obj:
+        """Return `job` with `status` stored. The resourceVersion stops a sync that began from an old status."""
+        if status == job["status"]:
+            return job
+        updated: Obj = (await self.client.call(Update(job | {"status": status}, "status"))).object
+        return updated
+
+    async def _release_pod(self, pod: Pod) -> None:
+        """Remove the finalizer of a counted pod, and remember that until the watch shows it."""
+        cached = self.informers.pods.objects.get(pod.key)
+        if cached and cached.uid == pod.uid and is_tracked(cached):
+            self._released_uids.add(pod.uid)
+        try:
+            await self._remove_finalizer(pod)
+        except ApiError:
+            self._released_uids.discard(pod.uid)
+            raise
+
+    async def _remove_finalizer(self, pod: Pod) -> None:
+        if not is_tracked(pod):
+            return
+        try:
+            await self.client.call(Patch("Pod", pod.key, _REMOVE_FINALIZER, style="strategic", return_object=False))
+        except ApiError as error:
+            if error.reason != "NotFound":
+                raise
+
+    async def _delete_pod(self, job: Obj, pod: Pod) -> None:
+        if await self.client.delete(pod.raw):
+            self.recorder.normal(job, "SuccessfulDelete", f"Deleted pod: {pod.name}")
+
+    async def _for_each(
+        self, pods: list[Pod], request: Callable[[Pod], Awaitable[None]]
+    ) -> tuple[list[Pod], ApiError | None]:
+        """Make `request` for all `pods` at once. Return the pods for which it worked, and the first error."""
+
+        async def attempt(pod: Pod) -> ApiError | None:
+            try:
+                await request(pod)
+            except ApiError as error:
+                return error
+            return None
+
+        errors = await asyncio.gather(*(self.ctx.spawn(attempt(pod)) for pod in pods))
+        return [pod for pod, error in zip(pods, errors, strict=True) if not error], next(filter(None, errors), None)
+
+    def _is_orphan(self, pod: Pod) -> bool:
+        """Return whether `pod` has the tracking finalizer, but no controller or only a finished or deleted Job."""
+        owner = pod.controller
+        if not is_tracked(pod) or (owner and owner["kind"] != "Job"):
+            return False
+        job = owner and self._jobs.get(f"{pod.namespace}/{owner['name']}")
+        if not owner or not job or job["metadata"]["uid"] != owner["uid"]:
+            return True
+        return is_finished(job) and not is_managed_externally(job)
 
     def _on_job(self, old: Obj | None, new: Obj | None) -> None:
-        if old and not new:
-            self._progress.pop(old["metadata"]["uid"], None)
+        """Sync at once for a new Job or a new spec. The ControllerRefManager queues every other change."""
+        if new and (not old or old["metadata"]["generation"] != new["metadata"]["generation"]):
+            self.queue.add_now(key_of(new))
+        if old and (not new or is_finished(new)):
+            uid = old["metadata"]["uid"]
+            self._backoffs.pop(uid, None)
+            if pods := self._pods.get(uid):
+                for pod in (*pods.ended.values(), *pods.active.values()):
+                    self._orphan_queue.add(pod.key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        pod = new or old
-        assert pod
-        owner = pod.controller
-        if not owner or owner["kind"] != "Job":
+        if old and old.controller and old.controller["kind"] == "Job":
+            pods = self._pods[old.controller["uid"]]
+            pods.remove(old)
+            if not pods.active and not pods.ended:
+                del self._pods[old.controller["uid"]]
+        if old and not (new and is_tracked(new)):
+            self._released_uids.discard(old.uid)
+        if new is None:
             return
-        if not new and owner["uid"] not in self._progress:
-            return
-        progress = self._progress[owner["uid"]]
-        progress.restarts.pop(pod.uid, None)
-        if new and not pod.finished and not pod.terminating:
-            containers = pod.raw["status"].get("containerStatuses", ())
-            if restarts := sum(container.get("restartCount", 0) for container in containers):
-                progress.restarts[pod.uid] = restarts
-        elif pod.uid not in progress.accounted_uids:
-            progress.accounted_uids.add(pod.uid)
-            # A pod that is deleted before it finishes counts as failed, whatever exit code its containers give later.
-            if pod.phase == "Succeeded":
-                progress.count_success(pod)
-            else:
-                progress.count_failure(self.ctx.now())
-        if not new:
-            progress.accounted_uids.discard(pod.uid)
-
-
-def _desired_active(spec: Obj, progress: _JobProgress, active: int) -> int:
-    """Return how many active pods a running Job should have."""
-    parallelism: int = spec["parallelism"]
-    if "completions" in spec:
-        remaining: int = spec["completions"] - progress.succeeded
-        return max(0, min(parallelism, remaining))
-    # Without `completions`, the first success means that there is no more work, so no more pods are started.
-    return min(active, parallelism) if progress.succeeded else parallelism
-
-
-def _first_pending_indexes(spec: Obj, owned: OwnedPods, progress: _JobProgress, count: int) -> list[str]:
-    """Return the `count` lowest indexes that have no active or succeeded pod. Upstream: firstPendingIndexes."""
-    active_indexes = {pod.labels.get(COMPLETION_INDEX) for pod in owned.active.values()}
-    indexes = map(str, range(spec["completions"]))
-    pending = (index for index in indexes if index not in active_indexes and index not in progress.succeeded_indexes)
-    return list(itertools.islice(pending, count))
-
-
-def _indexed_pod(job: Obj, index: str) -> Obj:
-    labels = labels_of(job["spec"]["template"]) | {COMPLETION_INDEX: index}
-    return pod_from_template(job, generateName=f"{job['metadata']['name']}-{index}-", labels=labels)
+        if new.controller and new.controller["kind"] == "Job":
+            self._pods[new.controller["uid"]].add(new)
+        # The Job of a pod that is not terminating may be missing only because the watch of Jobs is behind.
+        if (new.terminating or not new.controller) and self._is_orphan(new):
+            self._orphan_queue.add(new.key)

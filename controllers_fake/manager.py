@@ -14,6 +14,7 @@ from controllers_fake.disruption import DisruptionController
 from controllers_fake.garbage_collector import GarbageCollector
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.job import JobController
+from controllers_fake.job_ttl import TTLAfterFinishedController
 from controllers_fake.namespace import NamespaceController
 from controllers_fake.node_lifecycle import NodeLifecycleController
 from controllers_fake.persistent_volume import PersistentVolumeController
@@ -32,14 +33,15 @@ from schedlab_actors.messages import Message
 
 #: These kinds can appear in any run, even if no manifest has them.
 _ALWAYS_WATCHED_KINDS = ("Pod", "Node", "ReplicaSet", "Deployment", "PersistentVolumeClaim")
-#: Each of these controllers handles every pod event, so it runs only if its kind is in use.
-_OPTIONAL_CONTROLLERS = {
-    "DaemonSet": DaemonSetController,
-    "StatefulSet": StatefulSetController,
-    "Job": JobController,
-    "PodDisruptionBudget": DisruptionController,
-    RESOURCE_POLICY: ResourcePolicyController,
-}
+#: Most of these controllers handle every pod event, so each runs only if its kind is in use.
+_OPTIONAL_CONTROLLERS = (
+    ("DaemonSet", DaemonSetController),
+    ("StatefulSet", StatefulSetController),
+    ("Job", JobController),
+    ("Job", TTLAfterFinishedController),
+    ("PodDisruptionBudget", DisruptionController),
+    (RESOURCE_POLICY, ResourcePolicyController),
+)
 
 
 class ManagerSettings(Struct, frozen=True):
@@ -98,7 +100,7 @@ def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings
     return [
         ReplicaSetController(informers),
         DeploymentController(informers),
-        *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS.items() if kind in kinds),
+        *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS if kind in kinds),
         NodeLifecycleController(informers, settings.node_monitor_grace_period_s),
         TaintEvictionController(informers),
         PodGarbageCollector(informers, settings.terminated_pod_threshold),

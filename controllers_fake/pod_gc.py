@@ -1,14 +1,15 @@
 """The pod garbage collector deletes the pods that nothing else will delete.
 
-These are finished pods beyond a threshold, terminating pods on out-of-service nodes, and pods whose node is gone.
+These are finished pods beyond a threshold, terminating pods that have no node or an out-of-service one, and pods whose
+node is gone.
 """
 
 import asyncio
 
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
-from kube_model.api import ApiError
-from kube_model.client import status_patch
+from kube_model.api import ApiError, Patch
+from kube_model.client import disruption_patch, status_patch
 from kube_model.node import Node
 from kube_model.pod import Pod
 
@@ -28,6 +29,8 @@ class PodGarbageCollector(Controller):
         #: These nodes have pods but do not exist. Each maps to the time when a pass first saw that, or to None.
         self._missing_nodes: dict[str, float | None] = {}
         self._out_of_service_nodes: dict[str, None] = {}
+        #: A finalizer keeps these deleted pods, and no kubelet will give them a final phase.
+        self._unscheduled_terminating: dict[str, Pod] = {}
         informers.pods.subscribe(self._on_pod)
         informers.nodes.subscribe(self._on_node)
 
@@ -35,6 +38,7 @@ class PodGarbageCollector(Controller):
         """Run one pass of the collector. Upstream: gc."""
         pods = self._surplus_finished_pods() + self._terminating_pods_out_of_service()
         pods += await self._orphaned_pods()
+        pods += self._unscheduled_terminating.values()
         if self._missing_nodes:
             self._schedule_pass()
         deleted = await asyncio.gather(*(self.ctx.spawn(self._mark_failed_and_delete_pod(pod)) for pod in pods))
@@ -73,22 +77,34 @@ class PodGarbageCollector(Controller):
         """Force-delete `pod`, and return whether that worked. Upstream: markFailedAndDeletePod."""
         try:
             if not pod.finished:
-                await self.client.call_with_retry(status_patch(pod.raw, {"phase": "Failed"}))
+                await self.client.call_with_retry(self._failure_patch(pod))
             await self.client.delete(pod.raw, grace_seconds=0)
         except ApiError:
             return False
         return True
 
+    def _failure_patch(self, pod: Pod) -> Patch:
+        """Return a request that marks `pod` as Failed. A pod whose node is gone also gets the reason."""
+        if not pod.node_name or pod.node_name in self.informers.nodes.objects:
+            return status_patch(pod.raw, {"phase": "Failed"})
+        request = disruption_patch(pod.raw, "DeletionByPodGC", "PodGC: node no longer exists", self.ctx.unix_time())
+        request.patch["status"]["phase"] = "Failed"
+        return request
+
     def _schedule_pass(self) -> None:
         self.queue.add_after(None, GC_PERIOD_S - self.ctx.now() % GC_PERIOD_S)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if new is None:
-            assert old
+        if old:
             self._finished_pods.pop(old.key, None)
+            self._unscheduled_terminating.pop(old.key, None)
+        if new is None:
             return
         if new.finished:
             self._finished_pods[new.key] = new
+        elif new.terminating and not new.node_name:
+            self._unscheduled_terminating[new.key] = new
+            self._schedule_pass()
         is_stuck = new.terminating and new.node_name in self._out_of_service_nodes
         if new.node_name and new.node_name not in self.informers.nodes.objects:
             self._missing_nodes.setdefault(new.node_name)

@@ -5,22 +5,34 @@ Two workers never sync the same key at once. Any number of changes during a sync
 
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from kube_model.api import ApiError
 from schedlab_actors.context import Context, Timer
 
 K = TypeVar("K", bound=Hashable)
 
-INITIAL_RETRY_S = 0.005
-MAX_RETRY_S = 1000.0
 #: A retry that waits longer than this is background work: it does not keep the run alive.
 MAX_FOREGROUND_RETRY_S = 10.0
 
 
+class Pace(NamedTuple):
+    #: The wait before the retry of a failed sync begins at the first value, and doubles up to the second.
+    initial_retry_s: float = 0.005
+    max_retry_s: float = 1000.0
+    #: `add` waits this long, so that one sync handles all the changes in that time.
+    batch_period_s: float = 0.0
+
+
+DEFAULT_PACE = Pace()
+
+
 class WorkQueue(Generic[K]):
-    def __init__(self, ctx: Context, sync_handler: Callable[[K], Awaitable[None]], workers: int) -> None:
+    def __init__(
+        self, ctx: Context, sync_handler: Callable[[K], Awaitable[None]], workers: int, pace: Pace = DEFAULT_PACE
+    ) -> None:
         self._ctx = ctx
+        self._pace = pace
         self._sync_handler = sync_handler
         self._workers = workers
         self._idle_workers = 0
@@ -39,6 +51,12 @@ class WorkQueue(Generic[K]):
             self._start_worker()
 
     def add(self, key: K) -> None:
+        if self._pace.batch_period_s:
+            self.add_after(key, self._pace.batch_period_s)
+        else:
+            self.add_now(key)
+
+    def add_now(self, key: K) -> None:
         if key in self._processing:
             self._processing[key] = True
         elif key not in self._queue:
@@ -60,7 +78,7 @@ class WorkQueue(Generic[K]):
 
     def _add_delayed(self, key: K) -> None:
         del self._delayed[key]
-        self.add(key)
+        self.add_now(key)
 
     def _start_worker(self) -> None:
         self._idle_workers -= 1
@@ -75,7 +93,8 @@ class WorkQueue(Generic[K]):
                 await self._sync_handler(key)
                 self._retry_s.pop(key, None)
             except ApiError:
-                delay_s = min(MAX_RETRY_S, 2 * self._retry_s[key]) if key in self._retry_s else INITIAL_RETRY_S
+                doubled_s = 2 * self._retry_s.get(key, 0.0)
+                delay_s = min(self._pace.max_retry_s, max(self._pace.initial_retry_s, doubled_s))
                 self._retry_s[key] = delay_s
                 self.add_after(key, delay_s, background=delay_s > MAX_FOREGROUND_RETRY_S)
             if self._processing.pop(key):

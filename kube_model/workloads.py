@@ -1,6 +1,7 @@
 """Reads from a workload object which pods it wants."""
 
 from kube_model.daemon import daemon_spec
+from kube_model.job_indexes import IndexSet
 from kube_model.objects import (
     OWNER_NOT_IN_DUMP,
     Obj,
@@ -14,6 +15,7 @@ from kube_model.objects import (
 from kube_model.trace import WorkloadSpec
 
 WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job")
+JOB_CONTROLLER = "kubernetes.io/job-controller"
 
 
 def workload_spec(obj: Obj) -> WorkloadSpec:
@@ -33,13 +35,22 @@ def workload_spec(obj: Obj) -> WorkloadSpec:
             wanted.node_rules = {name: pod_spec[name] for name in fields if name in pod_spec}
         case "Job":
             wanted.outcome = next((outcome for outcome in ("Complete", "Failed") if _is_true(obj, outcome)), "")
-            wanted.replicas = 0 if spec["suspend"] or wanted.outcome else spec["parallelism"]
-            wanted.completions = spec.get("completions")
+            is_ending = wanted.outcome or _is_true(obj, "FailureTarget") or _is_true(obj, "SuccessCriteriaMet")
+            wanted.replicas = 0 if spec["suspend"] or is_ending or is_managed_externally(obj) else spec["parallelism"]
+            if completions := spec.get("completions"):
+                # An index that has failed gets no more pods.
+                completions -= len(IndexSet.parse(dig(obj, "status", "failedIndexes", default=""), completions))
+            wanted.completions = completions
             wanted.succeeded = dig(obj, "status", "succeeded", default=0)
     if is_terminating(obj):
         wanted.replicas = 0
         wanted.node_rules = None
     return wanted
+
+
+def is_managed_externally(job: Obj) -> bool:
+    """Return whether managedBy gives `job` to a controller other than the Job controller."""
+    return bool(job["spec"].get("managedBy", JOB_CONTROLLER) != JOB_CONTROLLER)
 
 
 def _is_true(obj: Obj, condition_type: str) -> bool:
