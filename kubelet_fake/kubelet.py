@@ -123,6 +123,8 @@ class Kubelet(Actor):
         if worker := self._workers.get(new.uid):
             worker.update_pod(new)
         elif new.terminating and not (old and old.terminating):
+            if old is None and not new.finished:  # It never started. A Job may be waiting for its final phase.
+                self.status_manager.send(status_patch(new.raw, {"phase": "Failed"}))
             self.status_manager.send(deletion(new.raw, grace_seconds=0))  # The pod has no containers to stop.
 
     def _handle_pod_addition(self, pod: Pod) -> None:

@@ -28,6 +28,7 @@ DEFAULT_JOB_RUN_S = 10.0
 TIME_TO_MEMORY_LIMIT_S = 1.0
 EVICTION_GRACE_S = 1.0
 SIGKILL_EXIT_CODE = 137
+SIGTERM_EXIT_CODE = 143
 _NEVER_EXITS = -1
 
 
@@ -181,7 +182,9 @@ class PodWorker:
         stops_at = self._ctx.now() + min(grace_s, shutdown_s)
         if self._stops_at is None or stops_at < self._stops_at:
             self._stops_at = stops_at
-            exit_code = SIGKILL_EXIT_CODE if shutdown_s > grace_s else 0
+            # A server stops cleanly. A Job's pod has not done its work, so it must not count as a success.
+            stopped_code = SIGTERM_EXIT_CODE if self.pod.owner_kind == "Job" else 0
+            exit_code = SIGKILL_EXIT_CODE if shutdown_s > grace_s else stopped_code
             self._set_timer(stops_at, lambda: on_stopped(exit_code))
 
     def _on_stopped(self, exit_code: int) -> None:
