@@ -189,11 +189,9 @@ def test_the_replacement_policy_says_whether_a_terminating_pod_has_failed(lab, p
 
 
 def test_pod_gc_fails_a_deleted_pod_that_has_no_node(lab):
-    timeline = [
-        apply(0, job(cpu=9, podReplacementPolicy="Failed")),
-        {"at": 5, "delete": {"kind": "Pod", "name": "work-*"}},
-    ]
-    run = lab(nodes=[pool()], timeline=timeline)
+    start = apply(0, job(cpu=9, podReplacementPolicy="Failed"))
+    (name,) = lab(nodes=[pool()], timeline=[start]).objects("Pod")
+    run = lab(nodes=[pool()], timeline=[start, {"at": 5, "delete": {"kind": "Pod", "name": name}}])
     assert creation_times(run) == [0, 21]
     assert status_of(run)["failed"] == 1
 
