@@ -110,6 +110,12 @@ def amounts(resources: Mapping[str, int]) -> str:
     return ", ".join(parts) or "nothing"
 
 
+def runtime_title(summary: Mapping[str, Any]) -> str:
+    """Name a run's runtime and its real components, as in "sim with the real kube-scheduler"."""
+    real = " and ".join(summary.get("real", ()))
+    return f"{summary['runtime']} with the real {real}" if real else str(summary["runtime"])
+
+
 def resource_title(name: str) -> str:
     return "CPU" if name == "cpu" else name
 

@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from apiserver_fake.server import stored_objects
 from kube_model.api import APISERVER
 from kube_model.objects import Obj
+from schedlab.experiment.model import apiserver_link
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
 from schedlab.running import folder as files
@@ -23,7 +24,7 @@ from schedlab.running.process_state import process_set_up_for_run
 from schedlab.running.recorder import TraceRecorder
 from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
-from schedlab.running.wiring import apiserver_link, cluster_specs
+from schedlab.running.wiring import cluster_specs
 from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.summary import FORMAT_VERSION, Summary
 from schedlab.timeline.plan import Plan
@@ -32,6 +33,9 @@ from schedlab_actors.context import Timer
 from schedlab_actors.host import HostSettings
 from schedlab_actors.runtime import Interrupted, Runtime, RuntimeOptions, make_runtime
 from scheduler_shard.framework.plugin_loader import PluginImports
+
+if TYPE_CHECKING:
+    from schedlab.real.control_plane import RealControlPlane
 
 #: A run without `duration` ends this long after its last step, even if it is still busy.
 OVERTIME_S = 3600.0
@@ -96,8 +100,14 @@ class Session:
         #: Add to this list before the run starts.
         self.observers: list[RunObserver] = []
 
+        self.real: RealControlPlane | None = None
+        if self.experiment.has_real_components:
+            from schedlab.real import control_plane  # This is slow to import.
+
+            self.real = control_plane.RealControlPlane(plan)
+
         self._out = out
-        self._paced = plan.interactive if paced is None else paced
+        self._paced = self.experiment.has_real_components or (plan.interactive if paced is None else paced)
         self._until_stopped = until_stopped
         self._stop_at_violation = stop_at_violation
         self._keep_objects = keep_objects
@@ -210,7 +220,7 @@ class Session:
         self._waiting_is_free = experiment.runtime == "sim" and not self._paced
         self._recorder = TraceRecorder(self.folder, self.state, self.observers, batched=self._waiting_is_free)
         options = RuntimeOptions(
-            host=HostSettings(experiment.seed, self.plan.epoch, experiment.speed),
+            host=HostSettings(experiment.seed, self.plan.epoch, experiment.speed, has_real_date=bool(self.real)),
             trace=self._recorder.add,
             folder=self.folder / "journal",
             ray_address=experiment.ray.address,
@@ -248,7 +258,13 @@ class Session:
     # The run itself, on the runtime's loop.
 
     async def _run(self) -> None:
-        timeline = await self._boot()
+        try:
+            await self._play(await self._boot())
+        finally:
+            if self.real:
+                self.real.stop()
+
+    async def _play(self, timeline: TimelineRunner) -> None:
         try:
             for observer in self.observers:
                 await observer.on_start(timeline)
@@ -262,8 +278,13 @@ class Session:
     async def _boot(self) -> TimelineRunner:
         runtime, plan = self.runtime, self.plan
         await cluster_specs(plan, self._uids_to_trace_in_detail).boot(runtime)
+        if self.real:
+            await self.real.start(runtime, self.folder)
+        real_components = self.real.components if self.real else {}
         await runtime.driver.start_actor(
-            TIMELINE, lambda ctx: TimelineRunner(ctx, plan, runtime, self._on_expect), apiserver_link(self.experiment)
+            TIMELINE,
+            lambda ctx: TimelineRunner(ctx, plan, runtime, self._on_expect, real_components),
+            apiserver_link(self.experiment),
         )
         timeline = runtime.driver.actors[TIMELINE]
         assert isinstance(timeline, TimelineRunner)
@@ -354,6 +375,7 @@ class Session:
             **self._times(self._clock_seconds, self._wall_seconds),
             "endedBy": ended_by,
             "interactive": self.plan.interactive,
+            "real": {name: binary.version for name, binary in self.real.binaries.items()} if self.real else {},
             "digest": digest,
             **self._figures_at(self._clock_seconds),
             **self._recorder.findings(self._clock_seconds),

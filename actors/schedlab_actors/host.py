@@ -28,6 +28,8 @@ class HostSettings(Struct, frozen=True):
     #: These are the actor classes that earlier incarnations ran. A new process imports them first, because peers
     #: may send messages for those actors before the actors have restarted.
     factories: tuple[str, ...] = ()
+    #: If this is set, `epoch` holds only during the boot. From time 0 on, the run's date is the machine's.
+    has_real_date: bool = False
 
 
 class ActorSpec(Struct, frozen=True):
@@ -115,6 +117,13 @@ class Host:
                     actor.ctx.set_paused(bool(self.links.faults.of(target, PAUSE)))
         elif actor := self.actors.get(name):
             actor.ctx.deliver(actor.on_signal, message)
+
+    def on_clock_started(self, origin_unix: float) -> None:
+        """Note the machine's Unix time at time 0."""
+        if self.settings.has_real_date:
+            self.settings = msgspec.structs.replace(self.settings, epoch=origin_unix)
+            for actor in self.actors.values():
+                actor.ctx.epoch = origin_unix
 
     def halt(self) -> None:
         """Stop every actor at once and close the journals, without telling any peer."""

@@ -116,6 +116,10 @@ class Runtime(ABC):
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         """Return the entries of a durable actor's disk. Call this after the run has ended."""
 
+    async def sleep_on_wall_clock(self, seconds: float) -> None:
+        """Wait for real time to pass. This is for the boot, when the run's clock stays at 0."""
+        await asyncio.sleep(seconds)
+
     def interrupt(self) -> None:
         """Make `finish` raise Interrupted. This is safe to call from a signal handler or another thread."""
         if not self.call_threadsafe(lambda: self.abort(Interrupted())):

@@ -109,7 +109,7 @@ class Executor:
     def _list(self, message: api.List, request: ClassifiedRequest) -> Listed:
         query = Query(message)
         objects = self._lister.select(query)
-        if query.kind == "Lease" and query.namespace in ("", leases.NAMESPACE):
+        if leases.selects_node_leases(query):
             objects += filter(query.matches, leases.node_leases(self._store).values())
         return Listed(objects, self._store.version)
 

@@ -1,5 +1,6 @@
 """Stage 4 sends the store's changes to the trace and to the watchers. No other stage sends to a watcher."""
 
+from apiserver_fake import leases
 from apiserver_fake.events import EventLog
 from apiserver_fake.query import Query
 from apiserver_fake.registry import Registry
@@ -14,13 +15,17 @@ class Publisher:
     def __init__(self, ctx: Context, registry: Registry, events: EventLog, *, max_history: int) -> None:
         self._ctx = ctx
         self._quotas = registry.quotas
+        self._store = registry.store
         self._events = events
+        #: One heartbeat changes the Leases of many nodes. That work is done only once a client has watched them.
+        self._node_leases_are_watched = False
         self._watch_cache = WatchCache(registry.store.version, max_history)
         self._unpublished: list[Change] = []
         registry.store.listeners.append(self._unpublished.append)
 
     def add_watcher(self, call: Call, query: Query, after_version: int) -> None:
         """Send `call` every change to the objects of `query` after `after_version`, until the call is cancelled."""
+        self._node_leases_are_watched |= leases.selects_node_leases(query)
         watcher = Watcher(query, call.send)
         self._watch_cache.add(watcher, after_version)
         call.on_cancel = lambda: self._watch_cache.remove(watcher)
@@ -38,4 +43,7 @@ class Publisher:
             elif event := trace_event_for(change):
                 self._ctx.emit(event)
             self._watch_cache.dispatch(change, self._ctx.now())
+            if self._node_leases_are_watched:
+                for lease_change in leases.lease_changes(self._store, change):
+                    self._watch_cache.dispatch(lease_change, self._ctx.now())
         self._unpublished.clear()

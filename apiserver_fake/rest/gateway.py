@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kube_model.api import APISERVER, TIMEOUT, ApiError, Ok, Request, Status, Watch, WatchEvent
+from kube_model.objects import Obj
 from kube_model.trace import Acknowledged, WatchWentBack
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.link import Stream
@@ -110,6 +111,10 @@ class Gateway(Actor):
             self.ctx.emit(Acknowledged(reply.version, reply.incarnation))
         return reply
 
+    def passes_on(self, kind: str, obj: Obj) -> bool:
+        """Return whether the client's watch gets the event for this object. A subclass can hide objects here."""
+        return True
+
     def _call_on_run_thread(self, action: Callable[[], object]) -> bool:
         """Schedule `action` in this actor's mailbox. Return False if the actor or the run has stopped."""
         return not self.ctx.stopped and self._call_threadsafe(lambda: self.ctx.deliver(lambda _: action(), None))
@@ -127,11 +132,13 @@ class Gateway(Actor):
                 return
             previous = subscription.version
             version = int(event.object["metadata"]["resourceVersion"])
-            if version <= previous:
+            # One heartbeat renews the Leases of many nodes, so those share a resourceVersion.
+            if version < previous or (version == previous and kind != "Lease"):
                 self.ctx.emit(WatchWentBack(kind, previous, version))
             self.last_sent_version[kind] = subscription.version = version
-            subscription.events.append(event)
-            subscription.notify()
+            if self.passes_on(kind, event.object):
+                subscription.events.append(event)
+                subscription.notify()
 
         subscription.stream = self.ctx.open(APISERVER, subscription.request, on_event, subscription.end)
 

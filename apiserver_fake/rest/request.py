@@ -16,6 +16,7 @@ from kube_model import api
 from kube_model.api import ApiError
 from kube_model.objects import Obj
 
+META_VERSION = "meta.k8s.io/v1"
 #: An error with one of these codes names an object in its message, as in `deployments.apps "web"`.
 _CODES_THAT_NAME_AN_OBJECT = (403, 404, 409, 422)
 _OBJECT_IN_MESSAGE = re.compile(r'(?P<kind>\w+)(?:\.(?P<group>\S+))? "(?P<name>[^"]*)"')
@@ -99,12 +100,19 @@ class RestRequest:
     def wants_table(self) -> bool:
         return "as=Table" in self.http.headers.get("Accept", "").partition(",")[0]
 
+    @property
+    def wants_only_metadata(self) -> bool:
+        """Return whether the client asked for objects without their spec and status, as the garbage collector does."""
+        return "as=PartialObjectMetadata" in self.http.headers.get("Accept", "")
+
     def table(self, objects: list[Obj], metadata: Obj) -> Obj:
         include = self.param("includeObject", "None", "Metadata", "Object") or "Metadata"
         return as_table(self.kind, objects, self.gateway.ctx.unix_time(), include) | {"metadata": metadata}
 
     def render(self, obj: Obj) -> Obj:
-        """Return `obj` in the form that the client asked for: as a table, or with the apiVersion of the URL."""
+        """Return `obj` in the form that the client asked for: a table, its metadata, or the version of the URL."""
+        if self.wants_only_metadata:
+            return {"apiVersion": META_VERSION, "kind": "PartialObjectMetadata", "metadata": obj["metadata"]}
         if self.wants_table:
             return self.table([obj], {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
         return obj if obj["apiVersion"] == self.resource.api_version else obj | self.resource.type_meta

@@ -77,6 +77,8 @@ class Resource(NamedTuple):
             subresources.append("scale")
         if self.storage_kind == "Pod":
             subresources += ["binding", "eviction", "resize"]
+        if self.storage_kind == "Namespace":
+            subresources.append("finalize")
         return subresources
 
     @property
@@ -165,6 +167,7 @@ _NOT_STORED = {
 #: The discovery entry of a subresource has these fields. Without a kind here, it has the kind of its resource.
 _SUBRESOURCE_FIELDS: dict[str, Obj] = {
     "status": {"verbs": ("get", "patch", "update")},
+    "finalize": {"verbs": ("update",)},
     "resize": {"verbs": ("get", "patch", "update")},
     "scale": {"kind": "Scale", "verbs": ("get", "patch", "update"), "group": "autoscaling", "version": "v1"},
     "binding": {"kind": "Binding", "verbs": ("create",)},

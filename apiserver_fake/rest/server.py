@@ -52,6 +52,7 @@ _OBJECT_HANDLERS: dict[tuple[str, str], Handler] = {
     ("GET", "resize"): verbs.get,
     ("PUT", "resize"): verbs.update,
     ("PATCH", "resize"): verbs.patch,
+    ("PUT", "finalize"): subresources.finalize,
     ("POST", "binding"): subresources.bind,
     ("POST", "eviction"): subresources.evict,
     ("GET", "scale"): subresources.get_scale,
@@ -181,7 +182,7 @@ class RestServer:
     ) -> web.StreamResponse:
         """Serve the path whose `parts` after the version are `[namespaces/NAMESPACE/]PLURAL[/NAME[/SUBRESOURCE]]`."""
         namespace = ""
-        if parts[0] == "namespaces" and len(parts) > 2 and parts[2] != "status":
+        if parts[0] == "namespaces" and len(parts) > 2 and parts[2] not in ("status", "finalize"):
             _, namespace, *parts = parts
         plural, name, subresource, *extra_parts = [*parts, "", ""]
         if (version, plural, http.method) == (AUTHORIZATION, "selfsubjectaccessreviews", "POST"):

@@ -1,4 +1,4 @@
-"""These handlers serve the binding, eviction and scale subresources."""
+"""These handlers serve the binding, eviction, finalize and scale subresources."""
 
 from aiohttp import web
 
@@ -18,6 +18,7 @@ _BINDING = Partial(
     "metadata target",
 )
 _EVICTION = Partial({"metadata": metadata()}, "metadata")
+_FINALIZERS = Partial({"metadata": metadata(), "spec": Partial({"finalizers": [str]})}, "metadata")
 _SCALE = Partial({"metadata": metadata(), "spec": Partial({"replicas": integer(0)})}, "metadata")
 
 
@@ -55,6 +56,17 @@ async def evict(request: RestRequest) -> web.Response:
     return json_response(success_status(201), 201)
 
 
+async def finalize(request: RestRequest) -> web.Response:
+    """Replace the finalizers in a Namespace's spec. The Namespace is removed if it is terminating and has none left."""
+    given = _validate_body(request, "Namespace", await read_object(request.http), _FINALIZERS)
+    change = {"metadata": _preconditions(given), "spec": {"finalizers": dig(given, "spec", "finalizers") or None}}
+    return request.respond(await request.write(api.Patch(request.kind, request.key, change)))
+
+
+def _preconditions(given: Obj) -> Obj:
+    return {field: value for field in ("uid", "resourceVersion") if (value := given["metadata"].get(field))}
+
+
 async def get_scale(request: RestRequest) -> web.Response:
     return json_response(_scale_of(await request.get_object()))
 
@@ -72,8 +84,7 @@ async def patch_scale(request: RestRequest) -> web.Response:
 
 async def _set_scale(request: RestRequest, given: Obj) -> web.Response:
     scale = _validate_body(request, "Scale", given, _SCALE)
-    preconditions = {field: value for field in ("uid", "resourceVersion") if (value := scale["metadata"].get(field))}
-    change = {"metadata": preconditions, "spec": {"replicas": dig(scale, "spec", "replicas", default=0)}}
+    change = {"metadata": _preconditions(scale), "spec": {"replicas": dig(scale, "spec", "replicas", default=0)}}
     return json_response(_scale_of(await request.write(api.Patch(request.kind, request.key, change))))
 
 

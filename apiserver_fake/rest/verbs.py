@@ -16,7 +16,7 @@ from apiserver_fake.rest.bodies import (
     success_status,
     unsupported_media_type,
 )
-from apiserver_fake.rest.request import RestRequest
+from apiserver_fake.rest.request import META_VERSION, RestRequest
 from kube_model import api
 from kube_model.api import ApiError
 from kube_model.objects import Obj, dig, is_terminating, key_of
@@ -91,6 +91,9 @@ def _check_version(request: RestRequest, current: int) -> None:
 
 
 def _as_list(request: RestRequest, items: list[Obj], metadata: Obj) -> Obj:
+    if request.wants_only_metadata:
+        partial = list(map(request.render, items))
+        return {"apiVersion": META_VERSION, "kind": "PartialObjectMetadataList", "metadata": metadata, "items": partial}
     resource = request.resource
     return resource.type_meta | {"kind": f"{resource.kind}List", "metadata": metadata, "items": items}
 

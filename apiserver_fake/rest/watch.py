@@ -94,6 +94,8 @@ class HttpWatch:
 
     def _bookmark(self, **metadata: Obj) -> Obj:
         marker = self._request.resource.type_meta | {"metadata": {"resourceVersion": str(self._version), **metadata}}
+        if self._request.wants_only_metadata:
+            marker = self._request.render(marker)
         return {"type": "BOOKMARK", "object": marker}
 
     async def _send(self, lines: Iterable[Obj]) -> None:

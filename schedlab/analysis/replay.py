@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from kube_model import trace
 from kube_model.duration import format_duration
@@ -14,6 +13,7 @@ from schedlab.analysis.stored_run import StoredRun
 from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.running.observer import RunObserver
+from schedlab.scheduling.load import has_python_plugin
 from schedlab.session import Session
 from schedlab.timeline.plan import make_plan
 from schedlab_actors.messages import AnyRecord
@@ -93,19 +93,14 @@ def _reason_not_to_replay(run: StoredRun, requested: bool) -> str:
         return "they come from a replay, and only a run on sim can be replayed"
     if dig(run.experiment, "scheduler", "shards") == 0:
         return "the run used an external scheduler"
+    if dig(run.experiment, "scheduler", "real") or dig(run.experiment, "controllers", "real"):
+        return "the run used real components, so it cannot be replayed"
     if requested:
         return ""
     config = dig(run.experiment, "scheduler", "config", default={})
-    if not isinstance(config, dict) or config.get("extenders") or _has_python_plugin(config):
+    if not isinstance(config, dict) or config.get("extenders") or has_python_plugin(config):
         return "a replay would run the folder's plugins or call its extenders. If you trust them, add --replay"
     wall_s = run.summary["wallSeconds"]
     if wall_s > MAX_AUTOMATIC_REPLAY_S and not run.summary.get("interactive"):
         return f"a replay could take {format_duration(wall_s)}. To wait for it, add --replay"
     return ""
-
-
-def _has_python_plugin(value: Any) -> bool:
-    """Tell whether any part of a scheduler configuration has a name like `file.py:Class`."""
-    if isinstance(value, dict):
-        return ":" in str(value.get("name", "")) or any(map(_has_python_plugin, value.values()))
-    return isinstance(value, list) and any(map(_has_python_plugin, value))

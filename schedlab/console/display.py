@@ -15,7 +15,7 @@ from rich.text import Text
 from kube_model import trace
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.sentences import describe_expectation, resource_title
+from schedlab.sentences import describe_expectation, resource_title, runtime_title
 from schedlab.session import Outcome, Session
 from schedlab.terminal import printable
 
@@ -147,11 +147,11 @@ def _print_wrapped(console: Console, paragraph: Text) -> None:
 
 
 def _headline(summary: Obj) -> str:
-    clock_name = "virtual time" if summary["runtime"] == "sim" else "cluster time"
+    clock_name = "virtual time" if summary["runtime"] == "sim" and not summary["real"] else "cluster time"
     clock_time = format_duration(summary["clockSeconds"])
     wall_time = format_duration(summary["wallSeconds"] + summary["setupSeconds"])
     return (
-        f"Ran {clock_time} of {clock_name} in {wall_time} on {summary['runtime']}, seed {summary['seed']}, "
+        f"Ran {clock_time} of {clock_name} in {wall_time} on {runtime_title(summary)}, seed {summary['seed']}, "
         f"until {_ENDINGS[summary['endedBy']]}."
     )
 

@@ -37,7 +37,9 @@ def run_in_terminal(
 ) -> bool:
     """Run the plan, show its progress and its outcome, and return whether it passed."""
     interactive = live or kubeconfig is not None
+    printed_warnings = len(plan.source.warnings)
     session = Session(plan, out, until_stopped=interactive)
+    warn(plan.source.warnings[printed_warnings:])
     # Nothing is written before this point, so a signal can never leave a half-made folder.
     with _signals_held(session.interrupt):
         if interactive:

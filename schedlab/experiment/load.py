@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from kube_model.shapes import Path, Problem, wrong_type
 from schedlab.experiment.fields import FieldProblems, Section
-from schedlab.experiment.model import Experiment
+from schedlab.experiment.model import Experiment, Scheduler
 from schedlab.inputs.errors import InputError, Locate, report, within
 from schedlab.inputs.files import File, read_file
 from schedlab.inputs.yaml_reader import Documents, read_value
@@ -89,9 +89,7 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
 
     experiment = validated(Experiment, tree, locate)
     warnings = [] if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
-    scheduling = _load_scheduler_config(
-        experiment.scheduler.config, folder, within(locate, ("scheduler", "config")), warnings
-    )
+    scheduling = _load_scheduler_config(experiment.scheduler, folder, within(locate, ("scheduler", "config")), warnings)
     if scheduling:
         experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})
     return Source(experiment, file.name, folder, locate, warnings, scheduling)
@@ -106,10 +104,13 @@ def validated(section: type[S], tree: Any, locate: Locate) -> S:
         raise
 
 
-def _load_scheduler_config(config: Any, folder: FilePath, locate: Locate, warnings: list[str]) -> LoadedConfig | None:
+def _load_scheduler_config(
+    section: Scheduler, folder: FilePath, locate: Locate, warnings: list[str]
+) -> LoadedConfig | None:
+    config = section.config
     if isinstance(config, str):
-        return load_config_file(folder / config, warnings, locate(()))
-    return load_config(config, folder, locate, warnings) if config else None
+        return load_config_file(folder / config, warnings, locate(()), for_real=section.real)
+    return load_config(config, folder, locate, warnings, for_real=section.real) if config else None
 
 
 def _with_client_limits(experiment: Experiment, connection: dict[str, Any]) -> Experiment:

@@ -43,6 +43,7 @@ from schedlab.experiment.fields import (
     write_duration,
 )
 from schedlab.experiment.steps import Step
+from schedlab_actors.link import Link
 
 RUNTIMES = ("sim", "grpc", "ray")
 MAX_NODES = 1_000_000
@@ -230,6 +231,8 @@ class Scheduler(Section):
 
     shards: Annotated[int, *checked(whole_number(0, 256), {"type": "integer", "minimum": 0, "maximum": 256})] = 1
     """The number of scheduler instances. With 0, you attach your own scheduler to `schedlab serve`."""
+    real: Flag = False
+    """If true, each shard is a process of the real kube-scheduler, found in $KUBE_BIN or else on PATH."""
     mode: Annotated[str, *choice("shared", "partitioned", "leader")] = "shared"
     """With `shared`, the pods are split among the shards. With `partitioned`, the nodes are split too.
 
@@ -293,6 +296,8 @@ class ApiServer(Section):
 class Controllers(Section):
     """These settings apply to the controller manager."""
 
+    real: Flag = False
+    """If true, the real kube-controller-manager runs. It is found in $KUBE_BIN, or else on PATH."""
     qps: Rate = 20
     """Each controller's rate limit, in requests per second."""
     burst: PositiveCount = 30
@@ -405,6 +410,23 @@ class Experiment(Section):
     expect: Expectations = []
     """Checks to make at the end. Each is a summary path, a comparison and a number, as in "pods.pending == 0"."""
 
+    @property
+    def has_real_components(self) -> bool:
+        return self.scheduler.real or self.controllers.real
+
+    @model_validator(mode="after")
+    def _check_real_components(self) -> Self:
+        problems = []
+        if self.has_real_components and self.speed != 1:
+            problems.append(Problem(("speed",), "a real component keeps the machine's time. Remove speed."))
+        if self.scheduler.real and not self.scheduler.shards:
+            problems.append(Problem(("scheduler", "shards"), "scheduler.real needs at least one shard. Raise this."))
+        if self.scheduler.real and self.scheduler.mode == "partitioned":
+            problems.append(Problem(("scheduler", "mode"), "kube-scheduler has no partitions. Use shared or leader."))
+        if problems:
+            raise FieldProblems(problems)
+        return self
+
     @model_validator(mode="after")
     def _check_pools(self) -> Self:
         names = [pool.name for pool in self.nodes]
@@ -416,3 +438,8 @@ class Experiment(Section):
         if sum(pool.count for pool in self.nodes) > MAX_NODES:
             raise FieldProblems([Problem(("nodes",), f"there are more than {MAX_NODES:,} nodes. Use fewer.")])
         return self
+
+
+def apiserver_link(experiment: Experiment, lag: Lag = Lag()) -> Link:
+    """Return the network delays of a client of the API server whose watches have this lag."""
+    return Link(round_trip_s=experiment.apiserver.latency, lag_s=lag.mean, jitter_s=lag.jitter)

@@ -16,10 +16,10 @@ from schedlab.analysis.overview import Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.story import Story
 from schedlab.analysis.workload_story import workload_story
-from schedlab.live.web_thread import HOST, WebThread
 from schedlab.pages.page import page
 from schedlab.running.commands import MAX_COMMAND_BYTES, handle_command
 from schedlab.running.observer import RunObserver
+from schedlab.serving.web_thread import HOST, WebThread
 from schedlab.session import Session
 from schedlab.timeline.faults import shard_names
 from schedlab.timeline.runner import TimelineRunner

@@ -20,6 +20,7 @@ from schedlab.analysis.workload_story import listed_pods, workload_story
 from schedlab.inputs.errors import InputError
 from schedlab.pages.comparison import comparison_rows
 from schedlab.pages.page import page
+from schedlab.sentences import runtime_title
 from schedlab.state.cluster_state import ClusterState
 
 REPORT = "report.html"
@@ -98,8 +99,8 @@ def _analyse(run: StoredRun, replay: bool | None) -> tuple[Obj, list[str]]:
             f"The page has the stories of {len(pods):,} of {len(history.pods):,} pods. "
             "For any other pod, use `schedlab story`."
         )
-    clock = "virtual time" if summary["runtime"] == "sim" else "the run's clock"
-    about = f"{format_duration(summary['clockSeconds'])} of {clock} on {summary['runtime']}, seed {summary['seed']}"
+    clock = "virtual time" if summary["runtime"] == "sim" and not summary.get("real") else "the run's clock"
+    about = f"{format_duration(summary['clockSeconds'])} of {clock} on {runtime_title(summary)}, seed {summary['seed']}"
     name = str(run.folder).encode(errors="replace").decode()
     return overview.as_json(summary, pods, workloads) | {"name": name, "about": about, "notes": notes}, chunks
 

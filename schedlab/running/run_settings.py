@@ -18,7 +18,8 @@ def run_settings(plan: Plan) -> RunSettings:
     sections = experiment.model_dump(by_alias=True, mode="json", include={"scheduler", "controllers", "kubelet"})
     return RunSettings(
         shards=shards,
-        has_external_scheduler=not experiment.scheduler.shards,
+        has_external_scheduler=experiment.scheduler.real or not experiment.scheduler.shards,
+        has_real_components=experiment.has_real_components,
         lags={actor: lag.mean + lag.jitter for actor, lag in lags.items()},
         values={f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()},
         rates=_rates(experiment),
@@ -46,9 +47,9 @@ def _rates(experiment: Experiment) -> dict[str, float]:
         rates["controllers.qps"] = experiment.controllers.qps
     if shards and scheduler.qps:
         rates["scheduler.qps"] = shards * scheduler.qps
-    if shards and scheduler.cycle_time:
+    if shards and scheduler.cycle_time and not scheduler.real:
         rates["scheduler.cycleTime"] = shards / scheduler.cycle_time
-    if shards and scheduler.bind_concurrency and latency_s:
+    if shards and scheduler.bind_concurrency and latency_s and not scheduler.real:
         rates["scheduler.bindConcurrency"] = shards * scheduler.bind_concurrency / latency_s
     return rates
 

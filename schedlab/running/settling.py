@@ -2,6 +2,8 @@
 
 from kube_model import trace
 from kube_model.api import CONTROLLERS, ShowCache
+from kube_model.client import Client
+from schedlab.real.timers import controllers_wait_for_timer
 from schedlab.running.recorder import TraceRecorder
 from schedlab.state.cluster_state import ClusterState
 from schedlab.timeline import drain
@@ -9,6 +11,8 @@ from schedlab.timeline.plan import Plan
 from schedlab.timeline.runner import TimelineRunner
 from scheduler_shard.queue import FLUSH_AFTER_S, FLUSH_EVERY_S
 
+#: While a real controller waits for a timer, the stored objects are read this often.
+REAL_TIMERS_POLL_S = 5.0
 _PROGRESS_EVENTS = (trace.PodCreated, trace.PodBound, trace.PodDeleted)
 
 
@@ -42,6 +46,10 @@ class Settler:
         previous = None
         while True:
             await self._wait_until_idle()
+            if self._experiment.controllers.real and await self._real_controllers_wait():
+                await self._timeline.ctx.sleep(REAL_TIMERS_POLL_S)
+                previous = None
+                continue
             progress = self.progress()
             if progress == previous:
                 return
@@ -50,6 +58,9 @@ class Settler:
                 return
             await self._timeline.ctx.sleep(wait_s)
             previous = progress
+
+    async def _real_controllers_wait(self) -> bool:
+        return await controllers_wait_for_timer(Client(self._timeline.ctx), self._experiment)
 
     def _next_retry_wait_s(self) -> float:
         """Return a time in which every slow retry comes at least once, or 0 if there is none."""
@@ -67,7 +78,8 @@ class Settler:
 
     async def _audit(self) -> None:
         """Have the controllers and the shards trace their caches, so that the checkers compare them with the store."""
-        shards = self._experiment.scheduler.shards
+        scheduler = self._experiment.scheduler
+        shards = 0 if scheduler.real else scheduler.shards
         profiles = self._plan.scheduler_config.profiles if shards else []
         self._timeline.ctx.emit(trace.AuditBegan([profile.scheduler_name for profile in profiles]))
         for host in (CONTROLLERS, *(f"scheduler/{index}" for index in range(shards))):

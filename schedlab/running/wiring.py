@@ -12,7 +12,7 @@ from controllers_fake.manager import ControllerManager, ManagerSettings
 from kube_model.api import APISERVER, CONTROLLERS
 from kube_model.client import RateLimit
 from kubelet_fake.kubelet_host import KubeletHost, KubeletHostSettings
-from schedlab.experiment.model import Autoscale, Experiment, Lag, NodePool
+from schedlab.experiment.model import Autoscale, Experiment, NodePool, apiserver_link
 from schedlab.timeline.plan import Plan
 from schedlab.timeline.runner import TIMELINE
 from schedlab_actors.host import ActorSpec
@@ -44,18 +44,13 @@ class Cluster:
             await asyncio.gather(*(runtime.start(spec.name, spec) for spec in stage))
 
 
-def apiserver_link(experiment: Experiment, lag: Lag = Lag()) -> Link:
-    """Return the network delays of a client of the API server whose watches have this lag."""
-    return Link(round_trip_s=experiment.apiserver.latency, lag_s=lag.mean, jitter_s=lag.jitter)
-
-
 def cluster_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> Cluster:
     """Return the actors of the plan's cluster. Shards trace the filter and score results of the given pods."""
     return Cluster(
         apiserver=_apiserver_spec(plan),
         kubelet_hosts=_kubelet_host_specs(plan),
         controllers=_controllers_spec(plan),
-        shards=_shard_specs(plan, uids_to_trace_in_detail),
+        shards=[] if plan.source.experiment.scheduler.real else _shard_specs(plan, uids_to_trace_in_detail),
     )
 
 
@@ -106,6 +101,7 @@ def _controllers_spec(plan: Plan) -> ActorSpec:
         terminated_pod_threshold=section.terminated_pod_threshold,
         elastic_pools=[_elastic_pool(pool, pool.autoscale) for pool in experiment.nodes if pool.autoscale],
         descheduler=_descheduler_settings(experiment),
+        beside_real=section.real,
         simulator=SIMULATOR,
         scheduler_config=msgspec.to_builtins(plan.scheduler_config),
     )

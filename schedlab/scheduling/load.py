@@ -25,6 +25,8 @@ class LoadedConfig:
     document: Obj
     #: This maps each plugin name of the form `file.py:Class` to its file.
     plugin_files: dict[str, File] = field(default_factory=dict)
+    #: If this is false, only the real kube-scheduler can read the document, and `config` is the default one.
+    is_understood: bool = True
 
 
 def default_config(*extra_plugins: str) -> SchedulerConfig:
@@ -33,31 +35,61 @@ def default_config(*extra_plugins: str) -> SchedulerConfig:
     return KubeReader(Path(), lambda path: "", []).read({"apiVersion": API_VERSION, "profiles": [{"plugins": enabled}]})
 
 
-def load_config_file(path: Path, warnings: list[str], referenced_at: str = "") -> LoadedConfig:
+def load_config_file(
+    path: Path, warnings: list[str], referenced_at: str = "", *, for_real: bool = False
+) -> LoadedConfig:
     """Load a configuration file. `referenced_at` is the place that names the file, for error messages."""
     documents = Documents(read_file(path, referenced_at))
     if len(documents.values) != 1:
         raise InputError(
             f"{documents.locate((1,))}: this file should hold one {KUBE_KIND} or Policy. Remove the other documents."
         )
-    return load_config(documents.values[0], path.parent, within(documents.locate, (0,)), warnings)
+    return load_config(documents.values[0], path.parent, within(documents.locate, (0,)), warnings, for_real=for_real)
 
 
-def load_config(document: Any, folder: Path, locate: Locate, warnings: list[str]) -> LoadedConfig:
-    """Load a KubeSchedulerConfiguration, a Policy, or a ConfigMap with one. Plugin files are relative to `folder`."""
+def load_config(
+    document: Any, folder: Path, locate: Locate, warnings: list[str], *, for_real: bool = False
+) -> LoadedConfig:
+    """Load a KubeSchedulerConfiguration, a Policy, or a ConfigMap with one. Plugin files are relative to `folder`.
+
+    `for_real` says that the real kube-scheduler will read it.
+    """
     fields = document if isinstance(document, dict) else {}
     kind = _kind_of(fields)
     if kind == "ConfigMap" and isinstance(fields.get("data"), dict) and len(fields["data"]) == 1:
         [(key, text)] = fields["data"].items()
         place = locate(("data", key))
-        return load_config(read_value(str(text), place), folder, lambda path: place, warnings)
+        return load_config(read_value(str(text), place), folder, lambda path: place, warnings, for_real=for_real)
+    if kind == "Policy" and for_real:
+        raise InputError(f"{locate(())}: the real kube-scheduler reads no Policy. Write a {KUBE_KIND}.")
     if kind == "Policy":
         return LoadedConfig(read_policy(fields, locate, warnings), fields)
     if kind != KUBE_KIND:
         advice = f'Give it "kind: {KUBE_KIND}", or "kind: Policy".'
         raise InputError(f"{locate(('kind',))}: this is not a scheduler's configuration. {advice}")
+    if for_real:
+        return _load_for_real(fields, folder, locate)
     reader = KubeReader(folder, locate, warnings)
     return LoadedConfig(reader.read({"apiVersion": API_VERSION} | fields), fields, reader.files)
+
+
+def _load_for_real(fields: Obj, folder: Path, locate: Locate) -> LoadedConfig:
+    """Leave the checking to kube-scheduler, because a user's own build has plugins that the lab does not know."""
+    if has_python_plugin(fields):
+        raise InputError(f"{locate(())}: the real kube-scheduler cannot run a Python plugin. Use an extender.")
+    if not isinstance(fields.get("clientConnection") or {}, dict):
+        raise InputError(f"{locate(('clientConnection',))}: expected a map. Write it like {{qps: 50}}.")
+    try:
+        return LoadedConfig(KubeReader(folder, locate, []).read({"apiVersion": API_VERSION} | fields), fields)
+    except InputError:
+        return LoadedConfig(default_config(), fields, is_understood=False)
+
+
+def has_python_plugin(value: Any) -> bool:
+    """Tell whether any part of a scheduler configuration has a name like `file.py:Class`."""
+    if isinstance(value, dict):
+        return ":" in str(value.get("name", "")) or any(map(has_python_plugin, value.values()))
+    return isinstance(value, list) and any(map(has_python_plugin, value))
 
 
 def _kind_of(fields: Obj) -> Any:

@@ -82,7 +82,7 @@ class Study:
             folders[-1] += [self._run_folder(self.plan(cell, f"seed={seed}")) for seed in later_seeds]
             warnings += first.source.warnings
             self._ray_address = experiment.ray.address
-            if experiment.runtime != "sim":
+            if experiment.runtime != "sim" or experiment.has_real_components:
                 self._all_on_sim = False
         self._warn_once(warnings)
         return folders

@@ -16,6 +16,7 @@ class RunSettings:
     #: This is false if the trace does not tell how long cycles took and when clients met their rate limits.
     waits_are_traced: bool = True
     has_external_scheduler: bool = False
+    has_real_components: bool = False
     #: This has the longest watch lag of each shard, of the controllers and of KUBELETS, in seconds.
     lags: Mapping[str, float] = field(default_factory=dict)
     #: This has the text of each setting that can be a bottleneck, by its path in the experiment.

@@ -21,6 +21,8 @@ def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: lis
         text = _bottleneck_sentence(bottleneck, spent, settings)
         if bottleneck == "other" and faults:
             text += f" This run had {some_of(faults)}."
+        if settings.has_real_components:
+            text += " The lab cannot see the rate limits of a real component, so their waits count as other."
         yield answer_line(INFO, text + _next_limit(bottleneck, settings))
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from random import Random
-from typing import Any
+from typing import Any, Protocol
 
 from controllers_fake.node_lifecycle import NODE_MONITOR_PERIOD_S
 from kube_model.api import APISERVER, CONTROLLERS, GONE, INJECTED, Get
@@ -28,6 +29,20 @@ _STATUS = "kube_model.api:Status"
 KUBECTL = "kubectl"
 #: With `shards: 0`, this actor stands for the external client that uses the scheduler's kubeconfig.
 EXTERNAL_SCHEDULER = "scheduler/0"
+
+
+class RealComponent(Protocol):
+    """This is the process of a real scheduler or controller manager. Its link is on the driver."""
+
+    @property
+    def identity(self) -> str:
+        """Return the name under which the process holds a Lease."""
+
+    def crash(self) -> None: ...
+
+    def restart(self) -> None: ...
+
+    def set_paused(self, paused: bool) -> None: ...
 
 
 def shard_names(experiment: Experiment) -> list[str]:
@@ -76,7 +91,15 @@ def pick_at_random(names: list[str], seed: int, target: str, count: int | None, 
 class FaultInjector:
     """Starts and ends faults, by crashing hosts or by sending them control messages."""
 
-    def __init__(self, client: Client, runtime: Runtime, experiment: Experiment, kubelet_hosts: int) -> None:
+    def __init__(
+        self,
+        client: Client,
+        runtime: Runtime,
+        experiment: Experiment,
+        kubelet_hosts: int,
+        real_components: Mapping[str, RealComponent],
+    ) -> None:
+        self._real = real_components
         self._client = client
         self._ctx = client.ctx
         self._runtime = runtime
@@ -87,6 +110,7 @@ class FaultInjector:
         self._active_faults: dict[int, list[tuple[str, Message]]] = {}
         #: Counts the active crash faults of each host. A host restarts when its count returns to 0.
         self._crashes: Counter[str] = Counter()
+        self._pauses: Counter[str] = Counter()
         runtime.on_host_lost = lambda host: self._ctx.emit(HostLost(host, kubelet_hosts))
         runtime.on_host_restarted = self._on_restarted
 
@@ -98,7 +122,10 @@ class FaultInjector:
         """Return the names of the control plane actors that the fault targets at this moment."""
         if fault.target == "scheduler/leader":
             lease = await self._client.call_with_retry(Get("Lease", f"{NAMESPACE}/{LEADER_LEASE}"))
-            return [lease.object["spec"]["holderIdentity"].rpartition("_")[0]]
+            holder = lease.object["spec"].get("holderIdentity", "") if lease else ""
+            if self._experiment.scheduler.real:
+                return [name for name in self._shards if holder and self._real[name].identity == holder]
+            return [holder.rpartition("_")[0]]
         if fault.target == "scheduler":
             return pick_at_random(self._shards, self._experiment.seed, fault.target, fault.count, fault.percent)
         return [fault.target]
@@ -114,14 +141,27 @@ class FaultInjector:
         duration_s = 0.0 if fault.lasts is None and fault.kind == "watchReset" else fault.lasts
         ended = None if duration_s is None else self._ctx.sleep(duration_s)
         self._crashes.update(hosts)
-        await asyncio.gather(*map(self._runtime.crash, hosts))
+        await asyncio.gather(*map(self._crash, hosts))
         if ended is not None:
             await ended
             self._crashes.subtract(hosts)
             self._set_active(step, fault, actors, active=False)
-            await asyncio.gather(*(self._runtime.restart_host(host) for host in hosts if not self._crashes[host]))
+            await asyncio.gather(*(self._restart(host) for host in hosts if not self._crashes[host]))
         # Heartbeats and Lease renewals are background work, which does not keep the run alive. This sleep does.
         await self._ctx.sleep(self._detection_time_s(actors))
+
+    async def _crash(self, name: str) -> None:
+        if name in self._real:
+            self._real[name].crash()
+        if name in self._hosts_of(name):
+            await self._runtime.crash(name)
+
+    async def _restart(self, name: str) -> None:
+        if name in self._real:
+            self._real[name].restart()
+            self._real[name].set_paused(self._pauses[name] > 0)
+        if name in self._hosts_of(name):
+            await self._runtime.restart_host(name)
 
     def _detection_time_s(self, actors: list[str]) -> float:
         """Return how long Leases or heartbeats can take to show that `actors` have failed or recovered."""
@@ -139,12 +179,17 @@ class FaultInjector:
             self._active_faults.pop(step, None)
         for host, message in messages:
             self._runtime.signal(host, host, message)
+        if fault.kind == "pause":
+            for name in filter(self._real.__contains__, actors):
+                self._pauses[name] += 1 if active else -1
+                self._real[name].set_paused(self._pauses[name] > 0)
 
     def _messages(self, step: int, fault: FaultStep, actors: list[str], active: bool) -> list[tuple[str, Message]]:
         """Return the (host, message) pairs that start the fault, or that end it if `active` is false."""
         by_host = defaultdict(list)
         for name in actors:
-            by_host[self._host_of(name)].append(name)
+            for host in self._hosts_of(name):
+                by_host[host].append(name)
         messages: list[tuple[str, Message]] = []
         if node_fault := _node_fault(fault):
             messages += [
@@ -156,17 +201,19 @@ class FaultInjector:
             # A fault of the API server is applied to each client's link to the API server.
             by_host.clear()
             for name in (CONTROLLERS, *self._shards, *self._kubelet_hosts, KUBECTL):
-                host = self._host_of(name)
-                by_host[host].append(name if host == DRIVER else ALL_ACTORS)
+                for host in self._hosts_of(name):
+                    by_host[host].append(name if host == DRIVER else ALL_ACTORS)
         if actor_fault := _actor_fault(fault):
             messages += [(host, SetFault(step, names, actor_fault, active)) for host, names in by_host.items()]
         return messages
 
-    def _host_of(self, actor: str) -> str:
+    def _hosts_of(self, actor: str) -> list[str]:
         if actor.startswith("node/"):
-            return self._kubelet_hosts[kubelet_host(actor.removeprefix("node/"), len(self._kubelet_hosts))]
+            return [self._kubelet_hosts[kubelet_host(actor.removeprefix("node/"), len(self._kubelet_hosts))]]
+        if actor == CONTROLLERS and actor in self._real:
+            return [DRIVER, CONTROLLERS]  # The lab still runs the controllers that the real process lacks.
         is_external = actor == KUBECTL or (actor == EXTERNAL_SCHEDULER and not self._experiment.scheduler.shards)
-        return DRIVER if is_external else actor
+        return [DRIVER if is_external or actor in self._real else actor]
 
     def _on_restarted(self, host: str, ready: asyncio.Future[Any]) -> None:
         """Send a restarted host its active faults again. Node faults wait until the host is ready."""

@@ -37,6 +37,7 @@ from schedlab.timeline.expected_names import lint_expectations
 from schedlab.timeline.faults import check_component
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.lint import lint_manifest
+from schedlab.timeline.unused_settings import unused_settings
 from scheduler_shard.setup import SchedulerConfig
 
 T = TypeVar("T")
@@ -90,8 +91,9 @@ class Plan:
 
 def make_plan(source: Source, *, live: bool = False, served: bool = False) -> Plan:
     """Plan an experiment. A `served` run starts at today's date, because kubectl computes ages from its own clock."""
-    planner = Planner(source, epoch=float(int(time.time())) if served else EPOCH)
-    planner.check_scheduler(served)
+    has_todays_date = served or source.experiment.has_real_components
+    planner = Planner(source, epoch=float(int(time.time())) if has_todays_date else EPOCH)
+    report(unused_settings(source, served), source.locate, source.warnings)
     mqtt = source.experiment.mqtt
     return planner.run(interactive=live or served or bool(mqtt and mqtt.commands))
 
@@ -141,21 +143,6 @@ class Planner:
             if "." in kind and (example := next(filter(None, objects.values()), None)):
                 examples.append(example)
         return examples
-
-    def check_scheduler(self, served: bool) -> None:
-        """Warn about settings that do not work with `shards: 0`."""
-        section = self._experiment.scheduler
-        if section.shards:
-            return
-        problems = []
-        if not served:
-            message = "with 0, no pod is scheduled. Use `schedlab serve`, and attach your own scheduler."
-            problems.append(Problem(("scheduler", "shards"), message, is_warning=True))
-        for name, info in type(section).model_fields.items():
-            if name not in ("shards", "conflicts", "watch_lag") and getattr(section, name) != info.default:
-                message = "this applies only to the lab's own shards, and there are none."
-                problems.append(Problem(("scheduler", info.alias or name), message, is_warning=True))
-        report(problems, self._source.locate, self._warnings)
 
     def run(self, interactive: bool) -> Plan:
         """Plan all the steps of the timeline, in order of time."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from kube_model.api import ApiError, Patch, Request
@@ -21,7 +21,7 @@ from schedlab.timeline.actions import (
     Send,
 )
 from schedlab.timeline.drain import Drain
-from schedlab.timeline.faults import FaultInjector, pick_at_random
+from schedlab.timeline.faults import FaultInjector, RealComponent, pick_at_random
 from schedlab.timeline.plan import Plan
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.runtime import Runtime
@@ -32,14 +32,23 @@ NO_STEP = -1
 
 
 class TimelineRunner(Actor):
-    def __init__(self, ctx: Context, plan: Plan, runtime: Runtime, on_expect: Callable[[int], None]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        plan: Plan,
+        runtime: Runtime,
+        on_expect: Callable[[int], None],
+        real_components: Mapping[str, RealComponent],
+    ) -> None:
         """`on_expect` is called with the index of each `expect` step, at the time of the step."""
         super().__init__(ctx)
         self._on_expect = on_expect
         self._plan = plan
         self.runtime = runtime
         self._client = Client(ctx)
-        self.fault_injector = FaultInjector(self._client, runtime, plan.source.experiment, plan.kubelet_hosts)
+        self.fault_injector = FaultInjector(
+            self._client, runtime, plan.source.experiment, plan.kubelet_hosts, real_components
+        )
         self._retry_lock = asyncio.Lock()
         #: The drains that are under way, by the index of their step.
         self.drains: dict[int, Drain] = {}

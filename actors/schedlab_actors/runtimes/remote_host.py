@@ -166,6 +166,7 @@ class RemoteHost:
             case StopActor(name):
                 self.host.stop_actor(name)
             case StartClock(origin_unix):
+                self.host.on_clock_started(origin_unix)
                 self.clock.start(origin_unix)
             case Poll():
                 return PollResult(self.clock.pending_work, self.clock.activity)

@@ -1,5 +1,6 @@
 """The sim runtime runs all hosts in one process, on virtual time. The same seed always gives the same trace."""
 
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -58,8 +59,14 @@ class SimRuntime(Runtime):
 
     async def start_clock(self) -> None:
         self._clock.started = True
+        origin_unix = time.time()
+        for host in self._hosts.values():
+            host.on_clock_started(origin_unix)
         if self.options.paced:
             self._virtual_loop.follow_wall_clock(self.options.host.speed)
+
+    async def sleep_on_wall_clock(self, seconds: float) -> None:
+        await self._virtual_loop.sleep_on_wall_clock(seconds)
 
     async def wait_until_idle(self) -> None:
         await self._virtual_loop.wait_until_idle()

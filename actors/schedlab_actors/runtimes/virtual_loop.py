@@ -27,6 +27,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         #: An item in this queue ends a wait for the wall clock. Unlike an Event, it is safe in a signal handler.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._idle_waiters: list[asyncio.Future[None]] = []
+        #: During the boot, a task may wait for the wall clock. This holds the monotonic time to wake it at.
+        self._wall_sleep: tuple[float, asyncio.Future[None]] | None = None
 
     def run(self, task: asyncio.Task[Any], until: float = math.inf) -> None:
         """Run until `task` is done, or until every timer that is due by the time `until` has fired."""
@@ -46,6 +48,20 @@ class VirtualLoop(asyncio.AbstractEventLoop):
     def follow_wall_clock(self, speed: float) -> None:
         """Keep virtual time from running ahead of real time multiplied by `speed`."""
         self._pace = time.monotonic(), speed
+
+    def sleep_on_wall_clock(self, seconds: float) -> asyncio.Future[None]:
+        """Return a future that is done after this much real time. The loop serves other threads meanwhile."""
+        self._wall_sleep = time.monotonic() + seconds, self.create_future()
+        return self._wall_sleep[1]
+
+    def _continue_wall_sleep(self, ends_at: float, waiter: asyncio.Future[None]) -> None:
+        if (left_s := ends_at - time.monotonic()) > 0 and not waiter.done():
+            with contextlib.suppress(queue.Empty):
+                self._wakeups.get(timeout=left_s)
+            return
+        self._wall_sleep = None
+        if not waiter.done():
+            waiter.set_result(None)
 
     def _wait_for_wall(self, origin: float, speed: float, until: float) -> bool:
         """Wait a short time for the wall clock to reach the next timer. Return False if the timer was already due.
@@ -78,6 +94,9 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             elif self._pace and self._wait_for_wall(*self._pace, until):
                 continue
             elif not clock.fire_next(until if clock.started else 0.0):
+                if self._wall_sleep:
+                    self._continue_wall_sleep(*self._wall_sleep)
+                    continue
                 if until == math.inf or not clock.started:
                     raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
                 clock.advance_to(until)

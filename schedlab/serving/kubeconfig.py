@@ -7,9 +7,10 @@ import socket
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from schedlab.inputs.errors import InputError
-from schedlab.live.web_thread import HOST
-from schedlab.running.folder import as_yaml
+from schedlab.serving.web_thread import HOST
 
 #: A later run recognizes the file by this text, so it must not change.
 _FIRST_LINE = "# Written by schedlab serve, and good only while it runs on port "
@@ -47,7 +48,7 @@ class Kubeconfig:
             "contexts": [{"name": "schedlab", "context": {"cluster": "schedlab", "user": user}}],
         }
         with tempfile.NamedTemporaryFile("w", dir=self.path.parent, prefix=".kubeconfig-", delete=False) as file:
-            file.write(f"{_FIRST_LINE}{port}\n{as_yaml(config)}")
+            file.write(f"{_FIRST_LINE}{port}\n{yaml.safe_dump(config, sort_keys=False)}")
         os.replace(file.name, self.path)
         self._written = True
 

@@ -20,7 +20,7 @@ class SchedulerGateway(Gateway):
         return reply
 
     async def _bind(self, request: api.Bind) -> Any:
-        self._trace_attempt(request.uid, self._sent_versions(), node=request.node)
+        self.on_attempt_seen(request.uid, self._sent_versions(), node=request.node)
         self.ctx.emit(trace.BindSent(request.uid, request.node))
         reply = await super().exchange(request)
         if type(reply) is api.Ok:
@@ -34,9 +34,13 @@ class SchedulerGateway(Gateway):
         scheduled = condition_of(pod.raw, "PodScheduled")
         disruption = condition_of(pod.raw, "DisruptionTarget")
         if not pod.node_name and scheduled.get("status") == "False":
-            self._trace_attempt(pod.uid, versions, message=scheduled.get("message", ""))
+            self.on_attempt_seen(pod.uid, versions, message=scheduled.get("message", ""))
         elif pod.node_name and disruption.get("reason") == "PreemptionByScheduler":
             self.ctx.emit(trace.Evicted(pod.uid, pod.node_name, "preemption", disruption.get("message", "")))
+
+    def on_attempt_seen(self, uid: str, versions: tuple[int, int], *, node: str = "", message: str = "") -> None:
+        """Trace an attempt that a request shows. A failure that repeats the last message causes no request."""
+        self._trace_attempt(uid, versions, node=node, message=message)
 
     def _trace_attempt(self, uid: str, versions: tuple[int, int], *, node: str = "", message: str = "") -> None:
         """Trace an attempt with the number 0, because an external scheduler's own count is not known."""
