@@ -1,6 +1,7 @@
 """An owner adopts the orphans that match its selector, and releases the dependents that no longer match it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from controllers_fake.base import Controller
 from kube_model.api import ApiError, Patch
@@ -26,7 +27,21 @@ class ControllerRefManager:
     It also adds an owner to the controller's queue whenever the owner, or an object that it controls, changes.
     """
 
-    def __init__(self, controller: Controller, owner_kind: str, dependent_kind: str) -> None:
+    def __init__(
+        self,
+        controller: Controller,
+        owner_kind: str,
+        dependent_kind: str,
+        *,
+        is_member: Callable[[Obj, Obj], bool] | None = None,
+        waits_for_restore: bool = True,
+    ) -> None:
+        """`is_member` is a further condition on an owner and a dependent, besides the selector.
+
+        With `waits_for_restore`, an owner from a dump waits until the watch has shown its dependents.
+        """
+        self._is_member = is_member
+        self._waits_for_restore = waits_for_restore
         self._controller = controller
         self._owner_kind = owner_kind
         self._dependent_kind = dependent_kind
@@ -46,7 +61,8 @@ class ControllerRefManager:
         """
         key = key_of(owner)
         informers = self._controller.informers
-        if informers.resource_version(self._dependent_kind) < int(annotations_of(owner).get(AFTER_DEPENDENTS, 0)):
+        restored_at = int(annotations_of(owner).get(AFTER_DEPENDENTS, 0))
+        if self._waits_for_restore and informers.resource_version(self._dependent_kind) < restored_at:
             # The dependents were restored from a dump, and the watch has not shown all of them yet.
             self._controller.queue.add_after(key, RESTORE_RECHECK_S)
             return False
@@ -55,7 +71,7 @@ class ControllerRefManager:
         unchanged = True
         for dependent_key in list(self._candidates[key]):
             dependent = informers.find(self._dependent_kind, dependent_key)
-            if dependent and (references := _corrected_references(owner, dependent)) is not None:
+            if dependent and (references := _corrected_references(owner, dependent, self._is_member)) is not None:
                 unchanged = False
                 await self._patch_references(dependent, references)
             else:
@@ -120,11 +136,13 @@ class ControllerRefManager:
                 self._controller.queue.add(owner_key)
 
 
-def _corrected_references(owner: Obj, dependent: Obj) -> list[Obj] | None:
+def _corrected_references(owner: Obj, dependent: Obj, is_member: Callable[[Obj, Obj], bool] | None) -> list[Obj] | None:
     """Return the ownerReferences of `dependent` after `owner` adopts or releases it, or None if it does neither."""
     references = dependent["metadata"].get("ownerReferences", [])
     controller_ref = controller_of(dependent)
     matches = Selector.parse(owner["spec"]["selector"]).matches(labels_of(dependent))
+    if matches and is_member:
+        matches = is_member(owner, dependent)
     if matches and not controller_ref and not is_terminating(dependent):
         return [*references, controller_reference(owner)]
     if not matches and controller_ref and controller_ref["uid"] == owner["metadata"]["uid"]:

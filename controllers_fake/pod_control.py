@@ -65,14 +65,16 @@ class PodControl:
 
     async def apply(self, owner: Obj, *, create: Sequence[Obj] = (), delete: Sequence[Pod] = ()) -> None:
         """Create and delete pods of `owner`, and expect the watch to show that. Raise the first error, if any."""
-        expectations = _Expectations(
-            set_at=self._controller.ctx.now(), creations=len(create), deletions={pod.uid for pod in delete}
-        )
-        self._expectations[owner["metadata"]["uid"]] = expectations
+        expectations = self._expect(owner, len(create), delete)
         errors = await self._slow_start_batch(owner, create, expectations)
         errors += await self._run_concurrently(self._delete_pod(owner, pod, expectations) for pod in delete)
         if errors:
             raise errors[0]
+
+    def _expect(self, owner: Obj, creations: int, delete: Sequence[Pod]) -> _Expectations:
+        expectations = _Expectations(self._controller.ctx.now(), creations, deletions={pod.uid for pod in delete})
+        self._expectations[owner["metadata"]["uid"]] = expectations
+        return expectations
 
     async def _slow_start_batch(self, owner: Obj, pods: Sequence[Obj], expectations: _Expectations) -> list[ApiError]:
         """Create `pods` in batches of 1, 2, 4 and so on, and return the errors of the first batch that has any.
@@ -91,12 +93,21 @@ class PodControl:
 
     async def _create_pod(self, owner: Obj, pod: Obj) -> ApiError | None:
         try:
-            created = await self._controller.client.create(pod)
+            created = await self._send_creation(owner, pod)
         except ApiError as error:
-            self._controller.recorder.warning(owner, "FailedCreate", f"Error creating: {error}")
+            message = self._event_message(owner, "create", pod["metadata"].get("name", ""), error)
+            self._controller.recorder.warning(owner, "FailedCreate", message)
             return error
-        self._controller.recorder.normal(owner, "SuccessfulCreate", f"Created pod: {created['metadata']['name']}")
+        message = self._event_message(owner, "create", created["metadata"]["name"])
+        self._controller.recorder.normal(owner, "SuccessfulCreate", message)
         return None
+
+    async def _send_creation(self, owner: Obj, pod: Obj) -> Obj:
+        return await self._controller.client.create(pod)
+
+    def _event_message(self, owner: Obj, verb: str, pod_name: str, error: ApiError | None = None) -> str:
+        """Return the text of the Event about a request to "create" or "delete" a pod."""
+        return f"Error creating: {error}" if error else f"{verb.capitalize()}d pod: {pod_name}"
 
     async def _delete_pod(self, owner: Obj, pod: Pod, expectations: _Expectations) -> ApiError | None:
         try:
@@ -105,7 +116,7 @@ class PodControl:
             expectations.deletions.discard(pod.uid)
             return error
         if deleted:
-            self._controller.recorder.normal(owner, "SuccessfulDelete", f"Deleted pod: {pod.name}")
+            self._controller.recorder.normal(owner, "SuccessfulDelete", self._event_message(owner, "delete", pod.name))
         else:
             expectations.deletions.discard(pod.uid)  # The pod was already gone.
         return None

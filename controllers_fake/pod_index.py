@@ -1,15 +1,18 @@
 """The pod index groups pods by owner and by node, and keeps counts, so that no controller has to scan all pods."""
 
 from collections import Counter, defaultdict
+from typing import TypeVar
 
 from kube_model.objects import condition_of, parse_timestamp
 from kube_model.pod import Pod
+
+K = TypeVar("K")
 
 
 class OwnedPods:
     """These are the pods that one owner controls. A pod is *active* if it is neither finished nor terminating."""
 
-    __slots__ = ("_ready_counts", "active", "pods", "ready")
+    __slots__ = ("_label_counts", "_ready_counts", "active", "pods", "ready")
 
     def __init__(self) -> None:
         self.pods: dict[str, Pod] = {}
@@ -17,6 +20,12 @@ class OwnedPods:
         #: This is the number of active pods that are ready. `_ready_counts` counts them by when they became ready.
         self.ready = 0
         self._ready_counts: Counter[float] = Counter()
+        #: This counts the active pods by their labels.
+        self._label_counts: Counter[tuple[tuple[str, str], ...]] = Counter()
+
+    def count_labeled(self, labels: dict[str, str]) -> int:
+        """Return the number of active pods that have all of `labels`."""
+        return sum(count for items, count in self._label_counts.items() if labels.items() <= dict(items).items())
 
     def count_available(self, min_ready_s: int, now: float) -> int:
         """Return the number of active pods that have been ready for at least `min_ready_s`."""
@@ -35,24 +44,36 @@ class OwnedPods:
         self.pods[pod.key] = pod
         if not pod.finished and not pod.terminating:
             self.active[pod.key] = pod
+            self._label_counts[tuple(pod.labels.items())] += 1
             if pod.ready:
                 self.ready += 1
                 self._ready_counts[ready_since(pod)] += 1
 
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.key]
-        if self.active.pop(pod.key, None) and pod.ready:
+        if not self.active.pop(pod.key, None):
+            return
+        _decrement(self._label_counts, tuple(pod.labels.items()))
+        if pod.ready:
             self.ready -= 1
-            since = ready_since(pod)
-            self._ready_counts[since] -= 1
-            if not self._ready_counts[since]:
-                del self._ready_counts[since]
+            _decrement(self._ready_counts, ready_since(pod))
+
+
+def _decrement(counts: Counter[K], key: K) -> None:
+    counts[key] -= 1
+    if not counts[key]:
+        del counts[key]
 
 
 def ready_since(pod: Pod) -> float:
     """Return the Unix time when the Ready condition of `pod` last changed, or 0 if that is unknown."""
     since = condition_of(pod.raw, "Ready").get("lastTransitionTime")
     return parse_timestamp(since) if since else 0.0
+
+
+def is_available(pod: Pod, min_ready_s: int, now: float) -> bool:
+    """Return whether `pod` has been ready for at least `min_ready_s`. Upstream: IsPodAvailable."""
+    return pod.ready and (not min_ready_s or ready_since(pod) + min_ready_s <= now)
 
 
 _NO_PODS = OwnedPods()

@@ -7,7 +7,7 @@ from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.pod_control import PodControl, pod_from_template
 from controllers_fake.pod_index import OwnedPods
 from kube_model.api import ApiError
-from kube_model.objects import Obj, controller_of, is_terminating
+from kube_model.objects import Obj, controller_of, is_terminating, labels_of
 from kube_model.pod import Pod
 from kube_model.resource_policy import RESOURCE_POLICY
 
@@ -83,6 +83,7 @@ class ReplicaSetController(Controller):
             self.queue.add_after(key, wait_s + 0.001)
         return {
             "replicas": len(owned.active),
+            "fullyLabeledReplicas": owned.count_labeled(labels_of(replica_set["spec"]["template"])),
             "readyReplicas": owned.ready,
             "availableReplicas": owned.count_available(min_ready_s, now),
             "observedGeneration": replica_set["metadata"]["generation"],

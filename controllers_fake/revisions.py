@@ -17,6 +17,6 @@ def template_hash(template: Obj, collisions: int = 0) -> str:
     return "".join(NAME_ALPHABET[ord(digit) % len(NAME_ALPHABET)] for digit in digits)
 
 
-def stateful_revision(stateful_set: Obj) -> str:
-    """Return the name of the revision of the template that `stateful_set` has."""
-    return f"{stateful_set['metadata']['name'][:52]}-{template_hash(stateful_set['spec']['template'])}"
+def revision_name(owner: Obj, collisions: int = 0) -> str:
+    """Return the name of the ControllerRevision of the template of `owner`. Upstream: ControllerRevisionName."""
+    return f"{owner['metadata']['name'][:223]}-{template_hash(owner['spec']['template'], collisions)}"

@@ -67,7 +67,7 @@ def scale_down_old_sets(
     removable = sum(old_set.replicas for old_set in active_sets) + new_set.available - bounds.min_available
     if removable <= 0:
         return {}
-    sizes = {}
+    sizes: dict[str, int] = {}
     # Unavailable pods are removed first, because that does not reduce availability.
     for old_set in active_sets:
         if removable and old_set.available > old_set.replicas:

@@ -3,200 +3,226 @@
 It replaces a pod only after the old Pod object is gone.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 from controllers_fake.base import Controller
+from controllers_fake.controller_history import ControllerHistory, History, Revision
 from controllers_fake.controller_ref_manager import ControllerRefManager
 from controllers_fake.informers import SharedInformerFactory
-from controllers_fake.pod_control import PodControl, pod_from_template
-from controllers_fake.pod_index import OwnedPods, ready_since
-from controllers_fake.revisions import REVISION_HASH, stateful_revision
+from controllers_fake.pod_index import is_available
+from controllers_fake.revisions import REVISION_HASH
+from controllers_fake.statefulset_pods import StatefulPodControl, desired_ordinals, new_pod, ordinal_of
 from kube_model.api import ApiError
-from kube_model.objects import (
-    EMPTY,
-    Obj,
-    controller_reference,
-    dig,
-    is_terminating,
-    key_of,
-    labels_of,
-    with_spec,
-    without,
-)
+from kube_model.objects import Obj, dig, is_terminating, key_of
 from kube_model.pod import Pod
 
-CLAIM = "PersistentVolumeClaim"
+_REQUIRED_FIELDS = ("replicas", "availableReplicas", "collisionCount")
 
 
-class _Revision(NamedTuple):
-    name: str
-    template: Obj
+class _Plan(NamedTuple):
+    """A plan is the work of one sync, in the order in which it is done."""
+
+    #: The labels and claims of these pods are checked. They are indexed by ordinal.
+    to_repair: dict[int, Pod]
+    finished: list[Pod]
+    ordinals_to_create: list[int]
+    to_delete: list[Pod]
 
 
 class StatefulSetController(Controller):
+    """The *update* revision is that of the template. The *current* one is where the last rolling update ended."""
+
     name = "statefulset-controller"
 
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync_stateful_set)
         self._stateful_sets = informers.for_kind("StatefulSet").objects
-        self._claims = informers.for_kind(CLAIM).objects
-        self._pod_control = PodControl(self, "StatefulSet")
-        self._ref_manager = ControllerRefManager(self, "StatefulSet", "Pod")
-        #: This maps the key of each set to the revision that its last completed update reached.
-        self._current_revisions: dict[str, _Revision] = {}
+        self._pod_control = StatefulPodControl(self)
+        self._ref_manager = ControllerRefManager(self, "StatefulSet", "Pod", is_member=_is_member)
+        self._history = ControllerHistory(self, "StatefulSet")
 
     async def sync_stateful_set(self, key: str) -> None:
-        """Create and delete the pods of one StatefulSet, and update its status. Upstream: syncStatefulSet."""
+        """Create and delete the pods of one StatefulSet, and update its status. Upstream: UpdateStatefulSet."""
         stateful_set = self._stateful_sets.get(key)
-        if stateful_set is None:
-            self._current_revisions.pop(key, None)
+        if stateful_set is None or not await self._ref_manager.claim_dependents(stateful_set):
             return
-        if not await self._ref_manager.claim_dependents(stateful_set):
+        if is_terminating(stateful_set):
+            status = stateful_set["status"]
+            counts = self._count_replicas(stateful_set, status.get("currentRevision"), status.get("updateRevision"))
+            await self.update_status(stateful_set, status | counts, keep_zero=_REQUIRED_FIELDS)
             return
+        history = await self._history.sync(stateful_set)
+        if history is None:
+            return
+        current = _current_revision(stateful_set, history)
+        status = self._calculate_status(stateful_set, current, history)
+        self._recheck_availability(stateful_set, status)
+        if self._pod_control.expectations_satisfied(stateful_set):
+            try:
+                await self._update_pods(stateful_set, current, history.latest)
+            except ApiError:
+                await self.update_status(stateful_set, status, keep_zero=_REQUIRED_FIELDS)
+                raise
+        await self.update_status(stateful_set, status, keep_zero=_REQUIRED_FIELDS)
+        await self._truncate_history(stateful_set, current, history)
+
+    async def _update_pods(self, stateful_set: Obj, current: Revision, update: Revision) -> None:
+        """Do the work that the pods of `stateful_set` allow now. Upstream: updateStatefulSet."""
         spec = stateful_set["spec"]
-        owned = self.informers.pod_index.owned_by(stateful_set["metadata"]["uid"])
-        pods = _pods_by_ordinal(owned)
-        update_revision = _Revision(stateful_revision(stateful_set), spec["template"])
-        updated = _count_active(owned, update_revision)
-        if key not in self._current_revisions or updated == owned.ready == len(pods) == spec["replicas"]:
-            self._current_revisions[key] = update_revision
-        current_revision = self._current_revisions[key]
+        pods = {
+            ordinal: pod
+            for pod in self._pods_of(stateful_set)
+            if (ordinal := ordinal_of(stateful_set, pod.name)) is not None
+        }
         min_ready_s = spec.get("minReadySeconds", 0)
         now = self.ctx.unix_time()
-        if (wait_s := owned.next_available_in_s(min_ready_s, now)) is not None:
-            self.queue.add_after(key, wait_s + 0.001)
-        status = {
-            "replicas": len(pods),
-            "readyReplicas": owned.ready,
-            "availableReplicas": owned.count_available(min_ready_s, now),
-            "updatedReplicas": updated,
-            "currentReplicas": _count_active(owned, current_revision),
-            "currentRevision": current_revision.name,
-            "updateRevision": update_revision.name,
+        available = {
+            ordinal for ordinal, pod in pods.items() if not pod.terminating and is_available(pod, min_ready_s, now)
+        }
+        plan_update = _plan_ordered if spec["podManagementPolicy"] == "OrderedReady" else _plan_parallel
+        plan = plan_update(spec, pods, available, update.name)
+        await self._pod_control.repair(stateful_set, plan.to_repair)
+        first_updated = _first_updated_ordinal(stateful_set)
+        create = [
+            new_pod(stateful_set, ordinal, current if ordinal < first_updated else update)
+            for ordinal in plan.ordinals_to_create
+            if not self._pod_control.has_stale_claim(stateful_set, ordinal)
+        ]
+        finished = [pod for pod in plan.finished if not pod.terminating]
+        delete = [pod for pod in plan.to_delete if not pod.terminating and pod not in finished]
+        if finished or create or delete:
+            await self._pod_control.apply_in_order(stateful_set, finished=finished, create=create, delete=delete)
+
+    def _calculate_status(self, stateful_set: Obj, current: Revision, history: History) -> Obj:
+        spec = stateful_set["spec"]
+        update = history.latest
+        status = self._count_replicas(stateful_set, current.name, update.name) | {
+            "currentRevision": current.name,
+            "updateRevision": update.name,
+            "collisionCount": history.collision_count,
             "observedGeneration": stateful_set["metadata"]["generation"],
         }
-        if not is_terminating(stateful_set) and self._pod_control.expectations_satisfied(stateful_set):
-            create, delete = _plan_update(spec, pods, update_revision, now)
-            if create or delete:
-                await self._apply_update(stateful_set, create, delete, current=current_revision, update=update_revision)
-        await self.update_status(stateful_set, status, keep_zero=("replicas", "availableReplicas"))
+        # With OnDelete, the current revision never advances. Upstream: completeRollingUpdate.
+        counts = {status[field] for field in ("replicas", "updatedReplicas", "readyReplicas")}
+        if spec["updateStrategy"]["type"] == "RollingUpdate" and counts == {spec["replicas"]}:
+            return status | {"currentRevision": update.name, "currentReplicas": status["updatedReplicas"]}
+        return status
 
-    async def _apply_update(
-        self, stateful_set: Obj, create: list[int], delete: list[Pod], *, current: _Revision, update: _Revision
-    ) -> None:
-        """Create the pods with the ordinals in `create`, after their claims, and delete the pods in `delete`.
+    def _count_replicas(self, stateful_set: Obj, current_name: str | None, update_name: str | None) -> Obj:
+        """Return the counts of the status. A terminating pod can count as ready. Upstream: computeReplicaStatus."""
+        pods = self._pods_of(stateful_set)
+        by_revision = Counter(pod.labels.get(REVISION_HASH) for pod in pods if not pod.terminating)
+        ready = available = [pod for pod in pods if pod.ready]
+        if min_ready_s := stateful_set["spec"].get("minReadySeconds"):
+            now = self.ctx.unix_time()
+            available = [pod for pod in ready if is_available(pod, min_ready_s, now)]
+        return {
+            "replicas": len(pods),
+            "readyReplicas": len(ready),
+            "availableReplicas": len(available),
+            "currentReplicas": by_revision[current_name],
+            "updatedReplicas": by_revision[update_name],
+        }
 
-        A pod below the partition gets the `current` revision, and any other pod gets the `update` revision.
+    def _recheck_availability(self, stateful_set: Obj, status: Obj) -> None:
+        """Queue a sync for after minReadySeconds, if pods are unavailable.
+
+        Kubernetes 1.34 does not compute when a pod becomes available, and the queue keeps only the earliest time. So a
+        pod that takes a moment to start holds up the next one for twice minReadySeconds.
         """
         spec = stateful_set["spec"]
-        ordinals = _desired_ordinals(spec)
-        for ordinal in create:
-            for claim in _claims_for(stateful_set, ordinal):
-                await self._create_claim_if_missing(claim)
-        first_updated = ordinals.start + dig(spec, "updateStrategy", "rollingUpdate", "partition", default=0)
-        new_pods = [
-            _new_pod(stateful_set, ordinal, current if ordinal < first_updated else update) for ordinal in create
-        ]
-        await self._pod_control.apply(stateful_set, create=new_pods, delete=delete)
-        if dig(spec, "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete":
-            for pod in delete:
-                ordinal = int(pod.name.rpartition("-")[2])
-                if ordinal not in ordinals:
-                    await self._delete_claims(stateful_set, ordinal)
-
-    async def _create_claim_if_missing(self, claim: Obj) -> None:
-        if key_of(claim) in self._claims:
+        if not (min_ready_s := spec.get("minReadySeconds")):
             return
-        try:
-            await self.client.create(claim)
-        except ApiError as error:
-            if error.reason != "AlreadyExists":
-                raise
+        is_waiting = status["readyReplicas"] != status["availableReplicas"]
+        if status["availableReplicas"] != spec["replicas"]:
+            self.queue.add_after(key_of(stateful_set), min_ready_s, background=not is_waiting)
+        elif is_waiting:
+            self.queue.add_after(key_of(stateful_set), min_ready_s + 1)
 
-    async def _delete_claims(self, stateful_set: Obj, ordinal: int) -> None:
-        for claim in _claims_for(stateful_set, ordinal):
-            if existing := self._claims.get(key_of(claim)):
-                await self.client.delete(existing)
+    async def _truncate_history(self, stateful_set: Obj, current: Revision, history: History) -> None:
+        """Delete the unused revisions beyond revisionHistoryLimit, unless it is negative. Upstream: truncateHistory."""
+        limit = stateful_set["spec"]["revisionHistoryLimit"]
+        if 0 <= limit < len(history.older):
+            in_use = {current.name, *(pod.labels.get(REVISION_HASH) for pod in self._pods_of(stateful_set))}
+            unused = [revision for revision in history.older if revision.name not in in_use]
+            await self._history.delete(unused[: max(0, len(unused) - limit)])
+
+    def _pods_of(self, stateful_set: Obj) -> list[Pod]:
+        return list(self.informers.pod_index.owned_by(stateful_set["metadata"]["uid"]).pods.values())
 
 
-def _plan_update(spec: Obj, pods: dict[int, Pod], update: _Revision, now: float) -> tuple[list[int], list[Pod]]:
-    """Return the ordinals of the pods to create now, and the pods to delete now. Upstream: updateStatefulSet."""
-    ordinals = _desired_ordinals(spec)
-    min_ready_s = spec.get("minReadySeconds", 0)
-    unavailable = [ordinal for ordinal in ordinals if not _is_available(pods.get(ordinal), min_ready_s, now)]
+def _plan_ordered(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> _Plan:
+    """Plan one step: for the lowest unavailable pod, or else the highest surplus pod, or else the rolling update.
+
+    Upstream: processReplica and processCondemned.
+    """
+    ordinals = desired_ordinals(spec)
+    plan = _Plan(to_repair={}, finished=[], ordinals_to_create=[], to_delete=[])
+    for ordinal in ordinals:
+        pod = pods.get(ordinal)
+        if pod is None:
+            plan.ordinals_to_create.append(ordinal)
+        elif pod.finished:
+            plan.finished.append(pod)
+        elif not pod.terminating:
+            plan.to_repair[ordinal] = pod
+        if ordinal not in available:
+            return plan
+    surplus = sorted(ordinal for ordinal in pods if ordinal not in ordinals)
+    plan.to_repair.update((ordinal, pods[ordinal]) for ordinal in surplus)
+    if not surplus:
+        plan.to_delete.extend(_next_outdated(spec, pods, available, update_name))
+    elif surplus[-1] in available or available.issuperset(surplus[:-1]):
+        # An unavailable pod is deleted only if no lower pod is unavailable too.
+        plan.to_delete.append(pods[surplus[-1]])
+    return plan
+
+
+def _plan_parallel(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> _Plan:
+    """Plan all creations and deletions at once. The rolling update still replaces one pod at a time."""
+    ordinals = desired_ordinals(spec)
     surplus = [pods[ordinal] for ordinal in sorted(pods, reverse=True) if ordinal not in ordinals]
-    # OrderedReady handles one pod at a time: the lowest unavailable pod, or else the highest surplus pod.
-    is_ordered = spec["podManagementPolicy"] == "OrderedReady"
-    if not is_ordered:
-        to_repair, delete = unavailable, list(surplus)
-    elif unavailable:
-        to_repair, delete = unavailable[:1], []
-    else:
-        to_repair, delete = [], surplus[:1]
-    create = [ordinal for ordinal in to_repair if ordinal not in pods]
-    delete += [pods[ordinal] for ordinal in to_repair if ordinal in pods and pods[ordinal].finished]
-
-    rolling_update = spec["updateStrategy"].get("rollingUpdate")
-    must_wait = is_ordered and (unavailable or surplus)
-    if rolling_update and not must_wait:
-        # A rolling update replaces one pod at a time, from the highest ordinal down to the partition.
-        for ordinal in reversed(ordinals[rolling_update["partition"] :]):
-            pod = pods.get(ordinal)
-            if pod and pod.labels.get(REVISION_HASH) != update.name and pod not in delete:
-                delete.append(pod)
-            if ordinal in unavailable or pod in delete:
-                break
-    return create, [pod for pod in delete if not pod.terminating]
+    return _Plan(
+        to_repair={ordinal: pod for ordinal, pod in pods.items() if not pod.finished or ordinal not in ordinals},
+        finished=[pod for ordinal, pod in pods.items() if pod.finished and ordinal in ordinals],
+        ordinals_to_create=[ordinal for ordinal in ordinals if ordinal not in pods],
+        to_delete=surplus + _next_outdated(spec, pods, available, update_name),
+    )
 
 
-def _desired_ordinals(spec: Obj) -> range:
-    start = dig(spec, "ordinals", "start", default=0)
-    return range(start, start + spec["replicas"])
+def _next_outdated(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> list[Pod]:
+    """Return the pod that the rolling update replaces now, if any: the highest outdated one from the partition on.
+
+    All the pods above it must be available.
+    """
+    strategy = spec["updateStrategy"]
+    if strategy["type"] == "OnDelete":
+        return []
+    for ordinal in reversed(desired_ordinals(spec)[dig(strategy, "rollingUpdate", "partition", default=0) :]):
+        if ordinal in pods and pods[ordinal].labels.get(REVISION_HASH) != update_name:
+            return [pods[ordinal]]
+        if ordinal not in available:
+            break
+    return []
 
 
-def _pods_by_ordinal(owned: OwnedPods) -> dict[int, Pod]:
-    """Return the pods whose names end in a number, indexed by that number."""
-    return {int(suffix): pod for pod in owned.pods.values() if (suffix := pod.name.rpartition("-")[2]).isdecimal()}
+def _current_revision(stateful_set: Obj, history: History) -> Revision:
+    """Return the revision that the status names as current, or the update revision if there is no such revision."""
+    name = stateful_set["status"].get("currentRevision")
+    return next((revision for revision in history.older if revision.name == name and revision.template), history.latest)
 
 
-def _count_active(owned: OwnedPods, revision: _Revision) -> int:
-    return sum(1 for pod in owned.active.values() if pod.labels.get(REVISION_HASH) == revision.name)
+def _first_updated_ordinal(stateful_set: Obj) -> int:
+    """Return the lowest ordinal whose new pod gets the update revision. Upstream: newVersionedStatefulSetPod."""
+    start = desired_ordinals(stateful_set["spec"]).start
+    strategy = stateful_set["spec"]["updateStrategy"]
+    if strategy["type"] == "OnDelete":
+        return start
+    if "rollingUpdate" in strategy:
+        return start + int(strategy["rollingUpdate"]["partition"])
+    return start + int(stateful_set["status"].get("currentReplicas", 0))
 
 
-def _is_available(pod: Pod | None, min_ready_s: int, now: float) -> bool:
-    return pod is not None and pod.ready and not pod.terminating and ready_since(pod) + min_ready_s <= now
-
-
-def _claims_for(stateful_set: Obj, ordinal: int) -> list[Obj]:
-    """Return the claims that the pod with `ordinal` needs. Upstream: getPersistentVolumeClaims."""
-    spec = stateful_set["spec"]
-    claims = []
-    for template in spec.get("volumeClaimTemplates", ()):
-        metadata = template["metadata"] | {
-            "name": f"{template['metadata']['name']}-{stateful_set['metadata']['name']}-{ordinal}",
-            "namespace": stateful_set["metadata"]["namespace"],
-            "labels": labels_of(template) | spec["selector"].get("matchLabels", EMPTY),
-        }
-        if dig(spec, "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete":
-            metadata["ownerReferences"] = [controller_reference(stateful_set)]
-        claims.append({"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": template["spec"]})
-    return claims
-
-
-def _new_pod(stateful_set: Obj, ordinal: int, revision: _Revision) -> Obj:
-    """Return the pod with `ordinal`, with a volume for each of its claims. Upstream: newVersionedStatefulSetPod."""
-    name = f"{stateful_set['metadata']['name']}-{ordinal}"
-    labels = labels_of(revision.template) | {
-        "statefulset.kubernetes.io/pod-name": name,
-        "apps.kubernetes.io/pod-index": str(ordinal),
-        REVISION_HASH: revision.name,
-    }
-    pod = pod_from_template(with_spec(stateful_set, template=revision.template), name=name, labels=labels)
-    claim_templates = stateful_set["spec"].get("volumeClaimTemplates", ())
-    volume_names = dict.fromkeys(template["metadata"]["name"] for template in claim_templates)
-    volumes = [{"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}} for volume in volume_names]
-    volumes += [volume for volume in pod["spec"].get("volumes", ()) if volume["name"] not in volume_names]
-    pod["spec"] = without(pod["spec"], "volumes")
-    if volumes:
-        pod["spec"] = pod["spec"] | {"volumes": volumes}
-    return pod
+def _is_member(stateful_set: Obj, pod: Obj) -> bool:
+    return ordinal_of(stateful_set, pod["metadata"]["name"]) is not None

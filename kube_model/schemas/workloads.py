@@ -32,6 +32,14 @@ def _check_strategy(strategy: Obj) -> Iterator[Problem]:
         yield Problem(("rollingUpdate",), f"this is not allowed with type {strategy['type']}. Remove it.")
 
 
+def _check_stateful_rolling_update(rolling: Obj) -> Iterator[Problem]:
+    if "maxUnavailable" in rolling:
+        message = (
+            "Kubernetes 1.34 ignores this, since MaxUnavailableStatefulSet is off. Pods are updated one at a time."
+        )
+        yield Problem(("maxUnavailable",), message, is_warning=True)
+
+
 def _workload(unchecked: str = "", **fields: Shape) -> Fields:
     spec = Fields(
         unchecked,
@@ -44,7 +52,9 @@ def _workload(unchecked: str = "", **fields: Shape) -> Fields:
         minReadySeconds=count,
         **fields,
     )
-    counts = "replicas readyReplicas availableReplicas updatedReplicas observedGeneration collisionCount"
+    counts = (
+        "replicas readyReplicas availableReplicas updatedReplicas observedGeneration collisionCount currentReplicas"
+    )
     return kind(spec=spec, status=status(counts))
 
 
@@ -60,15 +70,19 @@ SHAPES = {
     "Pod": POD,
     "ReplicaSet": _workload(replicas=count),
     "StatefulSet": _workload(
-        "serviceName revisionHistoryLimit",
+        "serviceName",
+        revisionHistoryLimit=integer(-(2**31)),
         replicas=count,
         podManagementPolicy=one_of("OrderedReady", "Parallel"),
-        updateStrategy=_update_strategy(Fields(partition=count, maxUnavailable=count_or_percent)),
+        updateStrategy=_update_strategy(
+            Fields(rule=_check_stateful_rolling_update, partition=count, maxUnavailable=count_or_percent)
+        ),
         volumeClaimTemplates=[Partial({"metadata": metadata(), "spec": CLAIM_SPEC}, requires="metadata spec")],
         persistentVolumeClaimRetentionPolicy=Fields(whenDeleted=_RETENTION, whenScaled=_RETENTION),
         ordinals=Fields(start=count),
     ),
-    "DaemonSet": _workload("revisionHistoryLimit", updateStrategy=_update_strategy(_ROLLING_UPDATE)),
+    "DaemonSet": _workload(revisionHistoryLimit=count, updateStrategy=_update_strategy(_ROLLING_UPDATE)),
+    "ControllerRevision": Partial({"metadata": metadata(), "revision": integer(0, 2**63 - 1)}, requires="metadata"),
     "Deployment": _workload(
         replicas=count,
         strategy=Fields(rule=_check_strategy, type=one_of("RollingUpdate", "Recreate"), rollingUpdate=_ROLLING_UPDATE),

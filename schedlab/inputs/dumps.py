@@ -1,6 +1,6 @@
 """Prepares a dump of a running cluster, from `kubectl get -o yaml`, so that a run can continue from that state."""
 
-from controllers_fake.revisions import REVISION_HASH, stateful_revision, template_hash
+from controllers_fake.revisions import REVISION_HASH, revision_name, template_hash
 from kube_model.kinds import API_VERSIONS
 from kube_model.objects import (
     EMPTY,
@@ -31,13 +31,22 @@ def is_stale(manifest: Manifest) -> bool:
 def objects_to_restore(dumped: list[Manifest]) -> list[Obj]:
     """Return the dumped objects, adjusted so that the lab's controllers do not delete or replace them."""
     by_uid = {manifest.object["metadata"]["uid"]: manifest for manifest in dumped}
-    revisions = {uid: _revision(owner) for uid, owner in by_uid.items() if owner.kind in ("DaemonSet", "StatefulSet")}
+    with_history = {
+        (controller_of(manifest.object) or EMPTY).get("uid")
+        for manifest in dumped
+        if manifest.kind == "ControllerRevision"
+    }
+    revisions = {
+        uid: _revision(owner)
+        for uid, owner in by_uid.items()
+        if owner.kind in ("DaemonSet", "StatefulSet") and uid not in with_history
+    }
     objects = []
     for manifest in dumped:
         obj = manifest.object
         if any(reference["uid"] not in by_uid for reference in obj["metadata"].get("ownerReferences", ())):
             obj = with_metadata(obj, annotations=annotations_of(obj) | {OWNER_NOT_IN_DUMP: "true"})
-        # The lab hashes a pod template differently from Kubernetes, and a pod with the wrong hash would be replaced.
+        # An owner with no ControllerRevisions gets one with the lab's hash, and would replace pods with another hash.
         if manifest.kind == "Pod" and (uid := (controller_of(obj) or EMPTY).get("uid")) in revisions:
             latest = dig(by_uid[uid].object, "status", "updateRevision")
             if latest in (None, labels_of(obj).get(REVISION_HASH)):
@@ -83,4 +92,7 @@ def _parse_or_zero(timestamp: object) -> float:
 
 def _revision(owner: Manifest) -> str:
     defaulted = owner.defaulted()
-    return stateful_revision(defaulted) if owner.kind == "StatefulSet" else template_hash(defaulted["spec"]["template"])
+    collisions = dig(defaulted, "status", "collisionCount", default=0)
+    if owner.kind == "StatefulSet":
+        return revision_name(defaulted, collisions)
+    return template_hash(defaulted["spec"]["template"], collisions)

@@ -155,6 +155,8 @@ class Planner:
         self._lint_expectations(self._experiment.expect, ("expect",))
         plan.actions.sort(key=lambda scheduled: scheduled.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
+        if {"DaemonSet", "StatefulSet"} & set(plan.kinds) and "ControllerRevision" not in plan.kinds:
+            plan.kinds.append("ControllerRevision")
         if interactive:
             all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
             plan.kinds += [kind for kind in all_kinds if kind not in (*plan.kinds, "Event", "Lease")]

@@ -117,10 +117,12 @@ def test_a_dump_resumes_as_it_was_with_no_pod_duplicated(lab, tmp_path, kinds, l
     )
     dump = json.loads((before.folder / "objects.json").read_text())
     items = [obj for obj in dump["items"] if kinds is None or obj["kind"] in kinds]
+    db_revision = before.objects("StatefulSet")["db"]["status"]["updateRevision"]
     (tmp_path / "dump.yaml").write_text(
         yaml.dump(dump | {"items": items})
         .replace("controller-revision-hash: ", "controller-revision-hash: x")
         .replace("Revision: ", "Revision: x")
+        .replace(f"name: {db_revision}", f"name: x{db_revision}")
     )
 
     def resumed(*later):
