@@ -55,3 +55,9 @@ def is_managed_externally(job: Obj) -> bool:
 
 def _is_true(obj: Obj, condition_type: str) -> bool:
     return condition_of(obj, condition_type).get("status") == "True"
+
+
+def stable_name(pod_key: str, owner_kind: str) -> str:
+    """Return a pod's key without the parts that differ from run to run: its random suffix and its template's hash."""
+    generated_parts = {"ReplicaSet": 2, "DaemonSet": 1, "Job": 1}.get(owner_kind, 0)
+    return pod_key.rsplit("-", generated_parts)[0]

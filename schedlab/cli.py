@@ -353,6 +353,55 @@ def find(
     raise typer.Exit(Exit.OK if any(finder.search.results.values()) else Exit.CHECK_FAILED)
 
 
+@app.command()
+def verify(
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The experiment.")] = None,
+    random: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10_000, help="Generate this many scenarios, in place of FILE.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="S", help="The seed of the generated scenarios, or of the experiment.")
+    ] = None,
+    settings: Settings = None,
+    out: Out = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="How many scenarios run at once. Default: four for each core."),
+    ] = None,
+    shrink: Annotated[bool, typer.Option(help="Make the first scenario that differs smaller.")] = True,
+) -> None:
+    """Play an experiment on the model and with the real scheduler and controllers, and show the first difference."""
+    from kube_model.duration import format_duration
+    from schedlab.console.run_command import load_plan
+    from schedlab.verifying import answer, command
+
+    if (file is None) == (random is None):
+        raise InputError("verify takes either a FILE or --random N. Give one of them.")
+    _interrupt_on_signals()
+    if random:
+        if settings:
+            raise InputError("--set: generated scenarios have no settings to change. Remove it, or give a FILE.")
+        report = command.verify_random(
+            random,
+            seed or 0,
+            out=out,
+            jobs=jobs or 4 * (os.cpu_count() or 1),
+            shrinks=shrink,
+            on_result=lambda done, result: show_run_count(done, random),
+        )
+        show(answer.describe_random(report))
+    else:
+        if jobs or not shrink:
+            raise InputError("--jobs and --no-shrink apply only to --random. Remove them.")
+        report = command.verify_file(
+            load_plan(file, None, seed, settings or []),
+            out,
+            lambda seconds: print(f"The real side takes {format_duration(seconds)} for each try.", file=sys.stderr),
+        )
+        show(answer.describe_file(report))
+    raise typer.Exit(Exit.OK if report["agree"] else Exit.CHECK_FAILED)
+
+
 def _interrupt_on_signals() -> None:
     """Make SIGTERM and SIGINT raise KeyboardInterrupt. A shell starts a background job with SIGINT ignored."""
     for number in (signal.SIGINT, signal.SIGTERM):

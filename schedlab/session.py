@@ -219,8 +219,9 @@ class Session:
 
         self._waiting_is_free = experiment.runtime == "sim" and not self._paced
         self._recorder = TraceRecorder(self.folder, self.state, self.observers, batched=self._waiting_is_free)
+        seed = experiment.seed + self.plan.seed_offset
         options = RuntimeOptions(
-            host=HostSettings(experiment.seed, self.plan.epoch, experiment.speed, has_real_date=bool(self.real)),
+            host=HostSettings(seed, self.plan.epoch, experiment.speed, has_real_date=bool(self.real)),
             trace=self._recorder.add,
             folder=self.folder / "journal",
             ray_address=experiment.ray.address,

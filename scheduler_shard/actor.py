@@ -19,6 +19,7 @@ from scheduler_shard.settings import LEADER, PARTITIONED, ShardSettings
 from scheduler_shard.setup import build_frameworks
 from scheduler_shard.shard import Scheduler
 from scheduler_shard.sharding import shard_of, shards_served
+from scheduler_shard.ties import RecordedChoices
 
 
 class Shard(Actor):
@@ -37,6 +38,8 @@ class Shard(Actor):
         recorder = Recorder(ctx, DEFAULT_SCHEDULER, limit_spam=False)
         cluster = ClusterAccess(ctx, client, recorder, activate=queue.activate)
         self._handle = Handle(Cache(), ctx.random, cluster, pods=self._informers.pods.objects)
+        if settings.recorded_choices:
+            self._handle.recorded_choices = RecordedChoices(settings.recorded_choices)
         self._frameworks = build_frameworks(settings.config, self._handle)
         assumptions = Assumptions(ctx, self._handle.cache, queue, settings.assume_ttl_s)
         self._handlers = EventHandlers(

@@ -3,6 +3,7 @@
 A node is identified by its *row* in the cache's columns, and many nodes are filtered or scored in one array operation.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,8 @@ class Algorithm:
             feasible = await framework.extenders.call_filter(pod, feasible, diagnosis)
         if len(feasible) <= 1:
             node = feasible.names()[0] if feasible else ""
+            if choices := self._handle.recorded_choices:
+                choices.take(pod, [node])
             return ScheduleResult(node, feasible, scores={}, diagnosis=diagnosis, pod=pod)
 
         # Upstream does the scoring in prioritizeNodes.
@@ -61,9 +64,10 @@ class Algorithm:
             # Read the names first: while an extender is being called, a row can be given to another node.
             names = feasible.names()
             scores |= await framework.extenders.call_prioritize(pod, feasible)
-            node = names[self._select_host(len(names), scores)]
+            node = self._select_host(pod, _best_positions(len(names), scores), names.__getitem__)
         else:
-            node = table.names[feasible.rows[self._select_host(len(feasible), scores)]]
+            best = _best_positions(len(feasible), scores)
+            node = self._select_host(pod, best, lambda position: table.names[feasible.rows[position]])
         return ScheduleResult(node, feasible, scores, diagnosis, pod)
 
     def find_feasible_nodes(
@@ -163,18 +167,26 @@ class Algorithm:
             _add_rejections(diagnosis, results, tried)
         return feasible
 
-    def _select_host(self, count: int, scores: ScoresByPlugin) -> int:
-        """Return the position of the node with the highest total score. Break ties at random. Upstream: selectHost."""
-        # A score that is one number for all nodes cannot change their order.
-        score_arrays = [score_array for score_array in scores.values() if not isinstance(score_array, int)]
-        if not score_arrays:
-            return self._handle.random.randrange(count)
-        # The first addition makes a new array, so that the `+=` below does not change a plugin's own array.
-        total = score_arrays[0] + score_arrays[1] if len(score_arrays) > 1 else score_arrays[0]
-        for score_array in score_arrays[2:]:
-            total += score_array
-        best = (total == total[total.argmax()]).nonzero()[0]
-        return int(best[self._handle.random.randrange(len(best))])
+    def _select_host(self, pod: Pod, best: Ints, name_at: Callable[[int], str]) -> str:
+        """Choose at random among the nodes at the `best` positions. Upstream: selectHost."""
+        choices = self._handle.recorded_choices
+        if choices and (node := choices.take(pod, list(map(name_at, best)))):
+            return node
+        return name_at(best[self._handle.random.randrange(len(best))])
+
+
+def _best_positions(count: int, scores: ScoresByPlugin) -> Ints:
+    """Return the positions of the nodes with the highest total score."""
+    # A score that is one number for all nodes cannot change their order.
+    score_arrays = [score_array for score_array in scores.values() if not isinstance(score_array, int)]
+    if not score_arrays:
+        return np.arange(count)
+    # The first addition makes a new array, so that the `+=` below does not change a plugin's own array.
+    total = score_arrays[0] + score_arrays[1] if len(score_arrays) > 1 else score_arrays[0]
+    for score_array in score_arrays[2:]:
+        total += score_array
+    best: Ints = (total == total[total.argmax()]).nonzero()[0]
+    return best
 
 
 def num_feasible_nodes_to_find(node_count: int, percentage: int) -> int:

@@ -29,3 +29,5 @@ class ShardSettings(Struct, frozen=True):
     mode: str = SHARED
     #: The uids of the pods whose attempts are traced with their filter and score results.
     uids_to_trace_in_detail: frozenset[str] = frozenset()
+    #: The nodes that another run chose, by the stable name of the pod. Ties are broken in the same way.
+    recorded_choices: dict[str, list[str]] = {}

@@ -21,8 +21,8 @@ _FAILURES = ("Unable to schedule pod; no fit; waiting", "Error scheduling pod; r
 _NO_NODES = "Unable to schedule pod; no nodes are registered to the cluster; waiting"
 #: The plugin for dynamic resource allocation adds this to every failure.
 _NO_CLAIMS = " no new claims to deallocate,"
-#: The lab's trace has other names for these events.
-_EVENT_NAMES = {"UnschedulablePodAdd": "PodAdd", "UnschedulablePodUpdate": "UnscheduledPodUpdate"}
+#: An event's name has a kind, a verb and perhaps a detail, as in NodeUpdateNodeTaint.
+_EVENT = re.compile(r"(?:.*/)?(?:Assigned|Unschedulable)?(\w+?(?:Add|Update|Delete))\w*")
 
 
 class RealScheduler(SchedulerGateway):
@@ -80,8 +80,7 @@ class RealScheduler(SchedulerGateway):
         if message == "Status after running PreEnqueue plugin":
             self._trace_move(uid, GATED, f"{fields.get('plugin')}: {fields.get('status')}")
         elif message == "Pod moved to an internal scheduling queue":
-            event = fields.get("event", "")
-            self._trace_move(uid, fields.get("queue", "").lower(), _EVENT_NAMES.get(event, event))
+            self._trace_move(uid, fields.get("queue", "").lower(), _cause(fields.get("event", "")))
         elif message == "Attempting to bind pod to node":
             self._trace_attempt(uid, self._sent_versions(), node=fields.get("node", ""))
         elif message in _FAILURES:
@@ -95,6 +94,14 @@ class RealScheduler(SchedulerGateway):
         if move != self._last_move or queue == UNSCHEDULABLE:
             self.ctx.emit(move)
         self._last_move = move
+
+
+def _cause(event: str) -> str:
+    """Return the name that the lab's own queue gives to an event of kube-scheduler."""
+    if event.startswith("UnschedulablePodUpdate"):
+        return "UnscheduledPodUpdate"
+    match = _EVENT.fullmatch(event)
+    return match[1] if match else event
 
 
 def _unquoted(text: str) -> str:

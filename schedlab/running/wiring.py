@@ -149,6 +149,7 @@ def _shard_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> list[Ac
             assume_ttl_s=section.assume_ttl,
             rate_limit=RateLimit(section.qps, section.burst),
             mode=section.mode,
+            recorded_choices=plan.recorded_choices,
             uids_to_trace_in_detail=uids_to_trace_in_detail,
         )
         specs.append(

@@ -1,16 +1,17 @@
 """These functions run many experiments, on all cores or on a Ray cluster."""
 
+import contextlib
 import os
 import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.context import SpawnContext, SpawnProcess
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kube_model.objects import Obj
 from schedlab.experiment.load import load_experiment
@@ -18,6 +19,9 @@ from schedlab.inputs.errors import InputError
 from schedlab.running.folder import EXPERIMENT, INPUTS
 from schedlab.session import Session
 from schedlab.timeline.plan import make_plan
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 #: A worker process is replaced after this many trials.
 MAX_TRIALS_PER_WORKER = 200
@@ -40,6 +44,11 @@ class Trial(NamedTuple):
             if path.is_file() and "__pycache__" not in path.parts
         }
         return cls((folder / EXPERIMENT).read_text("utf-8"), inputs)
+
+    def write_to(self, folder: Path) -> None:
+        for name, data in {**self.inputs, EXPERIMENT: self.experiment.encode()}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(data)
 
 
 class _Worker(SpawnProcess):
@@ -67,9 +76,7 @@ def run_trial(trial: Trial) -> Obj:
     If an error ended the run, the keys `error` and `errorIsBadInput` are added.
     """
     with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
-        for name, data in {**trial.inputs, EXPERIMENT: trial.experiment.encode()}.items():
-            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(scratch, name).write_bytes(data)
+        trial.write_to(Path(scratch))
         plan = make_plan(load_experiment(Path(scratch)))
         session = Session(plan, Path(scratch, "out"), stop_at_violation=trial.stop_at_violation, keep_objects=False)
         # The run gets a thread of its own, since a notebook's event loop is running on this one.
@@ -95,19 +102,26 @@ def run_trials(
 
     Closing the generator stops the remaining trials.
     """
-    jobs = min(len(trials), jobs or os.cpu_count() or 1)
     if trials and ray_address != "local":
         from schedlab_actors.runtimes.ray import map_on_cluster  # This is slow to import.
 
         yield from map_on_cluster(ray_address, run_trial, trials)
-    elif jobs <= 1:
-        yield from enumerate(map(run_trial, trials))
     else:
-        # The workers ignore Ctrl-C. This process handles it, and then ends them.
-        with _WorkerContext().Pool(
-            processes=jobs,
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-            maxtasksperchild=MAX_TRIALS_PER_WORKER,
-        ) as pool:
-            yield from enumerate(pool.imap(run_trial, trials))
+        with contextlib.closing(map_in_workers(run_trial, trials, jobs or os.cpu_count() or 1)) as summaries:
+            yield from enumerate(summaries)
+
+
+def map_in_workers(work: Callable[[T], R], items: Sequence[T], jobs: int) -> Generator[R, None, None]:
+    """Yield the result for each item in order, from up to `jobs` processes. Closing the generator ends them."""
+    jobs = min(len(items), jobs)
+    if jobs <= 1:
+        yield from map(work, items)
+        return
+    # The workers ignore Ctrl-C. This process handles it, and then ends them.
+    with _WorkerContext().Pool(
+        processes=jobs,
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+        maxtasksperchild=MAX_TRIALS_PER_WORKER,
+    ) as pool:
+        yield from pool.imap(work, items)

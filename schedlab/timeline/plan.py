@@ -71,6 +71,10 @@ class Plan:
     #: Whether users can send commands or requests during the run. If so, the run follows the wall clock,
     #: and objects of any kind may be created.
     interactive: bool = False
+    #: `verify` sets these two. The first is added to the actors' seed, but changes no step's choice of nodes.
+    #: The second has the nodes that the real scheduler chose, so that the shards break ties in the same way.
+    seed_offset: int = 0
+    recorded_choices: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def kubelet_hosts(self) -> int:

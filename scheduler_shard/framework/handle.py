@@ -17,6 +17,7 @@ from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import CombinedFilterResult
 from scheduler_shard.framework.results import VictimsByNode
 from scheduler_shard.framework.waiting import WaitingPod
+from scheduler_shard.ties import RecordedChoices
 
 
 class PreemptionExtenders(Protocol):
@@ -67,6 +68,8 @@ class Handle:
     pods: dict[str, Pod] = field(default_factory=dict)
     #: Each of these is called with (old, new) for every change to a pod.
     pod_listeners: list[Callable[[Pod | None, Pod | None], None]] = field(default_factory=list)
+    #: If this is set, ties between nodes are broken as in another run.
+    recorded_choices: RecordedChoices | None = None
     #: The framework of each profile, by scheduler name. `build_frameworks` sets this.
     runners: Mapping[str, PluginsRunner] = field(init=False)
     #: Binds a pod to a node in the usual way, for users' Bind plugins. `build_frameworks` sets this.

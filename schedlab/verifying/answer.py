@@ -1,0 +1,69 @@
+"""Puts the report of `schedlab verify` into words."""
+
+import shlex
+from collections.abc import Iterator
+
+from kube_model.duration import format_duration
+from kube_model.objects import Obj
+from schedlab.sentences import counted
+from schedlab.terminal import Styled
+
+
+def describe_file(report: Obj) -> Iterator[Styled]:
+    folder = report["folder"]
+    if report["agree"]:
+        yield f"The model agrees with {_real_side(report)} over {format_duration(report['seconds'])}.", "bold green"
+        if report["unconfirmed"]:
+            yield "\nThis showed in only one of two tries, and so it does not count:", ""
+            yield from _difference_lines(report["unconfirmed"][0])
+    else:
+        first, *later = report["differences"]
+        yield (
+            f"The model differs from {_real_side(report)}, in both of two tries. The first difference is:\n",
+            "bold red",
+        )
+        yield from _difference_lines(first)
+        if later:
+            yield f"\nverify.json has {counted(len(later), 'later difference')}, which this one may have caused.", ""
+    yield f"\n{_tolerance(report)} The runs are in {folder}", ""
+    yield f"  schedlab report {shlex.quote(f'{folder}/model-1')} {shlex.quote(f'{folder}/real-1')}", ""
+
+
+def describe_random(report: Obj) -> Iterator[Styled]:
+    results = report["scenarios"]
+    agreeing = [result for result in results if result["agree"]]
+    yield (
+        f"The model agrees with {_real_side(report)} in {len(agreeing):,} of {counted(len(results), 'scenario')} "
+        f"from seed {report['seed']}.",
+        "bold green" if report["agree"] else "bold red",
+    )
+    if second_tries := sum(1 for result in agreeing if result["tries"] > 1):
+        yield f"In {second_tries:,} of those, a difference showed once and not again on the second try.", ""
+    for result in results:
+        if not result["agree"]:
+            yield f"\n{result['folder']}", "bold"
+            yield from _difference_lines(result["differences"][0])
+    if failure := report["failure"]:
+        yield (
+            f"\n{failure['file']} shows the first one with {failure['steps']} of its {failure['stepsAtFirst']} steps:",
+            "bold",
+        )
+        yield from _difference_lines(failure["difference"])
+        yield f"To try it again: schedlab verify {shlex.quote(failure['file'])}", ""
+    yield f"\n{_tolerance(report)} The runs are in {report['folder']}", ""
+
+
+def _real_side(report: Obj) -> str:
+    versions = " and ".join(dict.fromkeys(report["real"].values()))
+    return f"the real scheduler and controllers ({versions})"
+
+
+def _tolerance(report: Obj) -> str:
+    tolerance = report["tolerance"]
+    return f"Times may differ by {format_duration(tolerance['seconds'])} plus {tolerance['share']:.0%}."
+
+
+def _difference_lines(difference: Obj) -> Iterator[Styled]:
+    yield f"At {format_duration(difference['at'])}, {difference['subject']} differs in {difference['aspect']}.", ""
+    yield f"  model: {difference['model']}", ""
+    yield f"  real:  {difference['real']}", ""
