@@ -41,7 +41,7 @@ def verify_random(
     count: int, seed: int, *, out: Path | None, jobs: int, shrinks: bool, on_result: Callable[[int, Obj], None]
 ) -> Obj:
     """Verify `count` generated scenarios, shrink the first that differs, and return the report."""
-    report = _new_report() | {"seed": seed, "scenarios": [], "failure": None}
+    report: Obj = _new_report() | {"seed": seed, "scenarios": [], "failure": None}
     folder = files.claim_folder(out, holds_runs=True)
     scenarios = [random_scenario(seed, index) for index in range(count)]
     folders = [_with_scenario(folder / f"scenario-{index}", scenario) for index, scenario in enumerate(scenarios)]

@@ -55,9 +55,9 @@ def _compare_curves(subject: str, model: dict[str, Curve], real: dict[str, Curve
         aspect = f"the number of {noun} {name}"
         found = []
         if unmatched := _first_unmatched(ours, theirs, end):
-            found.append(Difference(unmatched.at, subject, aspect, unmatched.count, unmatched.other_counts))
+            found.append(Difference(unmatched.at, subject, aspect, unmatched.own_count, unmatched.other_counts))
         if unmatched := _first_unmatched(theirs, ours, end):
-            found.append(Difference(unmatched.at, subject, aspect, unmatched.other_counts, unmatched.count))
+            found.append(Difference(unmatched.at, subject, aspect, unmatched.other_counts, unmatched.own_count))
         if found:
             yield min(found)
     if subject != NODES:
@@ -69,7 +69,7 @@ def _compare_curves(subject: str, model: dict[str, Curve], real: dict[str, Curve
 
 class _Unmatched(NamedTuple):
     at: float
-    count: str
+    own_count: str
     other_counts: str
 
 

@@ -111,7 +111,7 @@ def _status(obj: Obj) -> str:
 def _fixed_order(workload: Obj, writes: list[str]) -> str:
     """Describe the order of a controller's writes, if Kubernetes fixes that order for this workload."""
     kind = workload["kind"]
-    spec = workload.get("spec")
+    spec = workload.get("spec", {})
     is_ordered_set = kind == "StatefulSet" and dig(spec, "podManagementPolicy") == "OrderedReady"
     is_serial_job = kind == "Job" and dig(spec, "completionMode") == "Indexed" and dig(spec, "parallelism") == 1
     if is_ordered_set or is_serial_job:

@@ -54,7 +54,8 @@ def changed_workload(random: Random, workload: Obj) -> Obj:
     # There are few images, so that some rollouts return to an earlier template.
     container["image"] = random.choice([image for image in ("app:1", "app:2", "app:3") if image != container["image"]])
     if random.random() < 0.4:
-        for name, value in random.choice([{"nodeSelector": LABEL}, _toleration(random)]).items():
+        options: list[Obj] = [{"nodeSelector": LABEL}, _toleration(random)]
+        for name, value in random.choice(options).items():
             if pod_spec.pop(name, None) is None:
                 pod_spec[name] = value
     return with_spec(workload, template=template)
@@ -93,14 +94,14 @@ def _pod_spec(random: Random, name: str, peers: list[str]) -> Obj:
 
 
 def _toleration(random: Random) -> Obj:
-    toleration = {"key": TAINT_KEY, "operator": "Exists"}
+    toleration: Obj = {"key": TAINT_KEY, "operator": "Exists"}
     limit: Obj = random.choice([{}, {"effect": "NoSchedule"}, {"effect": "NoExecute", "tolerationSeconds": 3}])
     return {"tolerations": [toleration | limit]}
 
 
 def _deployment(random: Random) -> Obj:
     surge, unavailable = random.choice([("25%", "25%"), (1, 0), (0, 1), ("100%", 0), (2, 2)])
-    rolling = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
+    rolling: Obj = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
     return {"strategy": {"type": "Recreate"} if random.random() < 0.2 else rolling}
 
 
