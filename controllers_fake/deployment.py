@@ -94,8 +94,8 @@ class DeploymentController(Controller):
         current = _replicas(new_set) if new_set else 0
         desired = rollout.new_set_replicas(bounds, current, total=current + sum(map(_replicas, old_sets)))
         if new_set is None:
-            new_set = await self._create_new_set(deployment, bounds, desired, old_sets)
-        if desired != _replicas(new_set):
+            return await self._create_new_set(deployment, bounds, desired, old_sets)
+        if desired != current:
             await self._scale_replica_set(deployment, bounds, new_set, desired)
         elif any(map(_replicas, old_sets)):
             sizes = rollout.scale_down_old_sets(bounds, _size(new_set), list(map(_size, old_sets)))
