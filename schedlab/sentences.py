@@ -40,6 +40,7 @@ _QUEUE_CAUSES = {
     "UnschedulableTimeout": "the periodic flush found that it had waited five minutes",
     "ForceActivate": "a plugin activated it",
     "UnscheduledPodUpdate": "it was updated",
+    "PodStatusUpdate": "the status of a bound pod changed",
 }
 _CLUSTER_EVENT_VERBS = {"Add": "added", "Update": "updated", "Delete": "deleted"}
 

@@ -20,16 +20,28 @@ class Assumptions:
         self._queue = queue
         self._ttl_s = ttl_s
         self._expiry_timers: dict[str, Timer] = {}
+        #: For the uid of each assumed pod whose bind has not been answered, whether the watch has shown its deletion.
+        self._is_deleted_while_binding: dict[str, bool] = {}
 
     def assume(self, pod: Pod, node: str) -> None:
         """Count the pod on the node now, so that the next cycle need not wait for the bind. Upstream: assume."""
         self._cache.assume_pod(pod, node)
+        self._is_deleted_while_binding[pod.uid] = False
         self._ctx.emit(Assumed(pod.uid, node))
 
-    def finish_binding(self, uid: str) -> None:
+    def finish_binding(self, pod: Pod) -> None:
         """After a successful bind, start the expiry timer if there is a TTL. Upstream: finishBinding."""
-        if self._ttl_s is not None and uid in self._cache.assumed:
-            self._expiry_timers[uid] = self._ctx.call_later(self._ttl_s, self._expire, uid)
+        if self._is_deleted_while_binding.pop(pod.uid, False):
+            self.forget(pod, cause="the pod was deleted")  # A new list has skipped the bound version.
+        elif self._ttl_s is not None and pod.uid in self._cache.assumed:
+            self._expiry_timers[pod.uid] = self._ctx.call_later(self._ttl_s, self._expire, pod.uid)
+
+    def on_deleted(self, pod: Pod) -> None:
+        """Forget a deleted pod. If it is unbound and its binding cycle still runs, that cycle forgets it instead."""
+        if pod.uid in self._is_deleted_while_binding and not pod.node_name:
+            self._is_deleted_while_binding[pod.uid] = True
+        else:
+            self.forget(pod, cause="the pod was deleted")
 
     def confirm_or_forget(self, pod: Pod) -> None:
         """Compare the assumption with a pod that the watch shows as bound, and forget it if the node differs.
@@ -44,12 +56,15 @@ class Assumptions:
         else:
             self.forget(pod, f"bound to {pod.node_name} by another scheduler")
 
-    def forget(self, pod: Pod, cause: str) -> None:
+    def forget(self, pod: Pod, cause: str, *, requeue_others: bool = True) -> None:
         """Remove an assumed pod from its node, and requeue the pods that the freed room may help."""
+        self._is_deleted_while_binding.pop(pod.uid, None)
         node = self._cache.node_of(pod.uid)
-        if self._cache.forget_pod(pod.uid):
-            self._stop_expiry(pod.uid)
-            self._ctx.emit(Forgotten(pod.uid, cause))
+        if not self._cache.forget_pod(pod.uid):
+            return
+        self._stop_expiry(pod.uid)
+        self._ctx.emit(Forgotten(pod.uid, cause))
+        if requeue_others:
             # To the queue, this looks like the deletion of a bound pod.
             assumed_pod = Pod(with_spec(pod.raw, nodeName=node))
             self._queue.move_all_to_active_or_backoff(ClusterEvent(PLACED_POD, old=assumed_pod, new=None))

@@ -12,7 +12,7 @@ from scheduler_shard.assumptions import Assumptions
 from scheduler_shard.cache.node_table import scheduling_properties
 from scheduler_shard.framework.framework import Frameworks
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent
+from scheduler_shard.framework.interface import PLACED_POD, POD_STATUS, ClusterEvent, nominated_node_of
 from scheduler_shard.queue import SchedulingQueue
 
 
@@ -30,6 +30,7 @@ class EventHandlers:
         self._cache = handle.cache
         self._waiting_pods = handle.require_cluster_access().waiting_pods
         self._frameworks = frameworks
+        self._has_extenders = any(framework.extenders.configs for framework in frameworks.values())
         self._queue = queue
         self._assumptions = assumptions
         self._responsible_for_pod = responsible_for_pod
@@ -44,7 +45,7 @@ class EventHandlers:
         elif new.node_name:
             self._on_bound_pod(old, new)
         elif not self._responsible_for_pod(new):
-            self._delete_from_queue(new)
+            self._give_up(new)
         elif new.uid not in self._cache.assumed:
             self._on_pending_pod(old, new)
 
@@ -82,12 +83,12 @@ class EventHandlers:
             if is_responsible and not is_queued:
                 self._on_pending_pod(None, pod)
             elif is_queued and not is_responsible:
-                self._delete_from_queue(pod)
+                self._give_up(pod)
 
     def _on_pending_pod(self, old: Pod | None, new: Pod) -> None:
         """Queue the pod, or update its entry. Upstream: addPodToSchedulingQueue, updatePodInSchedulingQueue."""
-        old_nominated_node = old.raw["status"].get("nominatedNodeName", "") if old else ""
-        new_nominated_node = new.raw["status"].get("nominatedNodeName", "")
+        old_nominated_node = nominated_node_of(old) if old else ""
+        new_nominated_node = nominated_node_of(new)
         if new_nominated_node != old_nominated_node:
             self._cache.nominate(new, new_nominated_node)
         elif new.uid in self._cache.nominated:
@@ -98,32 +99,52 @@ class EventHandlers:
             self._queue.update(old, new)
         else:
             self._queue.add(new, self._frameworks.for_pod(new))
+        if old and old_nominated_node and old_nominated_node != new_nominated_node:
+            self._on_nomination_ended(old)
 
     def _on_bound_pod(self, old: Pod | None, new: Pod) -> None:
         """Count the pod on its node, which ends any assumption about it. Upstream: addPodToCache, updatePodInCache."""
-        if old and not old.node_name:
+        pending = old if old and not old.node_name else None
+        if pending:
             old = None  # Queueing hints see a newly bound pod as the addition of a PLACED_POD, not as an update.
         self._queue.delete(new.uid)
         self._assumptions.confirm_or_forget(new)
         placement_changed = self._cache.add_pod(new)
         # The queue also hears of a bind that only confirms an assumption, although that changes no placement.
-        if placement_changed or not old:
+        if not old or placement_changed or old.requests != new.requests:
             self._queue.move_all_to_active_or_backoff(ClusterEvent(PLACED_POD, old, new))
+        elif self._has_extenders:
+            self._queue.move_all_to_active_or_backoff(ClusterEvent(POD_STATUS, old, new))
+        # Kubernetes 1.34 does this even if the pod was bound to its nominated node.
+        if pending and nominated_node_of(pending) and self._responsible_for_pod(pending):
+            self._on_nomination_ended(pending)
 
     def _on_deleted_pod(self, pod: Pod) -> None:
-        """Remove the pod from Permit, the queue and the cache. Upstream, for a bound pod: deletePodFromCache."""
+        """Remove the pod from Permit, the queue and the cache.
+
+        Upstream: deletePodFromCache and deletePodFromSchedulingQueue.
+        """
         if waiting_pod := self._waiting_pods.get(pod.uid):
             waiting_pod.reject(plugin="", reason="removed")
-        self._delete_from_queue(pod)
-        self._assumptions.forget(pod, cause="the pod was deleted")
+        self._queue.delete(pod.uid)
+        self._cache.unnominate(pod.uid)
+        self._assumptions.on_deleted(pod)
         if pod.node_name:
             self._cache.remove_pod(pod.uid)
             self._queue.move_all_to_active_or_backoff(ClusterEvent(PLACED_POD, pod, None))
+        elif nominated_node_of(pod) and self._responsible_for_pod(pod):
+            self._on_nomination_ended(pod)
 
-    def _delete_from_queue(self, pod: Pod) -> None:
-        """Delete the pod from the queue, and drop its nomination. Upstream: deletePodFromSchedulingQueue."""
+    def _give_up(self, pod: Pod) -> None:
+        """Drop a pending pod that another scheduler or shard must place, and drop its nomination."""
         self._queue.delete(pod.uid)
         if pod.uid in self._cache.nominated:
             self._cache.unnominate(pod.uid)
-            # Other pods may use the room that was kept for this one. Tell the queue, as if a bound pod was deleted.
-            self._queue.move_all_to_active_or_backoff(ClusterEvent(PLACED_POD, pod, None))
+            self._on_nomination_ended(pod)
+
+    def _on_nomination_ended(self, pod: Pod) -> None:
+        """Requeue the pods that the nomination may have kept out: those whose priority is not higher.
+
+        The queue hears of it as of the deletion of a bound pod. If the pod itself still waits, it can be requeued too.
+        """
+        self._queue.move_all_to_active_or_backoff(ClusterEvent(PLACED_POD, pod, None), max_priority=pod.priority)

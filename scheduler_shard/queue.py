@@ -20,9 +20,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from kube_model.node import Node
 from kube_model.pod import Pod
 from scheduler_shard.framework.framework import Framework
-from scheduler_shard.framework.interface import QUEUED_POD_UPDATE, ClusterEvent
+from scheduler_shard.framework.interface import PLACED_POD, POD_STATUS, QUEUED_POD_UPDATE, ClusterEvent
 
 # The values of `QueuedPodInfo.queue`.
 ACTIVE = "active"
@@ -33,7 +34,7 @@ IN_FLIGHT = "in flight"
 
 #: A pod that has been unschedulable for this long is retried, even if no event has helped it.
 FLUSH_AFTER_S = 300
-#: Such a pod is requeued at the next flush. The flushes are at 30 s, 60 s, and so on.
+#: Such a pod is requeued at the next flush. The flushes are 30 s, 60 s, and so on after scheduling begins.
 FLUSH_EVERY_S = 30
 #: After more errors in a row than this, the simulation may end without waiting for the pod's next retry.
 ERRORS_BEFORE_BACKGROUND_RETRY = 3
@@ -55,8 +56,10 @@ class QueuedPodInfo(Struct, eq=False):
     unschedulable_count: int = 0
     #: How many attempts in a row have ended with an error, or ran in a cluster without nodes. A rejection resets it.
     consecutive_errors: int = 0
-    #: The plugins that last rejected or gated the pod. Their queueing hints decide when it is retried.
+    #: The plugins that have rejected or gated the pod since its last `pop`. Their hints decide when it is retried.
     unschedulable_plugins: Sequence[str] = ()
+    #: The plugin whose PreEnqueue keeps the pod gated, or "".
+    gating_plugin: str = ""
     #: The id of the pod's valid heap entry, or 0 if the pod is in no heap.
     heap_entry_id: int = 0
 
@@ -112,6 +115,7 @@ class SchedulingQueue:
         self._unschedulable: dict[QueuedPodInfo, None] = {}
         #: The unschedulable and gated pods, by each kind of object (such as "Node") whose changes could help them.
         self._waiting_for_kind: defaultdict[str, dict[QueuedPodInfo, None]] = defaultdict(dict)
+        self._first_flush_second = 0
         self._last_flush_second = 0
 
         # An event that arrives during an attempt is too late for that attempt. The queue keeps the event. If the
@@ -136,9 +140,8 @@ class SchedulingQueue:
         """Store the new version of a queued pod, and requeue the pod if the change may help it. Upstream: Update."""
         pod_info = self.pods[new.uid]
         pod_info.pod = new
-        if (old.raw["spec"], old.labels, old.annotations) == (new.raw["spec"], new.labels, new.annotations):
-            return
-        event = ClusterEvent(QUEUED_POD_UPDATE, old, new)
+        is_edited = (old.raw["spec"], old.labels, old.annotations) != (new.raw["spec"], new.labels, new.annotations)
+        event = ClusterEvent(QUEUED_POD_UPDATE if is_edited else POD_STATUS, old, new)
         if pod_info.queue == IN_FLIGHT:
             self._keep_event_if_needed(event)
         elif pod_info.queue in (UNSCHEDULABLE, GATED) and self._is_pod_worth_requeuing(pod_info, event):
@@ -150,11 +153,20 @@ class SchedulingQueue:
             self._leave_current_queue(pod_info)
             pod_info.queue = ""
 
-    def move_all_to_active_or_backoff(self, event: ClusterEvent) -> None:
-        """Requeue the unschedulable and gated pods that the event may help. Upstream: MoveAllToActiveOrBackoffQueue."""
+    def move_all_to_active_or_backoff(self, event: ClusterEvent, max_priority: float = math.inf) -> None:
+        """Requeue the unschedulable and gated pods that the event may help. Upstream: MoveAllToActiveOrBackoffQueue.
+
+        Waiting pods above `max_priority` stay where they are. As in Kubernetes, that limit does not apply in flight.
+        """
         self._keep_event_if_needed(event)
         if waiting := self._waiting_for_kind.get(event.kind):
-            worth_requeuing = [pod_info for pod_info in waiting if self._is_pod_worth_requeuing(pod_info, event)]
+            worth_requeuing = [
+                pod_info
+                for pod_info in waiting
+                if pod_info.pod.priority <= max_priority
+                and self._passes_gate(pod_info, event)
+                and self._is_pod_worth_requeuing(pod_info, event)
+            ]
             for pod_info in worth_requeuing:
                 self._enqueue(pod_info, str(event))
 
@@ -173,6 +185,10 @@ class SchedulingQueue:
 
     # The scheduling and binding cycles call these methods.
 
+    def start_flushing(self) -> None:
+        """Count the 30 seconds between flushes from now, when this process begins to schedule. Upstream: Run."""
+        self._first_flush_second = math.ceil(self._now())
+
     def pop(self) -> QueuedPodInfo | None:
         """Return the next pod and mark it as in flight, or return None if no pod is ready. Upstream: Pop.
 
@@ -186,6 +202,7 @@ class SchedulingQueue:
         pod_info.heap_entry_id = 0
         pod_info.queue = IN_FLIGHT
         pod_info.attempts += 1
+        pod_info.unschedulable_plugins = ()
         self._event_count_at_pop[pod_info] = self._event_count
         return pod_info
 
@@ -247,13 +264,17 @@ class SchedulingQueue:
     def _enqueue(self, pod_info: QueuedPodInfo, cause: str, *, skip_backoff: bool = False) -> None:
         """Run PreEnqueue, then move the pod to the active queue or to a backoff queue.
 
-        Upstream: moveToActiveQ and moveToBackoffQ.
+        PreEnqueue does not run again when a backoff ends. Upstream: moveToActiveQ and moveToBackoffQ.
         """
         was_gated = pod_info.queue == GATED
+        gate = None if cause == "BackoffComplete" else pod_info.framework.run_pre_enqueue_plugins(pod_info.pod)
         self._leave_current_queue(pod_info)
-        if gate := pod_info.framework.run_pre_enqueue_plugins(pod_info.pod):
+        pod_info.gating_plugin = ""
+        if gate:
             plugin, rejection = gate
-            pod_info.unschedulable_plugins = [plugin]
+            pod_info.gating_plugin = plugin
+            if plugin not in pod_info.unschedulable_plugins:
+                pod_info.unschedulable_plugins = [*pod_info.unschedulable_plugins, plugin]
             self._wait_for_event(pod_info, GATED)
             if not was_gated:
                 self._on_move(pod_info, f"{plugin}: {rejection.reason}")
@@ -266,7 +287,7 @@ class SchedulingQueue:
             self._active_q.push(sort_key, pod_info)
         else:
             pod_info.queue = BACKOFF
-            heap = self._error_backoff_q if pod_info.consecutive_errors else self._backoff_q
+            heap = self._backoff_q if pod_info.unschedulable_plugins else self._error_backoff_q
             heap.push((backoff_end_second, sort_key), pod_info)
         self._on_move(pod_info, cause)
 
@@ -310,8 +331,8 @@ class SchedulingQueue:
         oldest = next(iter(self._unschedulable), None)
         if oldest is None:
             return None
-        overdue_at = oldest.timestamp + FLUSH_AFTER_S
-        return (overdue_at // FLUSH_EVERY_S + 1) * FLUSH_EVERY_S
+        overdue_after_s = oldest.timestamp + FLUSH_AFTER_S - self._first_flush_second
+        return self._first_flush_second + (overdue_after_s // FLUSH_EVERY_S + 1) * FLUSH_EVERY_S
 
     def _backoff_end_second(self, pod_info: QueuedPodInfo) -> int:
         """Return the whole second in which the pod's backoff ends, or -1 if the pod has never failed.
@@ -338,14 +359,34 @@ class SchedulingQueue:
         return [kind for name in pod_info.unschedulable_plugins for kind in plugins[name].events_to_register]
 
     @staticmethod
+    def _passes_gate(pod_info: QueuedPodInfo, event: ClusterEvent) -> bool:
+        """Return False if the pod is gated, and the plugin that gates it has no interest in the event."""
+        return not pod_info.gating_plugin or pod_info.framework.plugins[pod_info.gating_plugin].may_lift_gate(event)
+
+    @staticmethod
     def _is_pod_worth_requeuing(pod_info: QueuedPodInfo, event: ClusterEvent | Pod) -> bool:
         """Return whether a plugin that rejected the pod says that the event may help. Upstream: isPodWorthRequeuing."""
         if isinstance(event, Pod):  # This item records a call of `activate` for a pod in flight.
             return event.uid == pod_info.pod.uid
-        if event.kind == QUEUED_POD_UPDATE and event.new.uid != pod_info.pod.uid:
+        kind, old, new = event
+        is_about_queued_pod = kind == QUEUED_POD_UPDATE or (kind == POD_STATUS and not new.node_name)
+        if is_about_queued_pod and new.uid != pod_info.pod.uid:
             return False
+        if kind == PLACED_POD and old and old.node_name and old.uid == pod_info.pod.uid:
+            return False  # The room that the pod's own failed binding cycle has freed cannot help it.
         for name in pod_info.unschedulable_plugins:
             plugin = pod_info.framework.plugins[name]
-            if event.kind in plugin.events_to_register and plugin.queueing_hint(pod_info.pod, event):
+            if kind not in plugin.events_to_register:
+                continue
+            if kind == "Node" and plugin.requeues_on_any_taint_change and _is_taint_change(old, new):
+                return True
+            if plugin.queueing_hint(pod_info.pod, event):
                 return True
         return False
+
+
+def _is_taint_change(old: Node | None, new: Node | None) -> bool:
+    """Return whether a node's taints have changed, or it was uncordoned. Upstream: the event UpdateNodeTaint."""
+    if old is None or new is None:
+        return False
+    return old.taints != new.taints or (old.unschedulable and not new.unschedulable)

@@ -52,6 +52,7 @@ class Scheduler:
         self._bind_slots = asyncio.Semaphore(max_binds) if max_binds else None
 
     async def run(self) -> None:
+        self._queue.start_flushing()
         while True:
             await self.schedule_one()
 
@@ -88,7 +89,8 @@ class Scheduler:
             if timeouts := framework.run_permit_plugins(pod, node):
                 self._cluster_access.waiting_pods[pod.uid] = WaitingPod(self._ctx, pod, node, timeouts)
         except (Unschedulable, SchedulerError) as failure:
-            self._unreserve_and_forget(pod_info, node, failure)
+            # No other pod had an attempt while this one was assumed.
+            self._unreserve_and_forget(pod_info, node, failure, requeue_others=False)
             raise
         return node
 
@@ -116,7 +118,7 @@ class Scheduler:
 
         try:
             if not self._handle.cache.nodes.count:
-                raise Unschedulable(NO_NODES, plugins=())
+                raise Unschedulable(NO_NODES, plugins=(), nominated_node="")
             result = await self._schedule_pod(framework, pod)
             if pod.uid in self._settings.uids_to_trace_in_detail:
                 self._ctx.emit(attempt_details(result, framework))
@@ -163,11 +165,11 @@ class Scheduler:
             async with self._bind_slots or contextlib.nullcontext():
                 await framework.run_bind_plugins(pod, node)
         except (Unschedulable, SchedulerError) as failure:
-            self._unreserve_and_forget(pod_info, node, failure)
+            self._unreserve_and_forget(pod_info, node, failure, requeue_others=True)
             await handle_scheduling_failure(self._handle, self._queue, pod_info, failure)
             return
         self._queue.delete(pod.uid)
-        self._assumptions.finish_binding(pod.uid)
+        self._assumptions.finish_binding(pod)
         self._cluster_access.recorder.normal(pod.raw, "Scheduled", f"Successfully assigned {pod.key} to {node}")
         await framework.run_post_bind_plugins(pod, node)
 
@@ -182,7 +184,9 @@ class Scheduler:
             plugin, reason = rejection
             raise rejected_after_assume(plugin, reason)
 
-    def _unreserve_and_forget(self, pod_info: QueuedPodInfo, node: str, failure: Exception) -> None:
+    def _unreserve_and_forget(
+        self, pod_info: QueuedPodInfo, node: str, failure: Exception, *, requeue_others: bool
+    ) -> None:
         """Undo Reserve and the assumption, after a failure in either cycle."""
         pod_info.framework.run_unreserve_plugins(pod_info.pod, node)
-        self._assumptions.forget(pod_info.pod, cause=str(failure))
+        self._assumptions.forget(pod_info.pod, cause=str(failure), requeue_others=requeue_others)

@@ -15,7 +15,7 @@ from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import Diagnosis, RejectedNodes
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, QUEUED_POD_UPDATE, Plugin
+from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, POD_STATUS, QUEUED_POD_UPDATE, Plugin
 from scheduler_shard.framework.results import Rejection, SchedulerError, ScoresByPlugin, VictimsByNode
 
 T = TypeVar("T")
@@ -44,7 +44,16 @@ class Extenders(Plugin):
     """Calls all configured extenders. It is a Plugin so that the queue can treat its rejections like any others."""
 
     #: The scheduler cannot know what an extender's answer depends on, so any change may help.
-    events_to_register = (PLACED_POD, "Node", QUEUED_POD_UPDATE)
+    events_to_register = (
+        PLACED_POD,
+        POD_STATUS,
+        QUEUED_POD_UPDATE,
+        "Node",
+        "PersistentVolume",
+        "PersistentVolumeClaim",
+        "StorageClass",
+        "CSINode",
+    )
 
     def __init__(self, handle: Handle, configs: list[ExtenderConfig], latency_s: float) -> None:
         super().__init__(handle, {})

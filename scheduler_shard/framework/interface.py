@@ -12,11 +12,13 @@ from scheduler_shard.framework.results import FilterResult, NodeTier, Nomination
 
 MAX_SCORE = 100
 
-#: The kind of an event about a bound pod. A forgotten assumption, and a nominated pod that leaves the queue, are also
-#: reported with this kind, as deletions.
+#: The kind of an event about a bound pod. A failed binding cycle, and the end of a nomination, are also reported with
+#: this kind, as deletions. A nominated pod has no `node_name` in that event.
 PLACED_POD = "Pod"
 #: The kind of the event that a queued pod gets when it is updated itself.
 QUEUED_POD_UPDATE = "Self"
+#: The kind of any other update of a bound pod, or of a queued pod itself. Only extenders register for it.
+POD_STATUS = "PodStatus"
 
 
 class ClusterEvent(NamedTuple):
@@ -45,6 +47,10 @@ class Plugin:
     #: The kinds of event that can help a pod that this plugin rejected. `queueing_hint` judges each such event.
     #: Upstream: EventsToRegister.
     events_to_register: tuple[str, ...] = ()
+    #: Whether every change to a node's taints, and every uncordon, requeues a pod without a call of `queueing_hint`.
+    #: Kubernetes adds this to each plugin that registers for new nodes but not for taints.
+    #: Upstream: buildQueueingHintMap.
+    requeues_on_any_taint_change = False
     #: Whether a node can pass the filter because of a pod on it. If so, the filter also runs without the nominated
     #: pods, because they may never arrive.
     may_rely_on_pods = False
@@ -62,6 +68,10 @@ class Plugin:
     def pre_enqueue(self, pod: Pod) -> Rejection | None:
         """PreEnqueue: return a rejection to keep the pod gated. A gated pod gets no attempts."""
         raise NotImplementedError
+
+    def may_lift_gate(self, event: ClusterEvent) -> bool:
+        """Return whether any hint is asked about this event while this plugin gates a pod."""
+        return event.kind in self.events_to_register
 
     def sort_key(self, pod: Pod, queued_at: float) -> Any:
         """QueueSort: return the pod's sort key. The pod with the smallest key is scheduled first."""
@@ -142,6 +152,11 @@ class Plugin:
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         """Return the numbers behind this plugin's rejection of the node, as text."""
         return ""
+
+
+def nominated_node_of(pod: Pod) -> str:
+    """Return the node that the pod's status nominates, or "". The cache can know of a nomination earlier."""
+    return str(pod.raw["status"].get("nominatedNodeName", ""))
 
 
 def default_normalize_score(raw_scores: Ints) -> Ints | int:

@@ -1,4 +1,3 @@
-import contextlib
 from collections import Counter
 
 import numpy as np
@@ -13,13 +12,15 @@ from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import Diagnosis, reason_counts, unavailable
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin
+from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin, nominated_node_of
 from scheduler_shard.framework.results import Nomination, Rejection, VictimsByNode
 from scheduler_shard.plugins.victims import Victims, pick_one_node_for_preemption, select_victims_on_nodes
 
 PREEMPTION_BY_SCHEDULER = "PreemptionByScheduler"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
 NO_VICTIMS = "No preemption victims found for incoming pod"
+#: A failed preemption is retried without a backoff. This keeps the clock moving if attempts and calls take no time.
+MIN_FAILED_PREEMPTION_S = 0.002
 
 
 class HasLowerPriority(PodMetric, frozen=True, cache_hash=True):
@@ -46,18 +47,20 @@ class DefaultPreemption(Plugin):
         super().__init__(handle, args)
         self._min_candidates_percentage = args.get("minCandidateNodesPercentage", 10)
         self._min_candidates_absolute = args.get("minCandidateNodesAbsolute", 100)
-        #: The keys are the uids of the pods whose victims are being deleted. A value is True if `pre_enqueue` has
-        #: gated the pod during that time.
-        self._preempting: dict[str, bool] = {}
+        #: The uids of the pods whose victims are being deleted, until the deletion of the last victim begins.
+        self._preempting: set[str] = set()
 
     def pre_enqueue(self, pod: Pod) -> Rejection | None:
         if pod.uid not in self._preempting:
             return None
-        self._preempting[pod.uid] = True
         return Rejection("waiting for the preemption for this pod to be finished")
 
+    def may_lift_gate(self, event: ClusterEvent) -> bool:
+        return event.kind == PLACED_POD and event.new is None
+
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
-        return event.new is None
+        """Leave the decision to the plugins that rejected the pod. Upstream: isPodSchedulableAfterPodDeletion."""
+        return False
 
     async def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Nomination:
         """Choose a node and its victims, and start to delete the victims. Upstream: Evaluator.Preempt."""
@@ -84,7 +87,7 @@ class DefaultPreemption(Plugin):
             cluster.ctx.emit(Nominated(pod.uid, node, [victim.uid for victim in victim_pods]))
             nominated = map(cache.pods.pod, cache.nominated_on.get(row, ()))
             lower_nominated = [other for other in nominated if other.priority < pod.priority]
-            self._preempting[pod.uid] = False
+            self._preempting.add(pod.uid)
             cluster.ctx.spawn(self._prepare_candidate(pod, node, victim_pods, lower_nominated))
         return Nomination(node, victims=victim_pods)
 
@@ -170,20 +173,31 @@ class DefaultPreemption(Plugin):
     async def _prepare_candidate(self, pod: Pod, node: str, victims: list[Pod], lower_nominated: list[Pod]) -> None:
         """Clear the nominations of lower-priority pods, and delete the victims. Upstream: prepareCandidateAsync.
 
-        This runs in the background, so that scheduling continues.
+        This runs in the background, so that scheduling continues. The gate opens before the last victim is deleted,
+        so that this deletion can requeue the pod. After an error no such event may come, so the pod is activated.
         """
         cluster = self.handle.require_cluster_access()
-        for other in lower_nominated:
-            with contextlib.suppress(ApiError):
+        began_at = cluster.ctx.now()
+        all_cleared = True
+        for other in filter(nominated_node_of, lower_nominated):
+            try:
                 await cluster.client.call(status_patch(other.raw, {"nominatedNodeName": None}))
-        evictions = [cluster.ctx.spawn(self._evict(pod, node, victim)) for victim in victims]
+            except ApiError:
+                all_cleared = False
+        evictions = [cluster.ctx.spawn(self._evict(pod, node, victim)) for victim in victims[:-1]]
         all_evicted = all([await eviction for eviction in evictions])
-        was_gated = self._preempting.pop(pod.uid, False)
-        if was_gated or not all_evicted:
+        self._preempting.discard(pod.uid)
+        if all_evicted and victims:
+            all_evicted = await self._evict(pod, node, victims[-1])
+        if not all_cleared or not all_evicted:
+            await cluster.ctx.sleep_until(began_at + MIN_FAILED_PREEMPTION_S)
             cluster.activate(pod)
 
     async def _evict(self, pod: Pod, node: str, victim: Pod) -> bool:
-        """Delete the victim, or reject it if it waits at Permit. Return False if the deletion failed."""
+        """Delete the victim, or reject it if it waits at Permit. Return False after an error. Upstream: PreemptPod.
+
+        A victim that is already gone is an error for the status patch, but not for the deletion.
+        """
         cluster = self.handle.require_cluster_access()
         if waiting := cluster.waiting_pods.get(victim.uid):
             waiting.reject(self.name, "preempted")
@@ -191,12 +205,13 @@ class DefaultPreemption(Plugin):
         message = f"{pod.raw['spec']['schedulerName']}: preempting to accommodate a higher priority pod"
         try:
             patch = disruption_patch(victim.raw, PREEMPTION_BY_SCHEDULER, message, cluster.ctx.unix_time())
-            await cluster.client.call(patch)
+            if condition_of(victim.raw, "DisruptionTarget").get("message") != message:
+                await cluster.client.call(patch)
             if await cluster.client.delete(victim.raw) and not victim.terminating:
                 cluster.ctx.emit(Evicted(victim.uid, node, "preemption", pod.key))
                 cluster.recorder.normal(victim.raw, "Preempted", f"Preempted by pod {pod.uid} on node {node}")
-        except ApiError as error:
-            return error.is_not_found_or_replaced
+        except ApiError:
+            return False
         return True
 
 

@@ -2,7 +2,8 @@ from collections.abc import Hashable, Mapping
 
 import numpy as np
 
-from kube_model.affinity import PodTerm, pod_affinity
+from kube_model.affinity import PodAffinity, PodTerm, pod_affinity
+from kube_model.node import Node
 from kube_model.objects import EMPTY, Obj, labels_of
 from kube_model.pod import Pod
 from kube_model.selectors import NOTHING
@@ -10,7 +11,7 @@ from scheduler_shard.cache.aggregates import Label, Matching, PodMetric
 from scheduler_shard.cache.arrays import Ints, Mask, evict_if_full
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
+from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, reject_nodes
 
 AFFINITY_MISMATCH = Rejection("node(s) didn't match pod affinity rules", preemption_helps=False)
@@ -61,7 +62,8 @@ class InterPodAffinity(Plugin):
     """
 
     watches = ("Namespace",)
-    events_to_register = (PLACED_POD, "Node", "Namespace", QUEUED_POD_UPDATE)
+    events_to_register = (PLACED_POD, "Node")
+    requeues_on_any_taint_change = True
     may_rely_on_pods = True
 
     def __init__(self, handle: Handle, args: Obj) -> None:
@@ -113,17 +115,14 @@ class InterPodAffinity(Plugin):
         return scores
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
+        """Judge the event by the pod's own terms. The terms of other pods and the labels of namespaces play no part.
+
+        So a pod that only another pod's anti-affinity keeps out waits for the flush, or for a change of taints.
+        """
         kind, old, new = event
-        if kind == PLACED_POD:
-            old_matches, old_conflicts = self._matches_and_conflicts(pod, old)
-            new_matches, new_conflicts = self._matches_and_conflicts(pod, new)
-            # The loss of the last matching pod can also help, because the pod may then be the first of its group.
-            return (old_conflicts and not new_conflicts) or new_matches != old_matches
-        if kind == "Namespace":
-            return bool(old and new and labels_of(old) != labels_of(new))
-        if kind == "Node" and new is None:
-            return bool(self._existing_terms(pod) or pod_affinity(pod).required_anti_affinity)
-        return old is None or bool(old.labels != new.labels)
+        if kind == "Node":
+            return new is not None and _node_change_may_help(pod_affinity(pod), old, new)
+        return _pod_change_may_help(pod_affinity(pod), old, new)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         own = pod_affinity(pod)
@@ -187,18 +186,6 @@ class InterPodAffinity(Plugin):
             cached[key] = [term for term in aggregates.terms if term.matches(pod, self._namespace_labels(pod))]
         return cached[key]
 
-    def _matches_and_conflicts(self, pod: Pod, other: Pod | None) -> tuple[bool, bool]:
-        """Return whether `other` matches the required affinity of `pod`, and whether anti-affinity keeps them apart."""
-        if other is None:
-            return False, False
-        own = pod_affinity(pod)
-        pod_namespace = self._namespace_labels(pod)
-        other_namespace = self._namespace_labels(other)
-        matches = bool(own.required) and all(term.matches(other, other_namespace) for term in own.required)
-        if any(term.matches(pod, pod_namespace) for term in pod_affinity(other).required_anti_affinity):
-            return matches, True
-        return matches, any(term.matches(other, other_namespace) for term in own.required_anti_affinity)
-
     def _namespace_labels(self, pod: Pod) -> Mapping[str, str]:
         namespace = self.handle.objects["Namespace"].get(pod.namespace)
         return labels_of(namespace) if namespace else EMPTY
@@ -212,6 +199,38 @@ class InterPodAffinity(Plugin):
             return None
         rows = ((domain_of == domain) & (cache.aggregates.sum_of(metric).on_node > 0)).nonzero()[0]
         return next((other for row in rows for other in cache.pods_on(row) if metric.value(other)), None)
+
+
+def _pod_change_may_help(own: PodAffinity, old: Pod | None, new: Pod | None) -> bool:
+    """Return whether a pod has begun to match all affinity terms, or has ceased to match all anti-affinity terms.
+
+    A pod that matches only some anti-affinity terms blocks nodes too, but Kubernetes 1.34 ignores its deletion.
+    Upstream: isSchedulableAfterPodChange.
+    """
+    if old and not old.node_name:
+        return False  # The end of a nomination does not count.
+    if _matches_all(own.required, new) and not _matches_all(own.required, old):
+        return True
+    return _matches_all(own.required_anti_affinity, old) and not _matches_all(own.required_anti_affinity, new)
+
+
+def _matches_all(terms: tuple[PodTerm, ...], pod: Pod | None) -> bool:
+    """Return whether there are terms, and all select the pod. Its namespace counts as having no labels."""
+    return pod is not None and bool(terms) and all(term.matches(pod, EMPTY) for term in terms)
+
+
+def _node_change_may_help(own: PodAffinity, old: Node | None, new: Node) -> bool:
+    """Return whether the node has entered a domain of an affinity term, or has left one of an anti-affinity term.
+
+    Every new node may help a pod with anti-affinity. Upstream: isSchedulableAfterNodeChange.
+    """
+    if old is None:
+        return bool(own.required_anti_affinity) or any(term.topology_key in new.labels for term in own.required)
+    changed = {key for key, _ in old.labels.items() ^ new.labels.items()}
+    has_entered = any(term.topology_key in changed and term.topology_key in new.labels for term in own.required)
+    return has_entered or any(
+        term.topology_key in changed and term.topology_key in old.labels for term in own.required_anti_affinity
+    )
 
 
 def _sum_in_domain(nodes: Nodes, metric: PodMetric, term: PodTerm) -> Ints:

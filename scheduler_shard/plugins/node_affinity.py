@@ -22,6 +22,7 @@ class NodeAffinity(Plugin):
     """
 
     events_to_register = ("Node",)
+    requeues_on_any_taint_change = True
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
@@ -63,7 +64,13 @@ class NodeAffinity(Plugin):
         return default_normalize_score(weights[nodes.rows])
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
-        return self._node_matches(event.new, pod) and not self._node_matches(event.old, pod)
+        """Return whether a node has begun to match the pod's own terms. Upstream: isSchedulableAfterNodeChange.
+
+        The node must match `addedAffinity` too, but a node that begins to match only that wakes no pod.
+        """
+        _, old, new = event
+        own = pod.spec.required_nodes
+        return _matches(self._added_required, new) and _matches(own, new) and not _matches(own, old)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         matches_added = self._added_required.matches(node.name, node.labels)
@@ -74,6 +81,6 @@ class NodeAffinity(Plugin):
         labels = [f"{key}={node.labels[key]}" if key in node.labels else f"no {key}" for key in keys]
         return f"needs {selector}; has {', '.join(labels)}"
 
-    def _node_matches(self, node: Node | None, pod: Pod) -> bool:
-        selectors = self._added_required, pod.spec.required_nodes
-        return node is not None and all(selector.matches(node.name, node.labels) for selector in selectors)
+
+def _matches(selector: NodeSelector, node: Node | None) -> bool:
+    return node is not None and selector.matches(node.name, node.labels)

@@ -20,6 +20,7 @@ class NodePorts(Plugin):
     """This plugin rejects nodes on which a host port of the pod is already in use. Upstream: nodeports.NodePorts."""
 
     events_to_register = (PLACED_POD, "Node")
+    requeues_on_any_taint_change = True
 
     def skips(self, spec: PodSpec) -> bool:
         return not spec.host_ports

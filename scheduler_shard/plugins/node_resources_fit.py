@@ -12,7 +12,7 @@ from scheduler_shard.cache.aggregates import PodMetric, Requested
 from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, ClusterEvent, Plugin
+from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection
 
 DEFAULT_RESOURCES: list[Obj] = [{"name": "cpu"}, {"name": "memory"}]
@@ -55,7 +55,8 @@ class NodeResourcesFit(Plugin):
     Only requests count. The real usage of the pods does not. Upstream: noderesources.Fit.
     """
 
-    events_to_register = (PLACED_POD, "Node")
+    events_to_register = (PLACED_POD, "Node", QUEUED_POD_UPDATE)
+    requeues_on_any_taint_change = True
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
@@ -78,15 +79,17 @@ class NodeResourcesFit(Plugin):
         return nodes.memoize((self, *requests.items()), partial(self._score, requests))
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
-        """Return whether a pod has freed resources, or a node that is large enough is new or has grown."""
+        """Return whether the pod has shrunk, another has freed what it requests, or a node may now be large enough.
+
+        Upstream: isSchedulableAfterPodEvent and isSchedulableAfterNodeChange.
+        """
         kind, old, new = event
-        if kind == PLACED_POD:
-            if not old:
-                return False
-            return not new or any(new.requests.get(name, 0) < amount for name, amount in old.requests.items())
-        requests = self._checked_requests(pod)
-        is_large_enough = new and all(new.allocatable.get(resource, 0) >= amount for resource, amount in requests)
-        return bool(is_large_enough) and (not old or _allocatable_increased(old, new, requests))
+        if kind == "Node":
+            return new is not None and _node_change_may_help(pod.requests, old, new)
+        if old is None or new is None:
+            return new is None
+        shrunk = [resource for resource, amount in old.requests.items() if new.requests.get(resource, 0) < amount]
+        return any(kind == QUEUED_POD_UPDATE or resource in pod.requests for resource in shrunk)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         parts = []
@@ -158,8 +161,14 @@ def _rejection(requests: Amounts, code: int) -> Rejection:
     return Rejection(first, also=tuple(rest), preemption_helps=not code & EXCEEDS_ALLOCATABLE)
 
 
-def _allocatable_increased(old: Node, new: Node, requests: Amounts) -> bool:
-    return any(new.allocatable.get(resource, 0) > old.allocatable.get(resource, 0) for resource, _ in requests)
+def _node_change_may_help(requests: Resources, old: Node | None, new: Node) -> bool:
+    """Return whether the node could hold the requests if it were empty, and is new or has more of one of them.
+
+    As in Kubernetes, the resources that the configuration ignores count here.
+    """
+    if any(new.allocatable.get(resource, 0) < amount for resource, amount in requests.items()):
+        return False
+    return old is None or any(new.allocatable[resource] > old.allocatable.get(resource, 0) for resource in requests)
 
 
 def _broken_linear_scores(shape: list[Obj]) -> Ints:

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kube_model.objects import EMPTY, dig, key_of
+from kube_model.objects import EMPTY, Obj, dig, key_of
 from kube_model.pod import Pod, PodSpec
 from kube_model.volumes import claim_keys, class_name
 from scheduler_shard.cache.aggregates import PodMetric
@@ -15,6 +15,18 @@ from scheduler_shard.plugins.volume_restrictions import CLAIMS
 
 MAX_VOLUME_COUNT_EXCEEDED = Rejection("node(s) exceed max volume count")
 NO_LIMIT = 2**31
+#: Kubernetes counts these volumes: claims, and the inline disks that it migrates to CSI drivers.
+_COUNTED_SOURCES = {
+    "persistentVolumeClaim",
+    "ephemeral",
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cinder",
+    "gcePersistentDisk",
+    "portworxVolume",
+    "vsphereVolume",
+}
 
 
 class ClaimCount(PodMetric, frozen=True, cache_hash=True):
@@ -31,7 +43,8 @@ class NodeVolumeLimits(Plugin):
     """
 
     watches = ("CSINode", CLAIMS, "PersistentVolume", "StorageClass")
-    events_to_register = (PLACED_POD, "Node", "CSINode", CLAIMS)
+    #: A new node wakes no pod by itself. Its CSINode does.
+    events_to_register = (PLACED_POD, "CSINode", CLAIMS)
 
     def skips(self, spec: PodSpec) -> bool:
         return not spec.claimed_volumes
@@ -51,10 +64,13 @@ class NodeVolumeLimits(Plugin):
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         kind, old, new = event
         if kind == PLACED_POD:
-            return new is None and bool(old.spec.claimed_volumes)
+            return new is None and any(volume.keys() & _COUNTED_SOURCES for volume in old.spec.raw.get("volumes", ()))
         if kind == CLAIMS:
             return old is None and key_of(new) in claim_keys(pod)
-        return kind == "CSINode" or old is None
+        if old is None or new is None:
+            return old is None
+        old_limits = _limits_by_driver(old)
+        return any(limit > old_limits.get(driver, 0) for driver, limit in _limits_by_driver(new).items())
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         attached = self._volumes_by_driver(node.pods)
@@ -86,9 +102,14 @@ class NodeVolumeLimits(Plugin):
         def read_limits() -> Ints:
             limits = np.full(table.row_count, NO_LIMIT)
             for name, csi_node in self.handle.objects["CSINode"].items():
-                for node_driver in csi_node.get("spec", EMPTY).get("drivers", ()):
-                    if node_driver["name"] == driver and name in table.row_of:
-                        limits[table.row_of[name]] = dig(node_driver, "allocatable", "count", default=NO_LIMIT)
+                if name in table.row_of:
+                    limits[table.row_of[name]] = _limits_by_driver(csi_node).get(driver, NO_LIMIT)
             return limits
 
         return table.derived(("volume limits", driver, self.handle.change_counts["CSINode"]), read_limits)
+
+
+def _limits_by_driver(csi_node: Obj) -> dict[str, int]:
+    """Return the volume limit of each driver that has one."""
+    drivers = csi_node.get("spec", EMPTY).get("drivers", ())
+    return {driver["name"]: count for driver in drivers if (count := dig(driver, "allocatable", "count")) is not None}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_model.affinity import selector_with_label_keys
-from kube_model.node import HOSTNAME, ZONE
+from kube_model.node import HOSTNAME, ZONE, Node
 from kube_model.objects import Obj
 from kube_model.pod import Pod, PodSpec
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
@@ -106,18 +106,16 @@ class PodTopologySpread(Plugin):
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         kind, old, new = event
         hard = self._constraints(pod).hard
-        if kind == QUEUED_POD_UPDATE:
-            return bool((old.labels, old.spec.tolerations) != (new.labels, new.spec.tolerations))
-        if kind == PLACED_POD:
-            return any(
-                bool(old and constraint.matching.value(old)) != bool(new and constraint.matching.value(new))
-                for constraint in hard
-            )
-        old_has_labels = old is not None and all(constraint.topology_key in old.labels for constraint in hard)
-        new_has_labels = new is not None and all(constraint.topology_key in new.labels for constraint in hard)
-        if old_has_labels and new_has_labels:
-            return bool((old.labels, old.taints) != (new.labels, new.taints))
-        return old_has_labels or new_has_labels
+        if kind == "Node":
+            return _node_change_may_help(hard, old, new)
+        if kind == PLACED_POD and not (old or new).node_name:
+            return False  # The end of a nomination does not count.
+        has_new_toleration = kind == QUEUED_POD_UPDATE and len(old.spec.tolerations) != len(new.spec.tolerations)
+        if has_new_toleration and any(constraint.honours_taints for constraint in hard):
+            return True
+        # Only labels are compared. A pod that starts to terminate leaves the filter's counts, but wakes no pod.
+        metrics = [constraint.matching_in_what_if for constraint in hard]
+        return any(bool(old and metric.value(old)) != bool(new and metric.value(new)) for metric in metrics)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         table = self.handle.cache.nodes
@@ -246,6 +244,20 @@ class PodTopologySpread(Plugin):
                 soft=_parse(rules, "ScheduleAnyway", pod, default_selector),
             )
         return parsed
+
+
+def _node_change_may_help(constraints: list[Constraint], old: Node | None, new: Node | None) -> bool:
+    """Return whether a node with all topology keys has come or gone, or has other domains or other taints.
+
+    Upstream: isSchedulableAfterNodeChange.
+    """
+
+    def domains_and_taints(node: Node | None) -> object:
+        if node is None or any(constraint.topology_key not in node.labels for constraint in constraints):
+            return None
+        return [node.labels[constraint.topology_key] for constraint in constraints], node.taints
+
+    return domains_and_taints(old) != domains_and_taints(new)
 
 
 @lru_cache(maxsize=64)

@@ -1,5 +1,5 @@
 from kube_model.pod import Pod
-from scheduler_shard.framework.interface import QUEUED_POD_UPDATE, Plugin
+from scheduler_shard.framework.interface import QUEUED_POD_UPDATE, ClusterEvent, Plugin
 from scheduler_shard.framework.results import Rejection
 
 
@@ -15,3 +15,6 @@ class SchedulingGates(Plugin):
         if gates := pod.raw["spec"].get("schedulingGates"):
             return Rejection(f"waiting for scheduling gates: [{' '.join(gate['name'] for gate in gates)}]")
         return None
+
+    def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
+        return not pod.raw["spec"].get("schedulingGates")

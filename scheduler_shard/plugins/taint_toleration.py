@@ -51,7 +51,7 @@ class TaintToleration(Plugin):
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         kind, old, new = event
         if kind == QUEUED_POD_UPDATE:
-            return bool(old.spec.tolerations != new.spec.tolerations)
+            return len(old.spec.tolerations) != len(new.spec.tolerations)
         return self._is_tolerated(new, pod) and not self._is_tolerated(old, pod)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:

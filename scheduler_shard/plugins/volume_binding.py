@@ -18,6 +18,7 @@ from scheduler_shard.plugins.volume_restrictions import CLAIMS, claim_not_found,
 
 VOLUMES = "PersistentVolume"
 CLASSES = "StorageClass"
+MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 UNBOUND_IMMEDIATE_CLAIMS = Rejection("pod has unbound immediate PersistentVolumeClaims", preemption_helps=False)
 
 # A node's filter code is a combination of these bits.
@@ -41,24 +42,15 @@ class Binding(NamedTuple):
     nodes: Mask
 
 
-def may_affect_claims(pod: Pod, event: ClusterEvent) -> bool:
-    """Return whether the event can change the nodes on which the pod's claims can be used."""
-    kind, old, new = event
-    if new is None:
-        return False
-    if kind == "Node":
-        return old is None or bool(old.labels != new.labels)
-    return kind != CLAIMS or key_of(new) in claim_keys(pod)
-
-
 class VolumeBinding(Plugin):
     """This plugin rejects nodes from which the pod's volumes cannot be reached, and binds the pod's unbound claims.
 
     A WaitForFirstConsumer claim gets its volume after the node is chosen. Upstream: volumebinding.VolumeBinding.
     """
 
-    watches = (CLAIMS, VOLUMES, CLASSES)
+    watches = (CLAIMS, VOLUMES, CLASSES, "CSINode")
     events_to_register = ("Node", *watches)
+    requeues_on_any_taint_change = True
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
@@ -147,7 +139,9 @@ class VolumeBinding(Plugin):
         for _ in range(self._timeout_s + 1):
             await cluster.ctx.sleep(1)
             claims = self._claims(pod)
-            if pod.uid not in self.handle.cache.assumed or len(claims) < len(set(claim_keys(pod))):
+            latest = self.handle.pods.get(pod.key)
+            is_pending = latest is not None and latest.uid == pod.uid and not latest.node_name
+            if not is_pending or len(claims) < len(set(claim_keys(pod))):
                 raise SchedulerError(f"{prefix}: binding volumes: the pod or its claim is gone")
             if all(map(is_bound, claims)):
                 del self._assumed[pod.uid]
@@ -155,7 +149,18 @@ class VolumeBinding(Plugin):
         raise SchedulerError(f"{prefix}: binding volumes: context deadline exceeded")
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
-        return may_affect_claims(pod, event)
+        kind, old, new = event
+        if new is None:
+            return False
+        if kind == CLAIMS:
+            return key_of(new) in claim_keys(pod)
+        if old is None or kind == VOLUMES:
+            return True
+        if kind == CLASSES:
+            return bool(old.get("allowedTopologies", []) != new.get("allowedTopologies", []))
+        if kind == "CSINode":
+            return annotations_of(old).get(MIGRATED_PLUGINS, "") != annotations_of(new).get(MIGRATED_PLUGINS, "")
+        return bool(old.labels != new.labels)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         objects = self.handle.objects

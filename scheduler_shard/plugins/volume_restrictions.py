@@ -88,6 +88,7 @@ class VolumeRestrictions(Plugin):
 
     watches = (CLAIMS,)
     events_to_register = (PLACED_POD, "Node", CLAIMS)
+    requeues_on_any_taint_change = True
 
     def skips(self, spec: PodSpec) -> bool:
         return "volumes" not in spec.raw
@@ -113,9 +114,10 @@ class VolumeRestrictions(Plugin):
         kind, old, new = event
         if kind != PLACED_POD:
             return old is None and (kind == "Node" or key_of(new) in named_claims(pod))
-        if new is not None:
+        # A pod of another namespace can hold the disk too, but Kubernetes ignores its deletion.
+        if new is not None or old.namespace != pod.namespace:
             return False
-        metrics = UsesDisks(disks(pod.spec)), *self._read_write_once_pod_metrics(pod)
+        metrics = UsesDisks(disks(pod.spec)), *map(UsesClaim, named_claims(pod))
         return any(metric.value(old) for metric in metrics)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kube_model.node import BETA_REGION, BETA_ZONE, REGION, ZONE
-from kube_model.objects import Obj, labels_of
+from kube_model.objects import Obj, key_of, labels_of
 from kube_model.pod import Pod, PodSpec
 from kube_model.selectors import NodeTerm, Requirement, Selector
 from kube_model.volumes import class_name, waits_for_first_consumer
@@ -11,7 +11,6 @@ from scheduler_shard.cache.arrays import Mask
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.interface import ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, reject_nodes
-from scheduler_shard.plugins.volume_binding import may_affect_claims
 from scheduler_shard.plugins.volume_restrictions import CLAIMS, claim_not_found, named_claims
 
 ZONE_CONFLICT = Rejection("node(s) had no available volume zone", preemption_helps=False)
@@ -27,6 +26,7 @@ class VolumeZone(Plugin):
 
     watches = (CLAIMS, "PersistentVolume", "StorageClass")
     events_to_register = ("Node", *watches)
+    requeues_on_any_taint_change = True
 
     def skips(self, spec: PodSpec) -> bool:
         return not spec.claimed_volumes
@@ -59,7 +59,18 @@ class VolumeZone(Plugin):
         return reject_nodes((~reachable & has_topology, ZONE_CONFLICT))
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
-        return may_affect_claims(pod, event)
+        kind, old, new = event
+        if new is None:
+            return False
+        if kind == CLAIMS:
+            return key_of(new) in named_claims(pod)
+        if kind == "StorageClass":
+            return old is None and new.get("volumeBindingMode") == "WaitForFirstConsumer"
+        if old is None:
+            return True
+        if kind == "Node":
+            return bool(old.labels != new.labels)
+        return _topology_sets(old) != _topology_sets(new)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         return "; ".join(
@@ -73,7 +84,17 @@ class VolumeZone(Plugin):
         objects = self.handle.objects
         for claim in filter(None, map(objects[CLAIMS].get, named_claims(pod))):
             if volume := objects["PersistentVolume"].get(claim["spec"].get("volumeName", "")):
-                for key, value in labels_of(volume).items():
-                    # "__" separates the zones of a volume that is in several. A label with an empty part is ignored.
-                    if key in _GA_LABELS and all(values := tuple(value.split("__"))):
-                        yield volume, key, values
+                for key, values in _topologies(volume):
+                    yield volume, key, values
+
+
+def _topologies(volume: Obj) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield (label, allowed values) for each topology label of the volume. Upstream: getPVTopologies."""
+    for key, value in labels_of(volume).items():
+        # "__" separates the zones of a volume that is in several. A label with an empty part is ignored.
+        if key in _GA_LABELS and all(values := tuple(value.split("__"))):
+            yield key, values
+
+
+def _topology_sets(volume: Obj) -> dict[str, set[str]]:
+    return {key: set(values) for key, values in _topologies(volume)}

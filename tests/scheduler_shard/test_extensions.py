@@ -470,7 +470,7 @@ def test_a_plugin_at_every_extension_point(lab, tmp_path):
     start, chosen = "pre_enqueue sort_key", "pre_filter pre_score:2 reserve:n-1 permit"
     assert (
         log.read_text()
-        == f" {start} pre_filter post_filter:2 {start} {chosen} unreserve {start} {start} {chosen} bind post_bind"
+        == f" {start} pre_filter post_filter:2 {start} {chosen} unreserve {start} sort_key {chosen} bind post_bind"
     )
     assert run.times(PodBound) == pytest.approx([12], abs=0.05)
 

@@ -53,7 +53,7 @@ HINTS = {
     "a new node that is large enough": (FIT, ClusterEvent("Node", None, parsed_node("n", 2)), True),
     "one that is too small": (FIT, ClusterEvent("Node", None, parsed_node("n", 1)), False),
     "a lifted taint": (TAINTS, ClusterEvent("Node", TAINTED, parsed_node("n")), True),
-    "is no help with room": (FIT, ClusterEvent("Node", TAINTED, parsed_node("n")), False),
+    "also wakes a pod that lacked room": (FIT, ClusterEvent("Node", TAINTED, parsed_node("n")), True),
 }
 
 
@@ -92,3 +92,53 @@ def test_the_flush_comes_on_the_first_half_minute_after_five_minutes():
     queue.add_unschedulable(queue.pop(), FIT)
     assert queue.pop_at(329.9) is None
     assert queue.pop_at(330)
+
+
+def test_the_half_minutes_count_from_when_scheduling_began():
+    queue = Harness(parsed_pod("a"))
+    queue.time = 17
+    queue.start_flushing()
+    queue.add_unschedulable(queue.pop(), FIT)
+    assert queue.pop_at(346.9) is None
+    assert queue.pop_at(347)
+
+
+def gated_by_preemption():
+    """Return a queue whose pod was gated while its victims were being deleted. The gate has opened since."""
+    queue = Harness(parsed_pod("a", 1))
+    queued = queue.pop()
+    queue.add_unschedulable(queued, ["NodePorts", *FIT])
+    preempting = queued.framework.plugins["DefaultPreemption"]._preempting
+    preempting.add("a")
+    queue.move_all_to_active_or_backoff(ROOM_FREED)
+    assert queued.queue == "gated"
+    preempting.clear()
+    return queue
+
+
+def test_a_gated_preemptor_is_woken_by_a_deletion_that_helps_it():
+    queue = gated_by_preemption()
+    queue.move_all_to_active_or_backoff(ROOM_FREED)
+    assert queue.pop()
+
+
+def test_neither_a_new_node_nor_the_flush_wakes_a_gated_preemptor():
+    queue = gated_by_preemption()
+    queue.move_all_to_active_or_backoff(ClusterEvent("Node", None, parsed_node("n", 2)))
+    assert queue.pop_at(1000) is None
+
+
+def test_a_pod_is_not_woken_by_the_room_that_its_own_binding_cycle_freed():
+    queue = Harness(parsed_pod("a", 1))
+    queued = queue.pop()
+    queue.move_all_to_active_or_backoff(ClusterEvent("Pod", parsed_pod("a", 1, nodeName="n"), None))
+    queue.add_unschedulable(queued, FIT)
+    assert queued.queue == "unschedulable"
+
+
+@pytest.mark.parametrize(("plugin", "woken"), [("Extender", True), ("NodeResourcesFit", False)])
+def test_its_own_status_wakes_only_a_pod_that_an_extender_rejected(plugin, woken):
+    queue = Harness(old := parsed_pod("a"))
+    queue.add_unschedulable(queue.pop(), [plugin])
+    queue.update(old, Pod(old.raw | {"status": {"phase": "Pending", "reason": "x"}}))
+    assert (queue.pop() is not None) == woken
