@@ -6,6 +6,7 @@ import msgspec
 
 from apiserver_fake.errors import forbidden, invalid, not_found
 from apiserver_fake.limit_range import apply_limit_ranges
+from apiserver_fake.runtime_class import with_runtime_class
 from apiserver_fake.store import Store
 from kube_model.api import ApiError
 from kube_model.caches import parse_cache
@@ -23,6 +24,7 @@ _IMMUTABLE_FIELDS = {
     **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"], (("spec", "selector"),)),
     "Job": (("spec", "template", "spec", "containers"), ("spec", "completionMode")),
     "PriorityClass": (("value",), ("preemptionPolicy",)),
+    "RuntimeClass": (("handler",),),
 }
 _MUTABLE_POD_FIELDS = ("activeDeadlineSeconds", "tolerations", "terminationGracePeriodSeconds", "schedulingGates")
 
@@ -62,7 +64,7 @@ def _validate_and_default(obj: Obj) -> Obj:
 
 
 def admit_creation(kind: str, obj: Obj, store: Store) -> Obj:
-    """Check the namespace of a new object, and apply limit ranges, the default storage class and pod priority."""
+    """Check the namespace of a new object, and apply limit ranges and its storage, priority or runtime class."""
     if name := obj["metadata"].get("namespace"):
         namespace = store.objects["Namespace"].get(name)
         if namespace is None:
@@ -75,7 +77,7 @@ def admit_creation(kind: str, obj: Obj, store: Store) -> Obj:
     if kind == "PersistentVolumeClaim":
         return with_default_class(obj, store.objects["StorageClass"].values())
     if kind == "Pod":
-        return with_priority(obj, store.objects["PriorityClass"])
+        return with_runtime_class(with_priority(obj, store.objects["PriorityClass"]), store.objects["RuntimeClass"])
     return obj
 
 

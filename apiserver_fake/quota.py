@@ -56,8 +56,11 @@ class Quotas:
             self._start_tracking(quota)
         store.listeners.append(self._on_change)
 
-    def admit(self, kind: str, obj: Obj) -> None:
-        """Raise 403 if creating `obj` would break a quota of its namespace. Upstream: CheckRequest."""
+    def admit(self, kind: str, obj: Obj, old: Obj | None = None) -> None:
+        """Raise 403 if `obj` would break a quota of its namespace. Upstream: CheckRequest.
+
+        If `obj` replaces `old`, only the increase is charged.
+        """
         usages = self._usages.get(obj["metadata"].get("namespace", ""))
         if not usages:
             return
@@ -66,6 +69,11 @@ class Quotas:
             self._update_usage("Pod", key, self._store.objects["Pod"].get(key))
         for name, quota_usage in sorted(usages.items()):
             requested = usage(kind, obj, quota_usage.quota)
+            if old:
+                charged = usage(kind, old, quota_usage.quota)
+                requested = {
+                    resource: max(0, value - charged.get(resource, 0)) for resource, value in requested.items()
+                }
             used = quota_usage.used
             hard = hard_limits(quota_usage.quota)
             if kind == "Pod" and requested and (missing := _missing_resources(obj["spec"], hard)):

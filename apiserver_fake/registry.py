@@ -9,6 +9,7 @@ from apiserver_fake.field_managers import server_side_apply
 from apiserver_fake.patching import apply_patch
 from apiserver_fake.quota import Quotas
 from apiserver_fake.request_context import RequestContext
+from apiserver_fake.resize import prepare_for_resize
 from apiserver_fake.store import Store
 from apiserver_fake.strategies import (
     KINDS_WITH_GENERATION,
@@ -92,7 +93,7 @@ class Registry:
         return self.store.put(kind, key, obj, context)
 
     def update(self, obj: Obj, context: RequestContext, subresource: str = "") -> Obj:
-        """Replace the stored object with `obj`, or only its status. An update that changes nothing writes nothing."""
+        """Replace the stored object with `obj`, or only one subresource. If nothing changes, write nothing."""
         kind, key = kind_of(obj), key_of(obj)
         metadata = obj["metadata"]
         old = self.get(kind, key, metadata.get("uid", ""))
@@ -108,7 +109,11 @@ class Registry:
         else:
             if is_external:
                 obj = validate_external_write(obj, old, context)
-            new = prepare_for_update(kind, old, obj, self.store)
+            if subresource == "resize":
+                new = prepare_for_resize(old, obj, self.store)
+                self.quotas.admit(kind, new, old)
+            else:
+                new = prepare_for_update(kind, old, obj, self.store)
         if new == old:
             return old
         if is_ready_for_removal(kind, new):

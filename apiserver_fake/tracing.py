@@ -7,6 +7,7 @@ from kube_model.node import node_view
 from kube_model.objects import Obj, controller_of, key_of, labels_of
 from kube_model.pod import Pod, pod_view
 from kube_model.quota import hard_limits
+from kube_model.resize import reports_resources
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
 from kube_model.trace import (
     BudgetWritten,
@@ -105,6 +106,7 @@ def _pod_event(change: Change) -> TraceEvent:
         return _pod_created(pod, change.writer, change.restored)
     if pod.node_name != old["spec"].get("nodeName", ""):
         return PodBound(change.version, pod.uid, pod.node_name, change.writer)
+    may_be_resized = old["spec"] is not new["spec"] or pod.requests is not pod.spec.requests or reports_resources(old)
     return PodChanged(
         rv=change.version,
         uid=pod.uid,
@@ -115,6 +117,7 @@ def _pod_event(change: Change) -> TraceEvent:
         terminating=pod.terminating,
         labels=pod.labels if pod.labels != labels_of(old) else None,
         owner=_owner_text(pod.controller) if pod.controller != controller_of(old) else None,
+        requests=pod.requests if may_be_resized and pod.requests != pod_view(old).requests else None,
     )
 
 

@@ -1,28 +1,33 @@
 """The cluster autoscaler adds a node where a pending pod would fit it, and removes nodes that stay unneeded."""
 
+import asyncio
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
 
+from controllers_fake import autoscaler_rules as rules
+from controllers_fake.autoscaler_drain import drain_node
+from controllers_fake.autoscaler_orders import NodeOrders
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
-from controllers_fake.rebalancing import is_daemon_or_mirror, is_replaceable, utilization
-from kube_model.api import ApiError, Create, Evict, Patch, pods_on
+from controllers_fake.rebalancing import is_daemon_or_mirror, utilization
+from kube_model.api import ApiError, Create, Patch
+from kube_model.client import deletion
 from kube_model.daemon import daemon_spec
 from kube_model.node import HOSTNAME, POOL, Node
-from kube_model.objects import Obj, condition_of, dig, labels_of, with_metadata
+from kube_model.objects import Obj, annotations_of, condition_of, dig, labels_of, with_metadata
 from kube_model.patch import DELETE
 from kube_model.pod import Pod
-from kube_model.selectors import Selector
 from kube_model.simulator import Simulator
 from kube_model.trace import PoolResized
 
 SCAN_INTERVAL_S = 10.0
-DRAIN_TIMEOUT_S = 600.0
 TO_BE_DELETED_TAINT = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
-SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+#: An unneeded node has this taint. Its value is the Unix time since which the node has been unneeded.
+DELETION_CANDIDATE_TAINT = {"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}
 
 
 class ElasticPool(Struct, frozen=True):
@@ -40,6 +45,11 @@ class ElasticPool(Struct, frozen=True):
     #: There is one template Node for each zone. Node number N uses template N modulo the number of zones.
     templates: list[Obj]
 
+    def node(self, number: int) -> Obj:
+        template = self.templates[number % len(self.templates)]
+        name = f"{self.name}-{number}"
+        return with_metadata(template, name=name, labels=labels_of(template) | {HOSTNAME: name})
+
 
 class Autoscaler(Controller):
     name = "cluster-autoscaler"
@@ -49,8 +59,15 @@ class Autoscaler(Controller):
         self._pools = {pool.name: pool for pool in pools}
         self._simulator = simulator
         self._unschedulable_pods: dict[str, Pod] = {}
+        #: These pods wait for a preemption on their nominated node.
+        self._nominated_pods: dict[str, Pod] = {}
+        #: These are the expendable pods that are bound to a node.
+        self._expendable_pods: dict[str, Pod] = {}
+        self._orders = NodeOrders(self.client)
+        self._has_loaded_orders = asyncio.Event()
         #: These nodes have been requested, but the watch has not shown them yet.
         self._upcoming_nodes: dict[str, Obj] = {}
+        #: This has the time since which each node has been unneeded. The nodes' taints hold the same.
         self._unneeded_since: dict[str, float] = {}
         self._nodes_being_deleted: set[str] = set()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
@@ -59,11 +76,19 @@ class Autoscaler(Controller):
         informers.nodes.subscribe(self._on_node)
         informers.subscribe("PodDisruptionBudget", lambda old, new: self._schedule_scan())
 
+    def start(self) -> None:
+        super().start()
+        self.ctx.spawn(self._resume_orders())
+
     async def run_once(self, key: None) -> None:
         """Scan the cluster once: scale up, and then scale down. Upstream: RunOnce."""
+        await self._has_loaded_orders.wait()
         with self._simulator.trial():
+            for pod in self._expendable_pods.values():
+                self._simulator.unschedule_pod(pod)
             destinations = self._scale_up()
             self._scale_down(destinations)
+        await self._orders.save()
 
     # Scaling up.
 
@@ -77,7 +102,14 @@ class Autoscaler(Controller):
         classes_without_fit = set()
         for node in self._upcoming_nodes.values():
             self._simulate_new_node(node)
+        for pod in self._nominated_pods.values():
+            if (nominated_node := pod.raw["status"]["nominatedNodeName"]) in self.informers.nodes.objects:
+                simulator.place(pod, nominated_node)
+                destinations.add(nominated_node)
         for pod in sorted(self._unschedulable_pods.values(), key=lambda pod: -pod.priority):
+            if (wait_s := rules.may_scale_up_at(pod) - self.ctx.unix_time()) > 0:
+                self._schedule_scan(after_s=wait_s)
+                continue
             equivalence_class = pod.spec, pod.namespace, tuple(pod.labels.items())
             if equivalence_class in classes_without_fit:
                 continue
@@ -96,11 +128,10 @@ class Autoscaler(Controller):
                 self._simulate_new_node(node)
                 trial.keep = bool(self._simulator.feasible(pod, [name]))
             if trial.keep:
-                self._upcoming_nodes[name] = node
                 self.ctx.emit(PoolResized(pool.name, name, +1, f"for {pod.key}"))
                 message = f"pod triggered scale-up: {pool.name} (max: {pool.max_size})"
                 self.recorder.normal(pod.raw, "TriggeredScaleUp", message)
-                self.ctx.spawn(self._provision_node(node, pool.provision_delay_s))
+                self._order_node(node, due=self.ctx.unix_time() + pool.provision_delay_s)
                 return name
         return None
 
@@ -120,9 +151,7 @@ class Autoscaler(Controller):
                 for zone in range(zone_count)
             ]
             for number in sorted(free_numbers):
-                template = pool.templates[number % zone_count]
-                name = f"{pool.name}-{number}"
-                yield pool, with_metadata(template, name=name, labels=labels_of(template) | {HOSTNAME: name})
+                yield pool, pool.node(number)
 
     def _simulate_new_node(self, node: Obj) -> None:
         """Add `node` to the simulation, with the DaemonSet pods that would run on it."""
@@ -135,9 +164,31 @@ class Autoscaler(Controller):
             if self._simulator.feasible(pod, [name]):
                 self._simulator.place(pod, name)
 
+    def _order_node(self, node: Obj, due: float) -> None:
+        """Create `node` at the Unix time `due`, and count it as upcoming until then."""
+        name = node["metadata"]["name"]
+        self._upcoming_nodes[name] = node
+        self._orders.due[name] = due
+        self.ctx.spawn(self._provision_node(node, max(0.0, round(due - self.ctx.unix_time(), 3))))
+
+    async def _resume_orders(self) -> None:
+        """Take over the nodes that an earlier incarnation ordered."""
+        await self._orders.load()
+        for name, due in list(self._orders.due.items()):
+            pool_name, _, number = name.rpartition("-")
+            if pool_name in self._pools and number.isdecimal() and name not in self.informers.nodes.objects:
+                self._order_node(self._pools[pool_name].node(int(number)), due)
+            else:
+                del self._orders.due[name]
+        self._has_loaded_orders.set()
+
     async def _provision_node(self, node: Obj, delay_s: float) -> None:
         await self.ctx.sleep(delay_s)
-        await self.client.call_with_retry(Create(node))
+        try:
+            await self.client.call_with_retry(Create(node))
+        except ApiError as error:
+            if error.reason != "AlreadyExists":  # An earlier incarnation, or an earlier try, may have created it.
+                raise
 
     # Scaling down.
 
@@ -166,6 +217,8 @@ class Autoscaler(Controller):
             pool = self._pools[node.labels[POOL]]
             if nodes_above_min[pool.name] <= 0 or node.name in destinations:
                 continue
+            if annotations_of(node.raw).get(rules.SCALE_DOWN_DISABLED) == "true":
+                continue
             if not self._simulate_node_removal(node, pool, destinations, disruptions_allowed):
                 continue
             nodes_above_min[pool.name] -= 1
@@ -176,6 +229,20 @@ class Autoscaler(Controller):
             else:
                 self._nodes_being_deleted.add(node.name)
                 self.ctx.spawn(self._drain_and_delete(node, pool))
+        self._update_candidate_taints(previously_unneeded)
+
+    def _update_candidate_taints(self, previously_unneeded: dict[str, float]) -> None:
+        """Taint the nodes that have become unneeded, and untaint those that no longer are.
+
+        Upstream: UpdateSoftDeletionTaints.
+        """
+        for name, since in self._unneeded_since.items():
+            if name not in previously_unneeded:
+                taint = DELETION_CANDIDATE_TAINT | {"value": str(int(self.ctx.epoch + since))}
+                self.ctx.spawn(self.client.call_with_retry(_taint_patch(name, taint)))
+        for name in previously_unneeded:
+            if name not in self._unneeded_since and name not in self._nodes_being_deleted:
+                self.ctx.spawn(self.client.call_with_retry(_taint_patch(name, DELETION_CANDIDATE_TAINT | DELETE)))
 
     def _simulate_node_removal(
         self, node: Node, pool: ElasticPool, destinations: set[str], disruptions_allowed: dict[str, int]
@@ -188,14 +255,20 @@ class Autoscaler(Controller):
         simulator = self._simulator
         pods = self._active_pods(node)
         pods_to_move = [pod for pod in pods if not is_daemon_or_mirror(pod)]
-        if pods_to_move and utilization(node, pods) >= pool.utilization_threshold:
+        used = utilization(node, pods)
+        if (pods_to_move or used) and used >= pool.utilization_threshold:
+            return False
+        budgets = self._budgets
+        blocked_until = max((rules.blocks_removal_until(pod, budgets.values()) for pod in pods_to_move), default=0.0)
+        if (blocked_s := blocked_until - self.ctx.unix_time()) > 0:
+            if blocked_s < math.inf:
+                self._schedule_scan(after_s=blocked_s, background=True)
             return False
         disruptions = Counter(
-            key for key, budget in self._budgets.items() for pod in pods_to_move if _budget_covers(budget, pod)
+            key for key, budget in budgets.items() for pod in pods_to_move if rules.budget_covers(budget, pod)
         )
-        if any(count > disruptions_allowed[key] for key, count in disruptions.items()):
-            return False
-        if not all(map(_is_safe_to_evict, pods_to_move)):
+        # One allowed disruption is enough, because the drain waits for the budget to allow the next one.
+        if any(disruptions_allowed[key] < 1 for key in disruptions):
             return False
         targets = set()
         with simulator.trial() as trial:
@@ -214,72 +287,68 @@ class Autoscaler(Controller):
         return True
 
     async def _drain_and_delete(self, node: Node, pool: ElasticPool) -> None:
-        """Taint `node`, evict its pods, and delete it. If the drain times out, remove the taint and keep the node."""
-        await self.client.call_with_retry(_taint_patch(node, TO_BE_DELETED_TAINT))
-        deadline = self.ctx.now() + DRAIN_TIMEOUT_S
-        while self.ctx.now() < deadline:
-            try:
-                pods = map(Pod, (await self.client.call(pods_on(node.name))).items)
-                remaining = [pod for pod in pods if not pod.finished and not is_daemon_or_mirror(pod)]
-                if not remaining:
-                    await self.client.delete(node.raw)
-                    self.ctx.emit(PoolResized(pool.name, node.name, -1, "it was not needed"))
-                    return
-                for pod in remaining:
-                    if not pod.terminating:
-                        await self.client.call(Evict(pod.key, pod.uid, "scale-down"))
-            except ApiError as error:
-                if not error.is_not_found_or_replaced:
-                    await self.ctx.sleep(SCAN_INTERVAL_S)
-            await self.ctx.sleep(1)
-        await self.client.call_with_retry(_taint_patch(node, TO_BE_DELETED_TAINT | DELETE))
+        """Taint `node`, evict its pods, and delete it. If the drain fails, remove the taints and keep the node."""
+        await self.client.call_with_retry(_taint_patch(node.name, TO_BE_DELETED_TAINT))
+        if await drain_node(self.client, node.name):
+            await self.client.call_with_retry(deletion(node.raw))
+            self.ctx.emit(PoolResized(pool.name, node.name, -1, "it was not needed"))
+            return
+        taints = TO_BE_DELETED_TAINT | DELETE, DELETION_CANDIDATE_TAINT | DELETE
+        await self.client.call_with_retry(_taint_patch(node.name, *taints))
+        self._unneeded_since.pop(node.name, None)
         self._nodes_being_deleted.discard(node.name)
 
     def _active_pods(self, node: Node) -> list[Pod]:
-        return self.informers.pod_index.active_on_node(node.name)
+        return [pod for pod in self.informers.pod_index.active_on_node(node.name) if not rules.is_expendable(pod)]
 
     # The changes that trigger a scan.
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
-            self._unschedulable_pods.pop(old.key, None)
-        if (
-            new
-            and not new.node_name
-            and not new.raw["status"].get("nominatedNodeName")
-            and condition_of(new.raw, "PodScheduled").get("reason") == "Unschedulable"
-        ):
-            self._unschedulable_pods[new.key] = new
-        if old and new and old.node_name and old.finished == new.finished and old.terminating == new.terminating:
-            return  # The pod uses its node just as before.
-        self._schedule_scan()
+            for pods in (self._unschedulable_pods, self._nominated_pods, self._expendable_pods):
+                pods.pop(old.key, None)
+        if new and rules.is_expendable(new):
+            if new.node_name and not new.finished:
+                self._expendable_pods[new.key] = new
+        elif new and not new.node_name and condition_of(new.raw, "PodScheduled").get("reason") == "Unschedulable":
+            pods = self._nominated_pods if new.raw["status"].get("nominatedNodeName") else self._unschedulable_pods
+            pods[new.key] = new
+        if not (old and new and old.node_name and _uses_node_as_before(old, new)):
+            self._schedule_scan()
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if new:
             self._upcoming_nodes.pop(new.name, None)
-            if not old and any(taint.key == TO_BE_DELETED_TAINT["key"] for taint in new.taints):
-                # An earlier incarnation of the autoscaler stopped while it was removing this node.
-                self.ctx.spawn(self.client.call_with_retry(_taint_patch(new, TO_BE_DELETED_TAINT | DELETE)))
+            self._orders.due.pop(new.name, None)
+            if not old:
+                self._resume_scale_down(new)
         elif old:
             self._nodes_being_deleted.discard(old.name)
+            self._unneeded_since.pop(old.name, None)
         self._schedule_scan()
 
-    def _schedule_scan(self) -> None:
-        self.queue.add_after(None, SCAN_INTERVAL_S - self.ctx.now() % SCAN_INTERVAL_S)
+    def _resume_scale_down(self, node: Node) -> None:
+        """Read the taints that an earlier incarnation left on `node`. A scan decides again whether to remove it."""
+        for taint in node.taints:
+            if taint.key == TO_BE_DELETED_TAINT["key"]:
+                self.ctx.spawn(self.client.call_with_retry(_taint_patch(node.name, TO_BE_DELETED_TAINT | DELETE)))
+            elif taint.key == DELETION_CANDIDATE_TAINT["key"] and taint.value.isdecimal():
+                self._unneeded_since[node.name] = min(self.ctx.now(), int(taint.value) - self.ctx.epoch)
+
+    def _schedule_scan(self, after_s: float = 0.0, *, background: bool = False) -> None:
+        """Scan at the first multiple of the scan interval that is more than `after_s` from now."""
+        delay_s = after_s + SCAN_INTERVAL_S - (self.ctx.now() + after_s) % SCAN_INTERVAL_S
+        self.queue.add_after(None, delay_s, background=background)
 
 
-def _is_safe_to_evict(pod: Pod) -> bool:
-    annotation = pod.annotations.get(SAFE_TO_EVICT)
-    if annotation in ("true", "false"):
-        return annotation == "true"
-    return is_replaceable(pod)
+def _uses_node_as_before(old: Pod, new: Pod) -> bool:
+    """Return whether two versions of a bound pod are the same to the autoscaler."""
+    return (
+        old.equivalence_key == new.equivalence_key
+        and old.finished == new.finished
+        and old.annotations == new.annotations
+    )
 
 
-def _budget_covers(budget: Obj, pod: Pod) -> bool:
-    if budget["metadata"]["namespace"] != pod.namespace:
-        return False
-    return Selector.parse(budget["spec"].get("selector")).matches(pod.labels)
-
-
-def _taint_patch(node: Node, change: Obj) -> Patch:
-    return Patch("Node", node.name, {"spec": {"taints": [change]}})
+def _taint_patch(node_name: str, *changes: Obj) -> Patch:
+    return Patch("Node", node_name, {"spec": {"taints": list(changes)}})

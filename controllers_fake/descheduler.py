@@ -9,12 +9,15 @@ from msgspec import Struct
 
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
-from controllers_fake.rebalancing import is_replaceable, utilization
+from controllers_fake.rebalancing import is_daemon_or_mirror, local_volumes, utilization
 from kube_model.api import ApiError, Evict
 from kube_model.pod import Pod
 from kube_model.simulator import Simulator
 
 STRATEGIES = ("spread", "duplicates", "load")
+#: A pod with this annotation, whatever its value, may be evicted even if the descheduler would protect it.
+EVICT_ANNOTATION = "descheduler.alpha.kubernetes.io/evict"
+_QOS_CLASSES = ("BestEffort", "Burstable", "Guaranteed")
 
 
 class DeschedulerSettings(Struct, frozen=True):
@@ -25,6 +28,14 @@ class DeschedulerSettings(Struct, frozen=True):
     #: A node is underused if its utilization is below the first fraction, and overused if it is above the second.
     underused_below: float
     overused_above: float
+
+
+def is_evictable(pod: Pod) -> bool:
+    """Return whether the descheduler may evict `pod`. Upstream: the DefaultEvictor's Filter, with its defaults."""
+    if EVICT_ANNOTATION in pod.annotations:
+        return True
+    has_owner = bool(pod.raw["metadata"].get("ownerReferences"))
+    return has_owner and not is_daemon_or_mirror(pod) and not pod.critical and not local_volumes(pod)
 
 
 class Descheduler(Controller):
@@ -39,15 +50,15 @@ class Descheduler(Controller):
 
     def start(self) -> None:
         super().start()
-        self.queue.add_after(None, self._settings.interval_s, background=True)
+        self._schedule_pass()
 
     async def run_once(self, key: None) -> None:
         """Run each configured strategy once, and evict the pods that they choose."""
-        self.queue.add_after(None, self._settings.interval_s, background=True)
+        self._schedule_pass()
         active = [pod for pod in self.informers.pods.objects.values() if not pod.finished and not pod.terminating]
-        candidates = [pod for pod in active if pod.ready and is_replaceable(pod)]
-        # Try the lowest priority first, and among equals the newest pod.
-        candidates.sort(key=lambda pod: (pod.priority, -pod.created))
+        candidates = [pod for pod in active if pod.ready and is_evictable(pod)]
+        # Try the lowest priority first, then the lowest QoS class, and among equals the newest pod.
+        candidates.sort(key=lambda pod: (pod.priority, _QOS_CLASSES.index(pod.spec.qos_class), -pod.created))
         strategies = {
             "spread": self._pods_violating_spread,
             "duplicates": self._duplicate_pods,
@@ -62,6 +73,12 @@ class Descheduler(Controller):
         for pod, strategy in list(strategy_by_victim.items())[: self._settings.max_evictions]:
             with contextlib.suppress(ApiError):  # A disruption budget may refuse. The next pass tries again.
                 await self.client.call(Evict(pod.key, pod.uid, f"descheduled for {strategy}"))
+
+    def _schedule_pass(self) -> None:
+        """Run the next pass at a multiple of the interval, so that a crash of the controllers does not move it."""
+        interval_s, now = self._settings.interval_s, self.ctx.now()
+        passes = math.floor(now / interval_s + 1e-6)
+        self.queue.add_after(None, (passes + 1) * interval_s - now, background=True)
 
     def _pods_violating_spread(self, pods: list[Pod]) -> Iterator[Pod]:
         """Yield the pods that a hard spread constraint would keep off their own node, and that fit on another.
@@ -86,8 +103,8 @@ class Descheduler(Controller):
         simulator = self._simulator
         pods_by_owner: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in pods:
-            assert pod.controller
-            pods_by_owner[pod.controller["uid"]].append(pod)
+            if owners := pod.raw["metadata"].get("ownerReferences"):
+                pods_by_owner[(pod.controller or owners[0])["uid"]].append(pod)
         for siblings in pods_by_owner.values():
             counts = Counter(pod.node_name for pod in siblings)
             for pod in siblings:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from kube_model.node import Node
+from kube_model.objects import Obj
 from kube_model.pod import MIRROR, Pod
 from kube_model.quantity import add
 
@@ -12,9 +13,9 @@ def is_daemon_or_mirror(pod: Pod) -> bool:
     return pod.owner_kind == "DaemonSet" or MIRROR in pod.annotations
 
 
-def is_replaceable(pod: Pod) -> bool:
-    """Return whether `pod` may be evicted: it is not critical, and a controller would recreate it on any node."""
-    return bool(pod.owner_kind) and not is_daemon_or_mirror(pod) and not pod.critical
+def local_volumes(pod: Pod) -> list[Obj]:
+    """Return the volumes of `pod` whose data stays on its node."""
+    return [volume for volume in pod.spec.raw.get("volumes", ()) if "hostPath" in volume or "emptyDir" in volume]
 
 
 def utilization(node: Node, pods: Iterable[Pod]) -> float:

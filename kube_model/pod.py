@@ -9,6 +9,7 @@ import msgspec
 from kube_model.caches import parse_cache, register_cache
 from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig, parse_timestamp, parsed_once, without
 from kube_model.quantity import Resources
+from kube_model.resize import counted_spec, reports_resources
 from kube_model.resources import DEFAULT_SCORING_REQUESTS, is_sidecar, pod_total, qos_class
 from kube_model.selectors import NodeSelector, NodeTerm
 from kube_model.taints import Toleration
@@ -169,7 +170,7 @@ class Pod:
     )
 
     def __init__(self, raw: Obj) -> None:
-        metadata, spec = raw["metadata"], raw["spec"]
+        metadata, spec, status = raw["metadata"], raw["spec"], raw["status"]
         self.raw = raw
         self.uid: str = metadata["uid"]
         self.name: str = metadata["name"]
@@ -180,17 +181,26 @@ class Pod:
         self.controller = controller_of(raw)
         self.terminating = "deletionTimestamp" in metadata
         self.spec = PodSpec.parse(spec)
-        #: CPU is in millicores, and memory is in bytes.
-        self.requests = self.spec.requests
         self.priority: int = spec.get("priority", 0)
         self.node_name: str = spec.get("nodeName", "")
-        self.phase: str = raw["status"]["phase"]
+        counted = self.counted_spec if "containerStatuses" in status and reports_resources(raw) else self.spec
+        #: These count on the pod's node, even during a resize. CPU is in millicores, and memory is in bytes.
+        self.requests = counted.requests
+        self.phase: str = status["phase"]
         self.finished = self.phase in FINISHED
         self.ready: bool = self.phase == "Running" and condition_of(raw, "Ready").get("status") == "True"
         #: Two pods have equal keys if no placement rule can tell them apart.
         self.equivalence_key = _equivalence_key(
-            self.spec.fingerprint, self.namespace, tuple(self.labels.items()), self.terminating
+            counted.fingerprint, self.namespace, tuple(self.labels.items()), self.terminating
         )
+
+    @property
+    def counted_spec(self) -> PodSpec:
+        """Return the spec with the resources that count on the pod's node. It differs from `spec` only in a resize."""
+        raw = self.raw
+        if self.node_name and reports_resources(raw) and (counted := counted_spec(raw)) is not raw["spec"]:
+            return PodSpec.parse(counted)
+        return self.spec
 
     @property
     def critical(self) -> bool:

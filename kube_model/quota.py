@@ -34,7 +34,7 @@ def usage(kind: str, obj: Obj, quota: Obj) -> Resources:
     if kind in _COUNTED_BY_NAME:
         used[resource_name(kind)] = 1
     if kind == "Pod" and not (pod := Pod(obj)).finished:
-        used |= {f"limits.{name}": value for name, value in pod_total(obj["spec"], "limits").items()}
+        used |= {f"limits.{name}": value for name, value in pod_total(pod.counted_spec.raw, "limits").items()}
         used |= {f"{prefix}{name}": value for name, value in pod.requests.items() for prefix in ("", "requests.")}
     elif kind == "PersistentVolumeClaim":
         storage = {"requests.storage": requested_bytes(obj), "persistentvolumeclaims": 1}

@@ -61,6 +61,8 @@ class PodChanged(TraceEvent):
     labels: dict[str, str] | None = None
     #: This is None unless the pod was adopted or released.
     owner: str | None = None
+    #: This is None unless a resize changed the requests that count on the pod's node.
+    requests: dict[str, int] | None = None
 
 
 class PodDeleted(TraceEvent):
@@ -383,6 +385,20 @@ class Admitted(TraceEvent):
     startup_s: float = 0.0
     #: This names the pool whose `podStartup` gave that time. It is empty if none did.
     startup_pool: str = ""
+    #: These are the requests that the kubelet allocated. None means those with which the pod was created.
+    requests: dict[str, int] | None = None
+
+
+class ResizeDecided(TraceEvent):
+    """A kubelet emits this when it decides on the in-place resize of a pod to `requests`.
+
+    `reason` is Deferred or Infeasible. It is empty if the kubelet has allocated the new requests.
+    """
+
+    uid: str
+    requests: dict[str, int]
+    reason: str = ""
+    message: str = ""
 
 
 class Rejected(TraceEvent):

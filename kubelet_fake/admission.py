@@ -3,7 +3,7 @@
 It is the first check that sees the pods of two schedulers together.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kube_model.node import Node
@@ -12,9 +12,9 @@ from kube_model.quantity import Resources
 from kube_model.resources import first_insufficient_resource, is_extended
 from kube_model.selectors import ANY_NODE
 from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, Taint, untolerated
+from kubelet_fake.preemption import get_pods_to_preempt, preemptable_by, still_short
 
-#: The QoS classes are listed from the lowest to the highest.
-_QOS_CLASSES = ("BestEffort", "Burstable", "Guaranteed")
+UNEXPECTED_ERROR = "UnexpectedAdmissionError"
 
 
 class AdmissionFailure(NamedTuple):
@@ -40,26 +40,26 @@ class AdmittedPods:
             self.add(pod)
         return failure
 
-    def get_pods_to_preempt(self, pod: Pod, node: Node) -> list[Pod]:
-        """Return the pods to evict so that the critical `pod` fits, taken from the lowest QoS class first.
+    def admit_critical(self, pod: Pod, node: Node, evict: Callable[[Pod], None]) -> AdmissionFailure | None:
+        """Add the critical `pod`, and call `evict` for each pod that must go first. `evict` must remove that pod.
 
-        The list is empty if evictions would not get `pod` admitted. Upstream: getPodsToPreempt.
+        Nothing is evicted unless that gets `pod` admitted. Upstream: HandleAdmissionFailure.
         """
-        remaining = AdmittedPods()
-        remaining.pods = dict(self.pods)
-        remaining.used = dict(self.used)
-        candidates = [other for other in self.pods.values() if not other.critical or other.priority < pod.priority]
-        candidates.sort(key=lambda other: _QOS_CLASSES.index(other.spec.qos_class))
-        victims = []
-        while failure := remaining._check_resources(pod, node):
-            resource = failure.reason.removeprefix("OutOf")
-            holders = (other for other in candidates if other.uid in remaining.pods and other.requests.get(resource))
-            victim = next(holders, None)
-            if victim is None:
-                return []
-            remaining.remove(victim.uid)
-            victims.append(victim)
-        return [] if self._check_predicates(pod, node) else victims
+        if failure := self._check_predicates(pod, node):
+            return failure
+        shortage = {}
+        for resource, amount in _checked_requests(pod, node).items():
+            missing = amount + self.used.get(resource, 0) - node.allocatable.get(resource, 0)
+            if missing > 0:
+                shortage[resource] = missing
+        if shortage:
+            candidates = preemptable_by(pod, self.pods.values())
+            if unmet := still_short(shortage, candidates):
+                return _preemption_failure(unmet)
+            for victim in get_pods_to_preempt(candidates, shortage):
+                evict(victim)
+        self.add(pod)
+        return None
 
     def add(self, pod: Pod) -> None:
         self.pods[pod.uid] = pod
@@ -71,13 +71,7 @@ class AdmittedPods:
             self.used[resource] -= amount
 
     def _check_resources(self, pod: Pod, node: Node) -> AdmissionFailure | None:
-        # An extended resource that the node does not list may be a cluster-level resource, so the kubelet ignores it.
-        # Upstream: removeMissingExtendedResources.
-        requests = pod.requests
-        if not requests.keys() <= node.allocatable.keys():
-            requests = {
-                name: amount for name, amount in requests.items() if name in node.allocatable or not is_extended(name)
-            }
+        requests = _checked_requests(pod, node)
         resource = first_insufficient_resource(requests, self.used, node.allocatable)
         if resource is None:
             return None
@@ -121,7 +115,28 @@ def check_node_pressure(pod: Pod, conditions: list[str]) -> AdmissionFailure | N
 def rejection_reasons(resources: Iterable[str]) -> list[str]:
     """Return every reason with which a kubelet can reject a pod that asks for these resources or for standard ones."""
     all_resources = dict.fromkeys(["cpu", "memory", "pods", "ephemeral-storage", *resources])
-    return [*(f"OutOf{name}" for name in all_resources), "NodeAffinity", "NodePorts", "TaintToleration", "Evicted"]
+    predicates = ["NodeAffinity", "NodePorts", "TaintToleration"]
+    return [*(f"OutOf{name}" for name in all_resources), *predicates, "Evicted", UNEXPECTED_ERROR]
+
+
+def _checked_requests(pod: Pod, node: Node) -> Resources:
+    """Return the pod's requests without the extended resources that the node does not list.
+
+    Those may be cluster-level resources. Upstream: removeMissingExtendedResources.
+    """
+    requests = pod.requests
+    if requests.keys() <= node.allocatable.keys():
+        return requests
+    return {name: amount for name, amount in requests.items() if name in node.allocatable or not is_extended(name)}
+
+
+def _preemption_failure(unmet: Resources) -> AdmissionFailure:
+    listed = "".join(f"(res: {resource}, q: {amount}), " for resource, amount in unmet.items())
+    return AdmissionFailure(
+        UNEXPECTED_ERROR,
+        "Unexpected error while attempting to recover from admission failure: preemption: error finding a set of pods "
+        f"to preempt: no set of running pods found to reclaim resources: [{listed}]",
+    )
 
 
 def _predicate_failure(name: str, reason: str) -> AdmissionFailure:

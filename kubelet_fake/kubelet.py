@@ -6,8 +6,9 @@ from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
 from kube_model.informer import Informer
 from kube_model.node import Node, node_view
-from kube_model.objects import Obj, timestamp
+from kube_model.objects import Obj, condition_of, timestamp
 from kube_model.pod import Pod, pod_view
+from kube_model.resize import RESIZE_IN_PROGRESS, RESIZE_PENDING, allocated_spec, container_sizes, reports_resources
 from kube_model.trace import Admitted, Evicted, Rejected, Released
 from kubelet_fake.admission import AdmissionFailure, AdmittedPods, check_node_pressure
 from kubelet_fake.eviction_manager import EvictionManager
@@ -15,6 +16,8 @@ from kubelet_fake.memory import MemoryBounds
 from kubelet_fake.node_status import changed_conditions, node_images
 from kubelet_fake.pod_worker import PodWorker, startup_seconds
 from kubelet_fake.pool import Pool
+from kubelet_fake.resize_manager import ResizeManager
+from kubelet_fake.resize_status import sized
 from kubelet_fake.signals import ReportPressure
 from kubelet_fake.status_manager import StatusManager
 from schedlab_actors.context import Actor, Context, Timer
@@ -36,6 +39,7 @@ class Kubelet(Actor):
         self._admitted = AdmittedPods()
         self._workers: dict[str, PodWorker] = {}
         self._eviction_manager: EvictionManager | None = None
+        self._resize_manager: ResizeManager | None = None
         #: Injected faults make the node report these pressure conditions.
         self._injected_pressures: list[str] = []
         self._pulled_images: dict[str, None] = {}
@@ -117,11 +121,16 @@ class Kubelet(Actor):
         if new is None:
             assert old
             self.release_pod(old, "deleted")
+            if self._resize_manager:
+                self._resize_manager.retry_soon()
             return
         if old is None and not new.finished and (new.uid in self.ctx.disk.entries or not new.terminating):
             self._handle_pod_addition(new)
         if worker := self._workers.get(new.uid):
-            worker.update_pod(new)
+            if worker.resize or _is_being_resized(new, worker):
+                self._get_resize_manager().on_pod(worker, new)
+            else:
+                worker.update_pod(new)
         elif new.terminating and not (old and old.terminating):
             if old is None and not new.finished:  # It never started. A Job may be waiting for its final phase.
                 self.status_manager.send(status_patch(new.raw, {"phase": "Failed"}))
@@ -129,25 +138,51 @@ class Kubelet(Actor):
 
     def _handle_pod_addition(self, pod: Pod) -> None:
         """Admit `pod` and start its worker, or reject it. Upstream: HandlePodAdditions."""
-        assert self._node
-        if pod.uid in self.ctx.disk.entries:
-            self._admitted.add(pod)  # Its containers kept running while the kubelet was down.
-        elif failure := check_node_pressure(pod, self._pressure_conditions()) or self._admit(pod, self._node):
+        sandbox = self.ctx.disk.entries.get(pod.uid)
+        # A pod is admitted with the resources that were allocated to it. A resize is decided on afterwards.
+        allocated = pod
+        if sandbox and (sandbox.allocated is not pod.spec or reports_resources(pod.raw)):
+            allocated = sized(pod, container_sizes(sandbox.allocated.raw))
+        elif reports_resources(pod.raw):
+            allocated = sized(pod, container_sizes(allocated_spec(pod.raw)))
+        if sandbox:
+            self._admitted.add(allocated)  # Its containers kept running while the kubelet was down.
+        elif failure := self._admit(allocated):
             self._reject_pod(pod, failure)
             return
         else:
             startup_pool = "" if STARTUP in pod.annotations else self.pool.name
-            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool), startup_pool))
-        self._workers[pod.uid] = PodWorker(self, pod)
+            may_be_resized = allocated is not pod or pod.raw["metadata"].get("generation", 1) > 1
+            requests = allocated.requests if may_be_resized else None
+            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool), startup_pool, requests))
+        self._workers[pod.uid] = worker = PodWorker(self, allocated)
+        if allocated is not pod and any(condition_of(pod.raw, kind) for kind in (RESIZE_PENDING, RESIZE_IN_PROGRESS)):
+            self._get_resize_manager().on_pod(worker, pod)
 
-    def _admit(self, pod: Pod, node: Node) -> AdmissionFailure | None:
+    def _admit(self, pod: Pod) -> AdmissionFailure | None:
         """Admit `pod`, or return the reason why it cannot run. A critical pod preempts other pods if it needs to."""
+        node = self._get_node()
         if pod.critical:
-            for victim in self._admitted.get_pods_to_preempt(pod, node):
-                self.ctx.emit(Evicted(victim.uid, node.name, "preemption", pod.key))
-                worker = self._workers[victim.uid]
-                worker.evict("Preempting", "Preempted in order to admit critical pod", immediately=True)
-        return self._admitted.admit(pod, node)
+            return self._admitted.admit_critical(pod, node, lambda victim: self._preempt(victim, pod))
+        return check_node_pressure(pod, self._pressure_conditions()) or self._admitted.admit(pod, node)
+
+    def _preempt(self, victim: Pod, preemptor: Pod) -> None:
+        self.ctx.emit(Evicted(victim.uid, victim.node_name, "preemption", preemptor.key))
+        self._workers[victim.uid].evict(
+            "Preempting",
+            "Preempted in order to admit critical pod",
+            immediately=True,
+            disruption_message="Pod was preempted by Kubelet to accommodate a critical pod.",
+        )
+
+    def _get_node(self) -> Node:
+        assert self._node
+        return self._node
+
+    def _get_resize_manager(self) -> ResizeManager:
+        if self._resize_manager is None:
+            self._resize_manager = ResizeManager(self.ctx, self._admitted, self._get_node, self._admit)
+        return self._resize_manager
 
     def _reject_pod(self, pod: Pod, failure: AdmissionFailure) -> None:
         """Mark `pod` as Failed. It stays bound to this node, and is never scheduled again. Upstream: rejectPod."""
@@ -186,10 +221,19 @@ class Kubelet(Actor):
             worker.clean_up()
             self._admitted.remove(pod.uid)
             self.ctx.emit(Released(pod.uid, cause))
+            if self._resize_manager:
+                self._resize_manager.on_pod_released(pod.uid)
 
     def record_warning(self, pod: Pod, reason: str, message: str) -> None:
         Recorder(self.ctx, "kubelet", limit_spam=False).warning(pod.raw, reason, message)
 
     def _memory_bounds(self) -> MemoryBounds:
-        assert self._node
-        return MemoryBounds.of(self._node, self.pool)
+        return MemoryBounds.of(self._get_node(), self.pool)
+
+
+def _is_being_resized(pod: Pod, worker: PodWorker) -> bool:
+    """Return whether the spec or the status of `pod` gives other resources than those that are allocated to it."""
+    allocated = worker.sandbox.allocated
+    if pod.requests is not pod.spec.requests:
+        return True
+    return pod.spec is not allocated and container_sizes(pod.spec.raw) != container_sizes(allocated.raw)

@@ -18,6 +18,18 @@ def running(spec: PodSpec, admitted_at: str, started_at: str, restarts: int) -> 
     )
 
 
+def creating(spec: PodSpec, admitted_at: str) -> Obj:
+    return _generate_status(
+        spec,
+        phase="Pending",
+        admitted_at=admitted_at,
+        changed_at=admitted_at,
+        restarts=0,
+        state={"waiting": {"reason": "ContainerCreating"}},
+        not_ready_reason="ContainersNotReady",
+    )
+
+
 def crash_looping(spec: PodSpec, *, admitted_at: str, now: str, restarts: int) -> Obj:
     return _generate_status(
         spec,

@@ -10,10 +10,12 @@ from kube_model.behaviour import used_memory, wanted_memory
 from kube_model.client import deletion, status_patch
 from kube_model.duration import parse_duration
 from kube_model.objects import Obj, condition_of, parse_timestamp, timestamp
-from kube_model.pod import Pod
+from kube_model.pod import Pod, PodSpec
+from kube_model.resize import RESIZE_IN_PROGRESS, container_sizes
 from kube_model.trace import OomKilled
 from kubelet_fake import pod_status
 from kubelet_fake.pool import Pool
+from kubelet_fake.resize_status import ResizeStatus, check_memory_limit, needs_restart, sized
 from kubelet_fake.status_manager import StatusManager
 from schedlab_actors.context import Context, Timer
 
@@ -35,6 +37,8 @@ _NEVER_EXITS = -1
 class Sandbox(Struct):
     """A sandbox is what the container runtime knows about a pod. It survives a restart of the kubelet."""
 
+    #: This has the resources that the kubelet has allocated to each container.
+    allocated: PodSpec
     admitted_at: float
     #: The containers last started at this time, or will start at it if it is in the future.
     starts_at: float
@@ -52,7 +56,7 @@ class KubeletCallbacks(Protocol):
     status_manager: StatusManager
 
     def on_pod_started(self, pod: Pod) -> None:
-        """Note that the containers of `pod` have started or restarted."""
+        """Note that the containers of `pod` have started, restarted or got a new size."""
 
     def release_pod(self, pod: Pod, cause: str) -> None:
         """Free the resources that `pod` holds, and remove its worker."""
@@ -64,12 +68,15 @@ class KubeletCallbacks(Protocol):
 class PodWorker:
     """A worker has at most one timer, for the next thing that happens to its pod."""
 
-    __slots__ = ("_ctx", "_kubelet", "_stops_at", "_timer", "pod", "running", "sandbox")
+    __slots__ = ("_ctx", "_kubelet", "_stops_at", "_timer", "pod", "resize", "running", "sandbox")
 
     def __init__(self, kubelet: KubeletCallbacks, pod: Pod) -> None:
         self._kubelet = kubelet
         self._ctx = kubelet.ctx
+        #: After a resize, this is a view of the pod with the resources that its containers really have.
         self.pod = pod
+        #: This is None until the pod is first resized.
+        self.resize: ResizeStatus | None = None
         self._timer: Timer | None = None
         self._stops_at: float | None = None
         self.running = False
@@ -95,11 +102,49 @@ class PodWorker:
             # The node lifecycle controller marked the pod as not ready, because the node seemed to be down.
             self._report_running()
 
-    def evict(self, reason: str, message: str, immediately: bool = False) -> None:
-        """Kill the pod. The Pod object stays in the API server, with the phase Failed. Upstream: evictPod."""
+    def actuate_resize(self) -> None:
+        """Give the containers their allocated resources, if they can take them now. Upstream: doPodResizeAction."""
+        assert self.resize
+        resized = sized(self.pod, container_sizes(self.sandbox.allocated.raw))
+        if self.running and needs_restart(self.pod, resized):
+            grace_s = self.pod.spec.raw["terminationGracePeriodSeconds"]
+            self._set_timer(self._ctx.now() + min(grace_s, self._shutdown_s), self._restart_for_resize)
+        elif self.running and (error := check_memory_limit(self.pod, resized)):
+            self.resize.set_condition(RESIZE_IN_PROGRESS, self._timestamp(self._ctx.now()), "Error", error)
+        else:
+            self._take_allocated_resources()
+            if self.running:
+                self._kubelet.on_pod_started(self.pod)
+        self.report_status()
+
+    def report_status(self) -> None:
+        """Report the state that the containers are in."""
+        sandbox = self.sandbox
+        if self.running:
+            self._report_running()
+        elif sandbox.starts_at <= self._ctx.now():
+            return  # The containers are about to start, which reports the status.
+        elif sandbox.last_state:
+            self._report_crash_looping(sandbox.last_state, sandbox.restarts - 1)
+        else:
+            self._report(pod_status.creating(self.pod.spec, self._timestamp(sandbox.admitted_at)))
+
+    def evict(self, reason: str, message: str, immediately: bool = False, disruption_message: str = "") -> None:
+        """Kill the pod. The Pod object stays in the API server, with the phase Failed. Upstream: evictPod.
+
+        The DisruptionTarget condition gets `disruption_message`, or else `message`.
+        """
 
         def on_stopped(exit_code: int) -> None:
-            self._finish(SIGKILL_EXIT_CODE, "evicted", extra_status={"reason": reason, "message": message})
+            disruption = {
+                "type": "DisruptionTarget",
+                "status": "True",
+                "reason": "TerminationByKubelet",
+                "message": disruption_message or message,
+                "lastTransitionTime": self._timestamp(self._ctx.now()),
+            }
+            extra_status = {"reason": reason, "message": message, "conditions": [disruption]}
+            self._finish(SIGKILL_EXIT_CODE, "evicted", extra_status=extra_status)
 
         self._kubelet.record_warning(self.pod, reason, message)
         if immediately:
@@ -120,21 +165,46 @@ class PodWorker:
             self._timer.cancel()
         self._ctx.disk.delete(self.pod.uid)
 
+    @property
+    def _shutdown_s(self) -> float:
+        return _annotated_duration(self.pod, behaviour.SHUTDOWN, self._kubelet.pool.pod_shutdown_s)
+
+    def _take_allocated_resources(self) -> None:
+        """End the resize that is in progress, if there is one."""
+        if self.resize:
+            self.resize.actual = container_sizes(self.sandbox.allocated.raw)
+            self.resize.conditions.pop(RESIZE_IN_PROGRESS, None)
+            self.pod = sized(self.pod, self.resize.actual)
+
+    def _restart_for_resize(self) -> None:
+        """Start the stopped containers again with their new resources. There is no backoff."""
+        assert self.resize
+        self.resize.restarts += 1
+        sandbox = self.sandbox
+        now = self._ctx.now()
+        sandbox.last_state = pod_status.terminated_state(0, self._timestamp(sandbox.starts_at), self._timestamp(now))
+        sandbox.starts_at = now
+        sandbox.restarts += 1
+        self._take_allocated_resources()
+        self._start_containers()
+
     def _new_sandbox(self) -> Sandbox:
         now = self._ctx.now()
         if self.pod.phase != "Running":
-            return Sandbox(admitted_at=now, starts_at=now + startup_seconds(self.pod, self._kubelet.pool))
+            return Sandbox(
+                self.pod.spec, admitted_at=now, starts_at=now + startup_seconds(self.pod, self._kubelet.pool)
+            )
         # A pod that is Running but has no sandbox comes from a dump of another cluster.
         status = self.pod.raw["status"]
         admitted_at = parse_timestamp(status["startTime"]) - self._ctx.epoch if "startTime" in status else now
-        return Sandbox(admitted_at=admitted_at, starts_at=now)
+        return Sandbox(self.pod.spec, admitted_at=admitted_at, starts_at=now)
 
     def _start_containers(self) -> None:
         """Report the pod as running, and set the timer for its exit if it has one."""
         pod = self.pod
         started_at = self.sandbox.starts_at
         self.running = True
-        if not pod.ready or self.sandbox.restarts:
+        if not pod.ready or self.sandbox.restarts or self.resize:
             self._report_running()
         default_run_s = DEFAULT_JOB_RUN_S if pod.owner_kind == "Job" else _NEVER_EXITS
         run_s = _annotated_duration(pod, behaviour.RUN_FOR, default_run_s)
@@ -163,10 +233,8 @@ class PodWorker:
         sandbox.last_state = pod_status.terminated_state(
             exit_code, self._timestamp(sandbox.starts_at), exited_at, reason
         )
-        status = pod_status.crash_looping(
-            self.pod.spec, admitted_at=self._timestamp(sandbox.admitted_at), now=exited_at, restarts=sandbox.restarts
-        )
-        self._report(pod_status.with_last_state(status, sandbox.last_state))
+        self._take_allocated_resources()
+        self._report_crash_looping(sandbox.last_state, sandbox.restarts)
         wait_s = sandbox.backoff_s if now - sandbox.starts_at < BACKOFF_RESET_AFTER_S else 0.0
         sandbox.backoff_s = min(MAX_BACKOFF_S, 2 * wait_s) if wait_s else INITIAL_BACKOFF_S
         sandbox.starts_at = now + wait_s
@@ -178,7 +246,7 @@ class PodWorker:
 
         A container that is still running when the grace period ends is killed. The pod holds its resources until then.
         """
-        shutdown_s = _annotated_duration(self.pod, behaviour.SHUTDOWN, self._kubelet.pool.pod_shutdown_s)
+        shutdown_s = self._shutdown_s
         stops_at = self._ctx.now() + min(grace_s, shutdown_s)
         if self._stops_at is None or stops_at < self._stops_at:
             self._stops_at = stops_at
@@ -206,7 +274,9 @@ class PodWorker:
             state=pod_status.terminated_state(exit_code, started_at, now, reason),
         )
         if extra_status:
-            status |= extra_status
+            status |= extra_status | {"conditions": status["conditions"] + extra_status["conditions"]}
+        if self.resize:
+            self.resize.conditions.clear()
         self._report(status)
         if self.pod.terminating:
             self._kubelet.status_manager.send(deletion(self.pod.raw, grace_seconds=0))
@@ -220,7 +290,19 @@ class PodWorker:
             status = pod_status.with_last_state(status, sandbox.last_state)
         self._report(status)
 
+    def _report_crash_looping(self, last_state: Obj, restarts: int) -> None:
+        status = pod_status.crash_looping(
+            self.pod.spec,
+            admitted_at=self._timestamp(self.sandbox.admitted_at),
+            now=last_state["terminated"]["finishedAt"],
+            restarts=restarts,
+        )
+        self._report(pod_status.with_last_state(status, last_state))
+
     def _report(self, status: Obj) -> None:
+        if self.resize:
+            self.resize.is_reported = True
+            status = self.resize.added_to(status, self.sandbox.allocated)
         self._kubelet.status_manager.send(status_patch(self.pod.raw, status))
 
     def _set_timer(self, due: float, action: Callable[[], None], is_exit: bool = False) -> None:
@@ -228,7 +310,8 @@ class PodWorker:
         if self._timer:
             self._timer.cancel()
         # A crash loop never ends, so after the first restart its timers do not keep the run alive.
-        exits = self.sandbox.restarts + 1 if is_exit else self.sandbox.restarts
+        restarts = self.sandbox.restarts - self.resize.restarts if self.resize else self.sandbox.restarts
+        exits = restarts + 1 if is_exit else restarts
         is_crash_loop = exits > 1 and not self.stopping and self.pod.owner_kind != "Job"
         self._timer = self._ctx.call_at(due, action, background=is_crash_loop)
 

@@ -55,6 +55,8 @@ def describe_pod_event(event: Any, name_of: Callable[[str], str] = str, *, pod: 
             verb = "restored" if event.restored else "created"
             placement = f", already on {event.node}" if event.node else ""
             return f"{verb} {event.pod} for {event.owner or event.by}{placement}"
+        case trace.PodChanged() if event.requests is not None:
+            return f"counts {pod} as {amounts(event.requests)}; status is {_status(event)} (written by {event.by})"
         case trace.PodChanged():
             return f"status is {_status(event)} (written by {event.by})"
         case trace.Queued(queue="gated"):
@@ -70,6 +72,10 @@ def describe_pod_event(event: Any, name_of: Callable[[str], str] = str, *, pod: 
             return f"makes {pod} wait at Permit for {', '.join(event.plugins)}"
         case trace.Nominated():
             return f"nominated {event.node} for {pod}, and will preempt {', '.join(map(name_of, event.victims))}"
+        case trace.ResizeDecided(reason=""):
+            return f"accepted the resize of {pod} to {amounts(event.requests)}"
+        case trace.ResizeDecided():
+            return f"marked the resize of {pod} to {amounts(event.requests)} as {event.reason}: {event.message}"
         case trace.OomKilled():
             cause = "it exceeded its memory limit" if event.cause == "limit" else "the node ran out of memory"
             return f"saw {pod} OOM-killed, because {cause}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kube_model.kinds import POD_GROUP
-from kube_model.objects import Obj
+from kube_model.objects import Obj, without
 from kube_model.schemas.common import (
     CONDITIONS,
     LABELS,
@@ -20,6 +20,7 @@ from kube_model.schemas.common import (
     quantity,
     status,
 )
+from kube_model.schemas.pod import POD_AMOUNTS, TOLERATION
 from kube_model.shapes import Fields, Map, Partial, Problem, integer, one_of
 
 MAX_USER_PRIORITY = 1_000_000_000
@@ -39,6 +40,13 @@ _AMOUNTS = Map(quantity, label_key)
 def _check_budget(spec: Obj) -> Iterator[Problem]:
     if "minAvailable" in spec and "maxUnavailable" in spec:
         yield Problem((), "minAvailable and maxUnavailable cannot both be set. Keep one.")
+
+
+def _check_distinct_tolerations(scheduling: Obj) -> Iterator[Problem]:
+    tolerations = [without(toleration, "tolerationSeconds") for toleration in scheduling.get("tolerations", ())]
+    for index, toleration in enumerate(tolerations):
+        if toleration in tolerations[:index]:
+            yield Problem(("tolerations", index), "this repeats an earlier toleration. Remove it.")
 
 
 SHAPES = {
@@ -81,6 +89,12 @@ SHAPES = {
                 "images": [Fields(names=[str], sizeBytes=integer(0, 2**50))],
             }
         ),
+    ),
+    "RuntimeClass": kind(
+        requires="handler",
+        handler=dns_label,
+        overhead=Fields(podFixed=POD_AMOUNTS),
+        scheduling=Fields(rule=_check_distinct_tolerations, nodeSelector=LABELS, tolerations=[TOLERATION]),
     ),
     "PriorityClass": kind(
         requires="value",

@@ -7,6 +7,7 @@ from kube_model import quantity as quantities
 from kube_model.behaviour import RUN_FOR
 from kube_model.objects import Obj, dig
 from kube_model.pod import PREFERRED, REQUIRED
+from kube_model.resize import RESIZABLE
 from kube_model.resources import is_extended
 from kube_model.schemas.annotations import check_annotations
 from kube_model.schemas.common import (
@@ -17,6 +18,7 @@ from kube_model.schemas.common import (
     SELECTOR,
     count,
     dns_label,
+    dns_name,
     kind,
     label_key,
     metadata,
@@ -74,11 +76,24 @@ def _check_spread_constraint(constraint: Obj) -> Iterator[Problem]:
         yield Problem(("minDomains",), "this works only with DoNotSchedule. Remove it.")
 
 
+def _check_resize_policies(spec: Obj) -> Iterator[Problem]:
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(spec.get(field, ())):
+            policies = container.get("resizePolicy", ())
+            path = (field, index, "resizePolicy")
+            if len({policy["resourceName"] for policy in policies}) < len(policies):
+                yield Problem(path, "a resource has two policies. Keep one.")
+            restarts = any(policy["restartPolicy"] == "RestartContainer" for policy in policies)
+            if restarts and spec.get("restartPolicy") == "Never":
+                yield Problem(path, "a pod whose restartPolicy is Never cannot restart for a resize. Use NotRequired.")
+
+
 def _check_spec(spec: Obj) -> Iterator[Problem]:
     names = Counter(container["name"] for container in [*spec["containers"], *spec.get("initContainers", ())])
     for name, uses in names.items():
         if uses > 1:
             yield Problem(("containers",), f'{uses} containers are named "{name}". Give each its own name.')
+    yield from _check_resize_policies(spec)
     if spec.get("nodeName") and spec.get("schedulingGates"):
         yield Problem(
             ("nodeName",), "a pod with scheduling gates cannot have a node yet. Remove nodeName or the gates."
@@ -96,13 +111,13 @@ def _check_can_finish(pod: Obj) -> Iterator[Problem]:
         yield Problem(("metadata", "annotations", RUN_FOR), message, is_warning=True)
 
 
-_AMOUNTS = Map(quantity, key=resource_name, rule=_check_amounts)
+POD_AMOUNTS = Map(quantity, key=resource_name, rule=_check_amounts)
 _RESOURCES = Fields(
     "claims",
     rule=_check_requests_within_limits,
     misplaced=dict.fromkeys(["cpu", "memory"], "resources.requests or resources.limits"),
-    requests=_AMOUNTS,
-    limits=_AMOUNTS,
+    requests=POD_AMOUNTS,
+    limits=POD_AMOUNTS,
 )
 _PORT = Fields(
     "name",
@@ -118,7 +133,7 @@ _PLACEMENT_FIELDS = (
     "schedulingGates".split()
 )
 _CONTAINER = Fields(
-    "command args workingDir envFrom env resizePolicy restartPolicyRules volumeMounts volumeDevices livenessProbe "
+    "command args workingDir envFrom env restartPolicyRules volumeMounts volumeDevices livenessProbe "
     "readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy "
     "securityContext stdin stdinOnce tty",
     requires="name",
@@ -129,6 +144,13 @@ _CONTAINER = Fields(
     image=str,
     ports=[_PORT],
     resources=_RESOURCES,
+    resizePolicy=[
+        Fields(
+            requires="resourceName restartPolicy",
+            resourceName=one_of(*RESIZABLE),
+            restartPolicy=one_of("NotRequired", "RestartContainer"),
+        )
+    ],
     restartPolicy=one_of("Always", "Never", "OnFailure"),
 )
 TOLERATION = Fields(
@@ -188,7 +210,7 @@ _VOLUME = Partial(
 SPEC = Fields(
     "ephemeralContainers dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC "
     "shareProcessNamespace securityContext imagePullSecrets hostname subdomain hostAliases dnsConfig readinessGates "
-    "runtimeClassName enableServiceLinks setHostnameAsFQDN os hostUsers resourceClaims hostnameOverride",
+    "enableServiceLinks setHostnameAsFQDN os hostUsers resourceClaims hostnameOverride",
     requires="containers",
     closed=False,
     rule=_check_spec,
@@ -209,9 +231,10 @@ SPEC = Fields(
     schedulerName=str,
     schedulingGates=[Fields(requires="name", name=label_key)],
     priorityClassName=str,
+    runtimeClassName=dns_name,
     priority=integer(-(2**31)),
     preemptionPolicy=one_of("PreemptLowerPriority", "Never"),
-    overhead=_AMOUNTS,
+    overhead=POD_AMOUNTS,
     resources=_RESOURCES,
 )
 #: Users often put these fields in a workload's spec by mistake. They belong in its pod template.
@@ -224,6 +247,15 @@ TEMPLATE = Fields(
     metadata=metadata(name=None, annotations=check_annotations),
     spec=SPEC,
 )
+_REPORTED_AMOUNTS = Map(quantity, key=resource_name)
+_CONTAINER_STATUS = Partial(
+    {
+        "name": str,
+        "restartCount": count,
+        "allocatedResources": _REPORTED_AMOUNTS,
+        "resources": Partial({"requests": _REPORTED_AMOUNTS, "limits": _REPORTED_AMOUNTS}),
+    }
+)
 _STATUS = Partial(
     {
         "phase": one_of("Pending", "Running", "Succeeded", "Failed", "Unknown"),
@@ -231,7 +263,8 @@ _STATUS = Partial(
         "startTime": moment,
         "nominatedNodeName": str,
         "reason": str,
-        "containerStatuses": [Partial({"restartCount": count})],
+        "containerStatuses": [_CONTAINER_STATUS],
+        "initContainerStatuses": [_CONTAINER_STATUS],
     }
 )
 POD = kind(rule=_check_can_finish, metadata=metadata(annotations=check_annotations), spec=SPEC, status=_STATUS)

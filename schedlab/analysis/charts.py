@@ -85,7 +85,8 @@ class Charts:
         for stage, count in self._pods_by_stage.items():
             self.series.set_level(stage, count)
 
-        if _occupied_node(old) != _occupied_node(new):
+        is_resized = old and new and old.created is not new.created
+        if is_resized or _occupied_node(old) != _occupied_node(new):
             if old and old.occupies_node:
                 self.node_map.add_requests(self._now, old.node, old.created.requests, -1)
             if new and new.occupies_node:

@@ -88,9 +88,11 @@ class NodeTable:
             life.tainted_at = record.at
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
-        if old and old.occupies_node and not (new and new.occupies_node):
+        if old and new and old.occupies_node and new.occupies_node and old.created is new.created:
+            return
+        if old and old.occupies_node:
             self._requested[old.node].subtract(old.created.requests)
-        elif new and new.occupies_node and not (old and old.occupies_node):
+        if new and new.occupies_node:
             self._requested[new.node].update(new.created.requests)
             if life := self._present.get(new.node):
                 life.peak_requested |= life.requested

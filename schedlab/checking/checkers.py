@@ -39,6 +39,7 @@ class Checkers:
             trace.QuotaWritten: self._limits.on_quota_written,
             trace.BudgetWritten: self._limits.on_budget_written,
             trace.Admitted: self._limits.on_admitted,
+            trace.ResizeDecided: self._limits.on_resize_decided,
             trace.Released: self._limits.on_released,
             trace.Evicted: self._limits.on_evicted,
             trace.Acknowledged: self._durability.on_acknowledged,
@@ -117,7 +118,7 @@ class Checkers:
         pod.ready = event.ready
         pod.rv = event.rv
         stays_active = pod.phase in _ACTIVE_PHASES and event.phase in _ACTIVE_PHASES and not event.terminating
-        if stays_active and event.labels is None:
+        if stays_active and event.labels is None and event.requests is None:
             pod.phase = event.phase  # This changes none of the counts.
             return
         self._count_pod(pod, -1)
@@ -126,6 +127,8 @@ class Checkers:
         pod.terminating = event.terminating
         if event.labels is not None:
             pod.labels = event.labels
+        if event.requests is not None:
+            self._history.set_requests(pod, event.requests)
         self._history.count_requests(pod, +1)
         self._count_pod(pod, +1)
 

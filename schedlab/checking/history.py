@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kube_model import trace
 from kube_model.pod import FINISHED
@@ -22,6 +23,7 @@ zero_amounts: Callable[[], Amounts] = partial(defaultdict, int)
 class TrackedPod(Struct):
     """A TrackedPod is what the checkers know about one pod."""
 
+    #: The requests in this follow a resize.
     created: trace.PodCreated
     node: str
     phase: str
@@ -65,6 +67,8 @@ class CheckerHistory:
         #: For each node, this sums the requests of the unfinished pods that are bound to it.
         self.requested: defaultdict[str, Amounts] = defaultdict(zero_amounts)
         self._deleted: OrderedDict[str, TrackedPod] = OrderedDict()
+        #: For each pod that has been resized, this has the requests with which it was created.
+        self._first_requests: dict[str, dict[str, int]] = {}
 
     def find_pod(self, uid: str) -> TrackedPod | None:
         """Return the pod with this uid, even if it was recently deleted."""
@@ -87,7 +91,17 @@ class CheckerHistory:
         self._deleted[uid] = pod = self.pods.pop(uid)
         self.count_requests(pod, -1)
         if len(self._deleted) > MAX_DELETED_PODS:
-            self._deleted.popitem(last=False)
+            oldest, _ = self._deleted.popitem(last=False)
+            self._first_requests.pop(oldest, None)
+
+    def set_requests(self, pod: TrackedPod, requests: dict[str, int]) -> None:
+        """Record a resize. The pod must not be counted on its node at this moment."""
+        self._first_requests.setdefault(pod.created.uid, pod.created.requests)
+        pod.created = replace(pod.created, requests=requests)
+
+    def first_requests(self, pod: TrackedPod) -> dict[str, int]:
+        """Return the requests with which the pod was created."""
+        return self._first_requests.get(pod.created.uid, pod.created.requests)
 
     def count_requests(self, pod: TrackedPod, sign: int) -> None:
         """Add the pod's requests to its node's total if `sign` is 1, or subtract them if it is -1."""

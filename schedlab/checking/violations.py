@@ -37,13 +37,23 @@ class LimitChecker:
         pod = self._history.find_pod(uid)
         if pod is None or uid in self._admitted[node]:
             return
+        self._allocate(record, pod, record.event.requests or self._history.first_requests(pod), "admitted")
+
+    def on_resize_decided(self, record: AnyRecord) -> None:
+        pod = self._history.find_pod(record.event.uid)
+        if pod and not record.event.reason:
+            self.on_released(record)
+            self._allocate(record, pod, record.event.requests, "resized")
+
+    def _allocate(self, record: AnyRecord, pod: TrackedPod, requests: dict[str, int], verb: str) -> None:
+        node = record.actor.removeprefix("node/")
         totals = self._admitted_totals[node]
-        self._admitted[node][uid] = pod.created.requests
-        for resource, amount in pod.created.requests.items():
+        self._admitted[node][pod.created.uid] = requests
+        for resource, amount in requests.items():
             totals[resource] += amount
         if excess := self._history.find_excess(node, totals, pod):
-            message = f"{node} admitted {pod.created.pod}, and so its {describe_excess(*excess)}"
-            self._report("kubeletBeyondLimit", record.at, message, uid)
+            message = f"{node} {verb} {pod.created.pod}, and so its {describe_excess(*excess)}"
+            self._report("kubeletBeyondLimit", record.at, message, pod.created.uid)
 
     def on_released(self, record: AnyRecord) -> None:
         node = record.actor.removeprefix("node/")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from kube_model import shapes
+from kube_model.resize import RESIZABLE
 from kube_model.schemas import common
 from kube_model.shapes import Problem
 from schedlab.experiment.expectations import Expectations
@@ -93,6 +94,33 @@ class Scale(Rollout):
     """Set a Deployment's replicas."""
 
     replicas: Count
+
+
+class ResizePod(Section):
+    """Change the CPU or memory of a pod in place, as `kubectl patch --subresource resize` does."""
+
+    pod: Text
+    """The pod, as NAME or NAMESPACE/NAME."""
+    container: Text | None = None
+    """The container. It can be left out for an applied Pod, or a StatefulSet's pod, that has only one."""
+    requests: Amounts = {}
+    """The new requests, as in {cpu: 2}. A resource that is left out keeps its value."""
+    limits: Amounts = {}
+    """The new limits."""
+
+    @model_validator(mode="after")
+    def _check_resources(self) -> Self:
+        if not self.requests and not self.limits:
+            raise ValueError("there is nothing to change. Add requests or limits.")
+        problems = [
+            Problem((part, resource), "only cpu and memory can be resized. Remove it.")
+            for part, given in (("requests", self.requests), ("limits", self.limits))
+            for resource in given
+            if resource not in RESIZABLE
+        ]
+        if problems:
+            raise FieldProblems(problems)
+        return self
 
 
 class Delete(Section):
@@ -227,6 +255,7 @@ class Step(Section):
     replay: Replay | None = None
     scale: Scale | None = None
     rollout: Rollout | None = None
+    resize_pod: ResizePod | None = None
     delete: Delete | None = None
     taint: AddTaint | None = None
     untaint: RemoveTaint | None = None
@@ -241,16 +270,26 @@ class Step(Section):
     @property
     def action(self) -> str:
         """Return the key of this step's action, such as "apply"."""
-        return self._actions()[0]
+        return self._key_of(self.action_field)
 
-    def _actions(self) -> list[str]:
+    @property
+    def action_field(self) -> str:
+        """Return the name of the attribute that holds this step's action."""
+        return self._action_fields()[0]
+
+    def _action_fields(self) -> list[str]:
         return [name for name, value in self if name != "at" and value is not None]
+
+    @classmethod
+    def _key_of(cls, field: str) -> str:
+        return cls.model_fields[field].alias or field
 
     @model_validator(mode="after")
     def _check_one_action(self) -> Self:
-        actions = self._actions()
+        actions = list(map(self._key_of, self._action_fields()))
         if not actions:
-            raise ValueError(f"this step has no action. Add one of: {', '.join(list(type(self).model_fields)[1:])}.")
+            keys = map(self._key_of, list(type(self).model_fields)[1:])
+            raise ValueError(f"this step has no action. Add one of: {', '.join(keys)}.")
         if self.expect == []:
             raise FieldProblems(
                 [Problem(("expect",), 'there is nothing to check. Add a line like "pods.pending == 0".')]

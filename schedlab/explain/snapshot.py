@@ -7,12 +7,14 @@ from random import Random
 from typing import Any, NamedTuple, TypeVar
 
 from apiserver_fake.admission import SYSTEM_PRIORITIES, with_default_class, with_priority
+from apiserver_fake.runtime_class import with_runtime_class
 from kube_model.api import ApiError
 from kube_model.defaulting import with_defaults
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.node import Node
 from kube_model.objects import Obj, key_of, with_metadata
 from kube_model.pod import Pod
+from schedlab.inputs import dumps
 from schedlab.inputs.manifests import Manifest
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from scheduler_shard.algorithm import NO_NODES, Algorithm, ScheduleResult
@@ -50,8 +52,18 @@ class Snapshot:
                     "value": value,
                 }
             )
+        manifests = list(manifests)
         for manifest in manifests:
             self._add(manifest.object)
+        dumped = list(filter(dumps.is_dumped, manifests))
+        #: These are the uids of the objects that have been through a cluster's admission.
+        self._dumped_uids = {manifest.object["metadata"]["uid"] for manifest in dumped}
+        implied = dumps.implied_runtime_classes(dumped)
+        #: These classes are rebuilt from dumped pods. The first use of each gives a warning.
+        self._rebuilt_classes = implied.keys() - self.objects["RuntimeClass"].keys()
+        self.objects["RuntimeClass"] = implied | self.objects["RuntimeClass"]
+        #: This says why admission would refuse a pod, by its uid.
+        self._refusals: dict[str, str] = {}
         claims = self.objects["PersistentVolumeClaim"]
         claims |= {
             key: with_default_class(claim, self.objects["StorageClass"].values()) for key, claim in claims.items()
@@ -72,6 +84,8 @@ class Snapshot:
     def admit(self, pod: Obj) -> Pod:
         """Return the pod as the API server would store it. A pod that already has a priority keeps it."""
         pod = _as_stored(pod)
+        if pod["metadata"]["uid"] not in self._dumped_uids:
+            pod = self._with_runtime_class(pod)
         try:
             return Pod(pod if "priority" in pod["spec"] else with_priority(pod, self.objects["PriorityClass"]))
         except ApiError as error:
@@ -90,6 +104,8 @@ class Snapshot:
 
     def ask(self, pod: Pod, preempt: bool = True) -> Answer:
         """Run one scheduling attempt for the pod, and stop before it would assume the pod or evict a victim."""
+        if refusal := self._refusals.get(pod.uid):
+            return Answer(pod, result=None, message=refusal)
         if not self.frameworks.has_profile_of(pod):
             profile = pod.raw["spec"]["schedulerName"]
             return Answer(pod, result=None, message=f'no profile is named "{profile}"')
@@ -125,6 +141,22 @@ class Snapshot:
                 self.cache.set_node(Node(original))
             else:
                 self.cache.remove_node(changed.name)
+
+    def _with_runtime_class(self, pod: Obj) -> Obj:
+        name = pod["spec"].get("runtimeClassName")
+        if name in self._rebuilt_classes:
+            self._rebuilt_classes.remove(name)
+            self._warnings.append(f'the dump lacks RuntimeClass "{name}", so it is rebuilt from its pods.')
+        try:
+            return with_runtime_class(pod, self.objects["RuntimeClass"])
+        except ApiError as error:
+            if name and name not in self.objects["RuntimeClass"]:
+                self._warnings.append(f"{error}. It is judged without the class; add the class with -f.")
+            elif pod["spec"].get("nodeName"):
+                self._warnings.append(f"{error}. It is counted on its node as it is written.")
+            else:
+                self._refusals[pod["metadata"]["uid"]] = f"the API server would not create it: {error}"
+            return pod
 
     def _add(self, obj: Obj) -> None:
         """Store the object, and create its namespace if that is missing."""

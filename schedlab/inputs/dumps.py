@@ -12,6 +12,7 @@ from kube_model.objects import (
     labels_of,
     parse_timestamp,
     with_metadata,
+    without,
 )
 from schedlab.inputs.manifests import Manifest
 
@@ -69,6 +70,40 @@ def implied_priority_classes(dumped: list[Manifest]) -> dict[str, Obj]:
         for spec in specs
         if (name := spec.get("priorityClassName")) and "priority" in spec
     }
+
+
+def implied_runtime_classes(dumped: list[Manifest]) -> dict[str, Obj]:
+    """Rebuild the RuntimeClasses that dumped pods name, so that the pods' replacements are admitted.
+
+    A class gets its pods' overhead, and the node selector and tolerations that they have beyond their templates.
+    """
+    by_uid = {manifest.object["metadata"]["uid"]: manifest.object for manifest in dumped}
+    classes: dict[str, Obj] = {}
+    for manifest in dumped:
+        pod = manifest.object
+        if manifest.kind != "Pod" or not (name := pod["spec"].get("runtimeClassName")):
+            continue
+        type_meta = {"apiVersion": API_VERSIONS["RuntimeClass"], "kind": "RuntimeClass"}
+        implied = classes.setdefault(name, type_meta | {"metadata": {"name": name}, "handler": "unknown"})
+        if overhead := pod["spec"].get("overhead"):
+            implied["overhead"] = {"podFixed": overhead}
+        owner = by_uid.get((controller_of(pod) or EMPTY).get("uid"), EMPTY)
+        if template := dig(owner, "spec", "template", "spec"):
+            _add_scheduling(implied.setdefault("scheduling", {}), pod["spec"], template)
+    return classes
+
+
+def _add_scheduling(scheduling: Obj, spec: Obj, template: Obj) -> None:
+    """Add the node selector and the tolerations that a pod's `spec` has, and its `template` lacks, to `scheduling`."""
+    for key, value in spec.get("nodeSelector", EMPTY).items():
+        if key not in template.get("nodeSelector", EMPTY):
+            scheduling.setdefault("nodeSelector", {})[key] = value
+    for toleration in spec.get("tolerations", ()):
+        known = [*template.get("tolerations", ()), *scheduling.get("tolerations", ())]
+        is_known = without(toleration, "tolerationSeconds") in [without(other, "tolerationSeconds") for other in known]
+        # Kubernetes itself adds the tolerations of its own taints.
+        if not is_known and not toleration.get("key", "").startswith("node.kubernetes.io/"):
+            scheduling.setdefault("tolerations", []).append(toleration)
 
 
 def latest_timestamp(dumped: list[Manifest]) -> float:

@@ -29,6 +29,12 @@ class Allocation:
             _add(self.requested, requests, sign)
             self._notify(at, requests)
 
+    def resize_pod(self, at: float, node: trace.NodeWritten, old: Mapping[str, int], new: Mapping[str, int]) -> None:
+        if not _is_virtual(node):
+            _add(self.requested, old, -1)
+            _add(self.requested, new, +1)
+            self._notify(at, {**old, **new})
+
     def replace_node(
         self, at: float, old: trace.NodeWritten | None, new: trace.NodeWritten | None, pods: Iterable[Mapping[str, int]]
     ) -> None:

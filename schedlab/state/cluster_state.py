@@ -137,6 +137,8 @@ class ClusterState:
         new = replace(old, phase=event.phase, terminating=event.terminating, ready=event.ready)
         if event.owner is not None:
             new = replace(new, owner=owner_id(old.created.pod, event.owner))
+        if event.requests is not None:
+            new = replace(new, created=replace(old.created, requests=event.requests))
         self._replace_pod(record, old, new)
 
     def _on_pod_deleted(self, record: AnyRecord) -> None:
@@ -179,10 +181,12 @@ class ClusterState:
                 self.unscheduled += 1
 
     def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
-        """Put a pod on its node when it is bound, and take it off when it finishes or is deleted."""
+        """Count a pod on its node, at its current size, from its bind until it finishes or is deleted."""
         before = old.node if old and old.occupies_node else ""
         after = new.node if new and new.occupies_node else ""
         if before == after:
+            if old and new and old.created is not new.created and (node := self.nodes.get(after)):
+                self.allocation.resize_pod(at, node, old.created.requests, new.created.requests)
             return
         # Both are set if the pod was bound twice. A checker reports that bug, so the state must not fail on it.
         if old and before:

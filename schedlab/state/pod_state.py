@@ -11,7 +11,7 @@ from kube_model.trace import PodCreated
 class PodState(Struct, frozen=True):
     """Each write to the pod makes a new PodState. A terminating pod keeps its phase, as in Kubernetes."""
 
-    #: The pod's name, owner, requests and other fields, as they were when it was created.
+    #: The pod's name, owner and other fields, as they were when it was created. Its requests follow a resize.
     created: PodCreated
     created_at: float
     #: This is empty until the pod is bound.

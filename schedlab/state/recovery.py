@@ -32,7 +32,14 @@ def missed_pod_events(recovered: trace.Recovered, known: Mapping[str, PodState])
         new = replace(PodState.of(pod, 0.0), terminating=pod.uid in terminating)
         if pod.ready is None and pod.phase == old.phase:
             new = replace(new, ready=old.ready)
-        if (new.phase, new.ready, new.terminating, new.owner) != (old.phase, old.ready, old.terminating, old.owner):
+        is_resized = pod.requests != old.created.requests
+        is_changed = (new.phase, new.ready, new.terminating, new.owner) != (
+            old.phase,
+            old.ready,
+            old.terminating,
+            old.owner,
+        )
+        if is_changed or is_resized:
             # A Recovered event has no reason.
             yield trace.PodChanged(
                 pod.rv,
@@ -43,6 +50,7 @@ def missed_pod_events(recovered: trace.Recovered, known: Mapping[str, PodState])
                 ready=new.ready,
                 terminating=new.terminating,
                 owner=pod.owner,
+                requests=pod.requests if is_resized else None,
             )
 
 

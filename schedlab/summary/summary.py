@@ -57,6 +57,8 @@ class Summary:
         self._rejections: Counter[str] = Counter()
         self._evictions: Counter[str] = Counter()
         self._refusals: Counter[str] = Counter()
+        #: Admission can refuse these steps, although they create nothing.
+        self._resize_steps: set[int] = set()
         self._pool_changes: Counter[int] = Counter()
         self._plugin_errors: dict[tuple[str, str], Obj] = {}
         state.node_listeners.append(self._on_node)
@@ -224,11 +226,13 @@ class Summary:
 
     def _on_step_began(self, record: AnyRecord) -> None:
         self.step = record.event.description
+        if record.event.description.startswith("resizePod "):
+            self._resize_steps.add(record.event.index)
 
     def _on_step_refused(self, record: AnyRecord) -> None:
         message = record.event.message
         is_counted_as_create_refused = " is forbidden: " in message and "may not be deleted" not in message
-        if not is_counted_as_create_refused:
+        if not is_counted_as_create_refused or record.event.index in self._resize_steps:
             self._count_refusal(record)
 
     def _on_create_refused(self, record: AnyRecord) -> None:

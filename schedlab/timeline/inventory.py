@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from kube_model.kinds import is_namespaced, resource_name
 from kube_model.objects import Obj, dig, key_of, labels_of
+from kube_model.resize import container_sizes
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import nearest, suggest
 from kube_model.workloads import WORKLOAD_KINDS
@@ -48,8 +49,8 @@ class Inventory:
             return None
         key = key_of(obj)
         last_applied = objects.get(key)
-        # The lint needs the selector of every ResourcePolicy, including one from a dump.
-        objects[key] = obj if applied or kind == RESOURCE_POLICY else None
+        # The lint needs the selector of every ResourcePolicy and RuntimeClass, including one from a dump.
+        objects[key] = obj if applied or kind in (RESOURCE_POLICY, "RuntimeClass") else None
         if kind == "Node":
             self.targets["node"][key] = None
             self.add_targets_from(labels_of(obj))
@@ -89,6 +90,27 @@ class Inventory:
         suggestion = in_other_namespace or nearest(name, [other.removeprefix("default/") for other in known])
         advice = f'Did you mean "{suggestion}"?' if suggestion else "Create it first, with `apply` or `load`."
         raise ValueError(f'there is no {kind} "{name}" at that time. {advice}')
+
+    def resolve_container(self, pod_key: str, name: str | None) -> tuple[str, str]:
+        """Return the field of the pod's spec that lists the container, and its name. None means the only container.
+
+        Raise ValueError if there is no such container, or if the choice is not clear.
+        """
+        pod = self.objects.get("Pod", {}).get(pod_key)
+        stateful_set = self.objects.get("StatefulSet", {}).get(pod_key.rpartition("-")[0])
+        spec = dig(pod or {}, "spec") or dig(stateful_set or {}, "spec", "template", "spec")
+        if spec is None:
+            if name is None:
+                raise ValueError("the containers of this pod are not known before the run. Name one with `container`.")
+            return "containers", name
+        names = list(container_sizes(spec))
+        if name is None and len(names) > 1:
+            raise ValueError(f"the pod has several containers. Name one with `container`: {', '.join(names)}.")
+        if name is not None and name not in names:
+            raise ValueError(f'the pod has no container "{name}" that can be resized. {suggest(name, names)}')
+        name = name or names[0]
+        is_sidecar = all(container["name"] != name for container in spec["containers"])
+        return "initContainers" if is_sidecar else "containers", name
 
     def resolve_node_target(self, target: str) -> tuple[str, str]:
         """Split a target such as zone/a into its kind and name. Raise ValueError if it does not exist at this step."""

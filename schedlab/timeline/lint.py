@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
+from apiserver_fake.runtime_class import with_runtime_class
 from controllers_fake.deletion_order import DELETION_COST
+from kube_model.api import ApiError
 from kube_model.behaviour import SHARD
 from kube_model.kinds import kind_of
 from kube_model.objects import EMPTY, Obj, dig
@@ -67,9 +69,30 @@ def _lint_pod(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warni
             (*path, "spec", "nodeName"),
             f'there is no node "{node}" yet. Unless the node is created within a minute, the pod is deleted.',
         )
+    is_restored_pod = obj["kind"] == "Pod" and "uid" in obj["metadata"]
+    if not is_restored_pod:
+        yield from _lint_runtime_class(pod["spec"], (*path, "spec"), inventory)
     policies = inventory.objects.get(RESOURCE_POLICY, EMPTY).values()
     if any(policy and _has_deletion_cost_under(obj, policy) for policy in policies):
         yield (*path, "metadata", "annotations", DELETION_COST), _DELETION_COST_WARNING
+
+
+def _lint_runtime_class(spec: Obj, path: Path, inventory: Inventory) -> Iterator[_Warning]:
+    """Yield a warning if the RuntimeClasses that exist so far make admission refuse a pod with this spec."""
+    name = spec.get("runtimeClassName")
+    classes = {key: obj for key, obj in inventory.objects.get("RuntimeClass", EMPTY).items() if obj}
+    if name and name not in classes:
+        yield (*path, "runtimeClassName"), f'there is no RuntimeClass "{name}" yet. Until there is, the pod is refused.'
+        return
+    try:
+        with_runtime_class({"metadata": {"name": "pod"}, "spec": spec}, classes)
+    except ApiError as error:
+        why = error.message.partition(" is forbidden: ")[2]
+        if why.startswith("conflict"):
+            yield (*path, "nodeSelector"), f"the pod will be refused ({why}). Remove that label here."
+        else:
+            advice = "Move the overhead to a RuntimeClass, as overhead.podFixed, and name that in runtimeClassName."
+            yield (*path, "overhead"), f"the pod will be refused, because only its RuntimeClass may set this. {advice}"
 
 
 def _scheduler_names(source: Source) -> list[str]:

@@ -46,7 +46,16 @@ T = TypeVar("T")
 EPOCH = 1_767_225_600.0
 NODES_PER_HOST = 5000
 #: Other objects depend on these kinds, so a step applies them first, in this order.
-_APPLIED_FIRST = ("Namespace", "PriorityClass", "StorageClass", "LimitRange", "ResourceQuota", RESOURCE_POLICY, "Node")
+_APPLIED_FIRST = (
+    "Namespace",
+    "PriorityClass",
+    "RuntimeClass",
+    "StorageClass",
+    "LimitRange",
+    "ResourceQuota",
+    RESOURCE_POLICY,
+    "Node",
+)
 
 
 @dataclass
@@ -175,8 +184,8 @@ class Planner:
         self._index = index
         self._at = step.at
         self._path = ("timeline", index, step.action)
-        plan_action = getattr(self, f"_{step.action}")
-        details = plan_action(getattr(step, step.action))
+        plan_action = getattr(self, f"_{step.action_field}")
+        details = plan_action(getattr(step, step.action_field))
         self._plan.descriptions[index] = f"{step.action} {details}"
         if (duration := self._experiment.duration) is not None and step.at > duration:
             self._report(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
@@ -193,9 +202,15 @@ class Planner:
         if not manifests:
             self._report("there are no objects here. Check that the file is the right one, and complete.")
         dumped = [manifest for manifest in manifests if dumps.is_dumped(manifest)]
-        self._restore([manifest for manifest in dumped if not dumps.is_stale(manifest)])
-        written = [manifest for manifest in manifests if not dumps.is_dumped(manifest)]
-        for manifest in sorted(written, key=_apply_order):
+        written = sorted((manifest for manifest in manifests if not dumps.is_dumped(manifest)), key=_apply_order)
+        if dumped:
+            # A RuntimeClass that comes with a dump must exist before the dump's controllers create pods.
+            for manifest in written:
+                if manifest.kind == "RuntimeClass":
+                    self._apply_manifest(manifest, self._at)
+            written = [manifest for manifest in written if manifest.kind != "RuntimeClass"]
+            self._restore([manifest for manifest in dumped if not dumps.is_stale(manifest)])
+        for manifest in written:
             self._apply_manifest(manifest, self._at)
         return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
 
@@ -235,6 +250,16 @@ class Planner:
         template = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": restarted}}}
         self._patch_deployment(rollout.deployment, {"template": template})
         return rollout.deployment
+
+    def _resize_pod(self, step: steps.ResizePod) -> str:
+        key = self._checked("pod", lambda: self._inventory.resolve_key("Pod", step.pod))
+        place = "container" if step.container else "pod"
+        field, name = self._checked(place, lambda: self._inventory.resolve_container(key, step.container))
+        resources = {part: given for part, given in (("requests", step.requests), ("limits", step.limits)) if given}
+        change = {"spec": {field: [{"name": name, "resources": resources}]}}
+        self._schedule(Send(api.Patch("Pod", key, change, subresource="resize", style="strategic")))
+        sizes = [f"{part}.{resource}={value}" for part, given in resources.items() for resource, value in given.items()]
+        return f"{step.pod} to {', '.join(sizes)}"
 
     def _delete(self, delete: steps.Delete) -> str:
         kind = self._checked("kind", lambda: self._inventory.resolve_kind(delete.kind))
@@ -309,10 +334,14 @@ class Planner:
         for manifest in dumped:
             self._inventory.add(manifest.kind, manifest.object, applied=False)
             self._plan.dumped_uids.append(manifest.object["metadata"]["uid"])
-        for name, implied in dumps.implied_priority_classes(dumped).items():
-            if name not in self._inventory.objects["PriorityClass"]:
-                self._report(f'the dump lacks PriorityClass "{name}", so it is rebuilt from its pods.', is_warning=True)
-                self._schedule(Send(api.Apply(implied, self._inventory.add("PriorityClass", implied))))
+        for implied in [
+            *dumps.implied_priority_classes(dumped).values(),
+            *dumps.implied_runtime_classes(dumped).values(),
+        ]:
+            kind, name = implied["kind"], key_of(implied)
+            if name not in self._inventory.objects[kind]:
+                self._report(f'the dump lacks {kind} "{name}", so it is rebuilt from its pods.', is_warning=True)
+                self._schedule(Send(api.Apply(implied, self._inventory.add(kind, implied))))
         for manifest in dumped:
             self._ensure_namespace(manifest)
             self._lint(manifest)

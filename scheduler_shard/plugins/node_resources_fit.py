@@ -46,7 +46,7 @@ class NonZeroRequested(PodMetric, frozen=True, cache_hash=True):
     def value(self, pod: Pod) -> int:
         if pod.spec.raw.get("resources") and self.resource in pod.requests:
             return pod.requests[self.resource]
-        return pod.spec.non_zero_requests.get(self.resource, 0)
+        return pod.counted_spec.non_zero_requests.get(self.resource, 0)
 
 
 class NodeResourcesFit(Plugin):

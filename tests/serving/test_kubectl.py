@@ -204,3 +204,15 @@ def test_custom_resources(kubectl):
     kubectl("apply -f -", thing("apiextensions.k8s.io/v1", "CustomResourceDefinition", "mice.example.com", spec=spec))
     kubectl("apply -f -", thing("example.com/v1", "Mouse", "m", spec={"tail": 1}))
     assert kubectl.json("mice m")["spec"] == {"tail": 1}
+
+
+def test_patching_the_resize_subresource(kubectl):
+    def patch(requests):
+        change = '{"spec":{"containers":[{"name":"app","resources":{"requests":' + requests + "}}]}}"
+        return f"patch pod p --subresource resize -p '{change}'"
+
+    kubectl("apply -f -", pod("p", "100m", "64Mi"))
+    kubectl("wait pod/p --for=condition=Ready")
+    assert kubectl(patch('{"cpu":"200m"}')) == "pod/p patched\n"
+    kubectl("wait pod/p --for=jsonpath={.status.containerStatuses[0].resources.requests.cpu}=200m")
+    assert "resource requests cannot be removed" in kubectl.stderr_of_failure(patch('{"cpu":null}'))
