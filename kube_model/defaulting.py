@@ -124,8 +124,10 @@ def _default_stateful_set(stateful_set: Obj) -> Obj:
         spec.get("persistentVolumeClaimRetentionPolicy", EMPTY), whenDeleted="Retain", whenScaled="Retain"
     )
     stateful_set = with_spec(stateful_set, persistentVolumeClaimRetentionPolicy=retention)
+    if spec.get("updateStrategy") != {"type": "RollingUpdate"}:  # Kubernetes leaves this one without a partition.
+        stateful_set = _default_update_strategy(stateful_set, partition=0)
     return _default_workload(
-        _default_update_strategy(stateful_set, partition=0),
+        stateful_set,
         replicas=1,
         podManagementPolicy="OrderedReady",
         revisionHistoryLimit=10,

@@ -27,6 +27,11 @@ class Difference(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.subject, self.aspect
 
+    def is_like(self, other: "Difference") -> bool:
+        """Return whether both are about the same thing at about the same time."""
+        is_about_whole_run = self.aspect == MOST_EXISTING
+        return self.key == other.key and (is_about_whole_run or abs(self.at - other.at) <= tolerance_s(self.at))
+
 
 def tolerance_s(at: float) -> float:
     return TOLERANCE_S + TOLERANCE_SHARE * at
@@ -53,13 +58,10 @@ def _compare_curves(subject: str, model: dict[str, Curve], real: dict[str, Curve
     for name in dict.fromkeys([*real, *model]):
         ours, theirs = model.get(name, []), real.get(name, [])
         aspect = f"the number of {noun} {name}"
-        found = []
-        if unmatched := _first_unmatched(ours, theirs, end):
-            found.append(Difference(unmatched.at, subject, aspect, unmatched.own_count, unmatched.other_counts))
-        if unmatched := _first_unmatched(theirs, ours, end):
-            found.append(Difference(unmatched.at, subject, aspect, unmatched.other_counts, unmatched.own_count))
-        if found:
-            yield min(found)
+        for at, count, others in _unmatched_counts(ours, theirs, end):
+            yield Difference(at, subject, aspect, count, others)
+        for at, count, others in _unmatched_counts(theirs, ours, end):
+            yield Difference(at, subject, aspect, others, count)
     if subject != NODES:
         (our_at, our_most), (their_at, their_most) = (_peak(side.get(EXISTING, []), end) for side in (model, real))
         if our_most != their_most:
@@ -67,14 +69,8 @@ def _compare_curves(subject: str, model: dict[str, Curve], real: dict[str, Curve
             yield Difference(at, subject, MOST_EXISTING, str(our_most), str(their_most))
 
 
-class _Unmatched(NamedTuple):
-    at: float
-    own_count: str
-    other_counts: str
-
-
-def _first_unmatched(curve: Curve, other: Curve, end: float) -> _Unmatched | None:
-    """Return the first moment at which `curve` has a count that `other` does not reach within the tolerance."""
+def _unmatched_counts(curve: Curve, other: Curve, end: float) -> Iterator[tuple[float, str, str]]:
+    """Yield each count of `curve` that `other` does not reach within the tolerance: its time, and both in words."""
     times = [at for at, _ in other]
     counts = [0, *(count for _, count in other)]
     for at, count in curve:
@@ -85,8 +81,7 @@ def _first_unmatched(curve: Curve, other: Curve, end: float) -> _Unmatched | Non
         low, high = min(nearby), max(nearby)
         if not low <= count <= high:
             span = f"from {format_duration(max(0.0, at - slack_s))} to {format_duration(at + slack_s)}"
-            return _Unmatched(at, str(count), f"{low} {span}" if low == high else f"between {low} and {high} {span}")
-    return None
+            yield at, str(count), f"{low} {span}" if low == high else f"between {low} and {high} {span}"
 
 
 def _peak(curve: Curve, end: float) -> tuple[float, int]:
@@ -99,16 +94,13 @@ def _peak(curve: Curve, end: float) -> tuple[float, int]:
 def _compare_waits(subject: str, model: list[Wait], real: list[Wait], end: float) -> Iterator[Difference]:
     """Compare the waits that are longer than the tolerance. Which shorter ones occur depends on races."""
     aspect = "why a pod waited, and what woke it"
-    found = []
-    if wait := _first_unmatched_wait(model, real, end):
-        found.append(Difference(wait.began, subject, aspect, _describe(wait), _describe_nearest(real, wait)))
-    if wait := _first_unmatched_wait(real, model, end):
-        found.append(Difference(wait.began, subject, aspect, _describe_nearest(model, wait), _describe(wait)))
-    if found:
-        yield min(found)
+    for wait in _unmatched_waits(model, real, end):
+        yield Difference(wait.began, subject, aspect, _describe(wait), _describe_nearest(real, wait))
+    for wait in _unmatched_waits(real, model, end):
+        yield Difference(wait.began, subject, aspect, _describe_nearest(model, wait), _describe(wait))
 
 
-def _first_unmatched_wait(waits: list[Wait], others: list[Wait], end: float) -> Wait | None:
+def _unmatched_waits(waits: list[Wait], others: list[Wait], end: float) -> Iterator[Wait]:
     def is_like(wait: Wait, other: Wait) -> bool:
         slack_s = tolerance_s(wait.ended)
         if wait.ended + slack_s > end:  # The other run may have ended before the wake-up.
@@ -116,8 +108,7 @@ def _first_unmatched_wait(waits: list[Wait], others: list[Wait], end: float) -> 
         return (wait.message, wait.cause) == (other.message, other.cause) and abs(wait.ended - other.ended) <= slack_s
 
     long_waits = (wait for wait in waits if min(wait.ended, end) - wait.began > tolerance_s(wait.ended))
-    unmatched = (wait for wait in long_waits if not any(is_like(wait, other) for other in others))
-    return min(unmatched, key=lambda wait: wait.began, default=None)
+    return (wait for wait in long_waits if not any(is_like(wait, other) for other in others))
 
 
 def _describe(wait: Wait) -> str:

@@ -1,5 +1,6 @@
 """Decides whether the model and the real components agree on one experiment."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -57,10 +58,15 @@ def compare_with_model(source: Source, real: Observation, out: Path | None = Non
 
     Chance decides races, and which of two equal pods is deleted. So a difference that some variation lacks is no bug.
     """
-    left = {difference.key: difference for difference in differences(play_model(source, real, 0, out), real)}
+    left = list(differences(play_model(source, real, 0, out), real))
     runs = 1
     while left and runs < VARIATIONS:
-        keys = {difference.key for difference in differences(play_model(source, real, runs), real)}
-        left = {key: difference for key, difference in left.items() if key in keys}
+        again = defaultdict(list)
+        for difference in differences(play_model(source, real, runs), real):
+            again[difference.key].append(difference)
+        left = [difference for difference in left if any(map(difference.is_like, again[difference.key]))]
         runs += 1
-    return sorted(left.values(), key=lambda difference: difference.at), runs
+    first_of_each: dict[tuple[str, str], Difference] = {}
+    for difference in sorted(left, key=lambda difference: difference.at):
+        first_of_each.setdefault(difference.key, difference)
+    return list(first_of_each.values()), runs

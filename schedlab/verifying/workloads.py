@@ -62,7 +62,9 @@ def changed_workload(random: Random, workload: Obj) -> Obj:
 
 
 def random_budget(random: Random, name: str) -> Obj:
-    field, value = random.choice([("maxUnavailable", 1), ("maxUnavailable", "50%"), ("minAvailable", 1), ("minAvailable", 2)])
+    field, value = random.choice(
+        [("maxUnavailable", 1), ("maxUnavailable", "50%"), ("minAvailable", 1), ("minAvailable", 2)]
+    )
     spec = {"selector": {"matchLabels": {"app": name}}, field: value}
     return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}
 
