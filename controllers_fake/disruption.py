@@ -15,6 +15,10 @@ DELETION_TIMEOUT_S = 120.0
 _SCALABLE_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
+class _UnknownScale(Exception):
+    """The owner of a covered pod does not exist, or is of a kind that has no replicas."""
+
+
 class _CoveredPods:
     """This class counts the pods that one budget's selector matches."""
 
@@ -61,7 +65,11 @@ class DisruptionController(Controller):
         covered = self._covered[key]
         disrupted_pods = self._build_disrupted_pod_map(budget)
         current_healthy = len(covered.healthy_names) - len(covered.healthy_names.intersection(disrupted_pods))
-        expected, desired_healthy = self._get_expected_pod_count(budget["spec"], covered)
+        try:
+            expected, desired_healthy = self._get_expected_pod_count(budget["spec"], covered)
+        except _UnknownScale as error:
+            await self._fail_safe(budget, str(error))
+            return
         allowed = max(0, current_healthy - desired_healthy) if expected else 0
         reason = "SufficientPods" if allowed else "InsufficientPods"
         status = {
@@ -74,6 +82,14 @@ class DisruptionController(Controller):
         }
         if disrupted_pods:
             status["disruptedPods"] = disrupted_pods
+        await self._write_status(budget, status)
+
+    async def _fail_safe(self, budget: Obj, message: str) -> None:
+        """Allow no disruption, and leave the rest of the status as it is. Upstream: failSafe."""
+        condition = self.make_condition(budget, "DisruptionAllowed", False, "SyncFailed", message)
+        await self._write_status(budget, budget["status"] | {"disruptionsAllowed": 0, "conditions": [condition]})
+
+    async def _write_status(self, budget: Obj, status: Obj) -> None:
         # The update keeps the resourceVersion, so it cannot overwrite an eviction that was granted in the meantime.
         if status != budget["status"]:
             await self.client.call(Update(budget | {"status": status}, "status"))
@@ -96,20 +112,22 @@ class DisruptionController(Controller):
         """Return how many pods there should be, and how many must be healthy. Upstream: getExpectedPodCount."""
         if isinstance(spec.get("minAvailable"), int):
             return covered.total, spec["minAvailable"]
+        if "minAvailable" not in spec and "maxUnavailable" not in spec:
+            return 0, 0
         replicas_by_owner = {}
         for (kind, key), pod_count in covered.owners.items():
             if pod_count <= 0:
                 continue
             owner = self.informers.find(kind, key) if kind in _SCALABLE_KINDS else None
             if owner and (parent := controller_of(owner)) and parent["kind"] == "Deployment":
-                owner = self.informers.find("Deployment", f"{covered.namespace}/{parent['name']}")
+                owner = self.informers.find("Deployment", f"{covered.namespace}/{parent['name']}") or owner
             if owner is None:
-                return 0, 0  # No disruption is allowed while the scale of an owner is unknown.
+                raise _UnknownScale(f"found no scale for {kind} {key}")
             replicas_by_owner[owner["metadata"]["uid"]] = owner["spec"].get("replicas", 1)
         expected = sum(replicas_by_owner.values())
         if "maxUnavailable" in spec:
             return expected, max(0, expected - int_or_percent(spec["maxUnavailable"], expected, round_up=True))
-        return expected, int_or_percent(spec.get("minAvailable", 0), expected, round_up=True)
+        return expected, int_or_percent(spec["minAvailable"], expected, round_up=True)
 
     def _on_budget(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(new or old or EMPTY)
@@ -130,7 +148,8 @@ class DisruptionController(Controller):
                 self.queue.add(key)
 
     def _on_owner(self, old: Obj | None, new: Obj | None) -> None:
-        if self._covered and new and (not old or old["spec"].get("replicas") != new["spec"].get("replicas")):
+        """Sync when an owner appears, which in a dump is after its pods. A new scale waits for a pod's change."""
+        if new and not old:
             for key, covered in self._covered.items():
                 if covered.namespace == new["metadata"]["namespace"]:
                     self.queue.add(key)

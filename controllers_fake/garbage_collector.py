@@ -73,10 +73,18 @@ class GarbageCollector(Controller):
             elif not is_terminating(dependent):
                 propagation = "Foreground" if uid in self._dependents else ""
                 await self.client.call_with_retry(Delete(*dependent_id, uid, propagation=propagation))
-        if owner_uid not in self._dependents:
+        if not self._has_blocking_dependents(owner_uid, finalizer):
             remaining = [name for name in owner["metadata"]["finalizers"] if name != finalizer]
             metadata = {"resourceVersion": owner["metadata"]["resourceVersion"], "finalizers": remaining or None}
             await self.client.call(Patch(*owner_id, {"metadata": metadata}))
+
+    def _has_blocking_dependents(self, owner_uid: str, finalizer: str) -> bool:
+        """Return whether the owner must still wait. A foreground deletion waits only for blockOwnerDeletion."""
+        for dependent_id in self._dependents.get(owner_uid, ()):
+            for reference in _references(self.informers.find(*dependent_id)):
+                if reference["uid"] == owner_uid and (finalizer == ORPHAN or reference.get("blockOwnerDeletion")):
+                    return True
+        return False
 
     async def _owner_exists(self, reference: Obj, dependent: Obj) -> bool:
         """Return whether the owner that `reference` names exists. This is the opposite of upstream's isDangling."""

@@ -15,6 +15,8 @@ from kube_model.patch import DELETE
 from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, Taint
 
 NODE_MONITOR_PERIOD_S = 5.0
+#: A node with this label does not count towards the health of its zone.
+EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
 _TAINT_BY_READY_STATUS = {"False": NOT_READY, "Unknown": UNREACHABLE}
 _TAINT_BY_CONDITION = {
@@ -54,13 +56,19 @@ class NodeLifecycleController(Controller):
         self._not_ready: dict[str, Zone] = {}
         #: These NotReady nodes have passed the rate limit, so they should have a NoExecute taint.
         self._no_execute_nodes: set[str] = set()
+        #: These nodes are Ready, but keep their NoExecute taint until the next pass.
+        self._recovering_nodes: dict[str, None] = {}
         self._eviction_rates: dict[Zone, float] = {}
+        #: When a zone's rate rises from zero, its first node waits for a whole interval, until this time.
+        self._resumes_at: dict[Zone, float] = {}
         self._all_nodes_down = False
         self._zones_being_tainted: set[Zone] = set()
         informers.for_kind("Heartbeat", background=True).subscribe(self._on_heartbeat)
         informers.nodes.subscribe(self._on_node)
 
     def start(self) -> None:
+        # As upstream does, a restarted controller removes its NoExecute taints, and adds them again at the usual rate.
+        self._no_execute_nodes.clear()
         super().start()
         self.ctx.spawn(self._monitor_node_health())
 
@@ -90,13 +98,13 @@ class NodeLifecycleController(Controller):
             taints.append(Taint(not_ready_key, "", NO_SCHEDULE))
             if node.name in self._no_execute_nodes:
                 taints.append(Taint(not_ready_key, "", NO_EXECUTE))
+        elif node.name in self._recovering_nodes:
+            taints += _no_execute_taints(node)
         return taints
 
     async def _monitor_node_health(self) -> None:
         """Check the heartbeats in a periodic pass, and start to taint NotReady nodes. Upstream: monitorNodeHealth."""
         while True:
-            next_pass = (self.ctx.now() // NODE_MONITOR_PERIOD_S + 1) * NODE_MONITOR_PERIOD_S
-            await self.ctx.sleep_until(next_pass, background=not self._has_pending_work())
             # This is read first, so that a node which this pass marks as Unknown waits until the next pass.
             zones_to_taint = set(self._not_ready.values())
             timed_out = self._timed_out_nodes()
@@ -106,6 +114,15 @@ class NodeLifecycleController(Controller):
             for zone in sorted(zones_to_taint - self._zones_being_tainted):
                 self._zones_being_tainted.add(zone)
                 self.ctx.spawn(self._do_no_execute_tainting(zone))
+            await self.ctx.sleep_until(self._next_pass_at(), background=not self._has_pending_work())
+
+    def _next_pass_at(self) -> float:
+        return (self.ctx.now() // NODE_MONITOR_PERIOD_S + 1) * NODE_MONITOR_PERIOD_S
+
+    def _mark_node_as_reachable(self, name: str) -> None:
+        """Let a node that is Ready again lose its NoExecute taint. Upstream: markNodeAsReachable."""
+        self._recovering_nodes.pop(name, None)
+        self.queue.add(name)
 
     def _has_pending_work(self) -> bool:
         """Return whether a later pass will have something to do, even if nothing else happens."""
@@ -151,8 +168,14 @@ class NodeLifecycleController(Controller):
 
     def _handle_disruption(self, not_ready: dict[str, Zone]) -> None:
         """Set each zone's eviction rate, and stop all evictions if every node is down. Upstream: handleDisruption."""
-        not_ready_counts = Counter(not_ready.values())
-        self._eviction_rates = eviction_rates(self._zone_sizes, not_ready_counts)
+        not_ready_counts: Counter[Zone] = Counter()
+        for name, zone in not_ready.items():
+            not_ready_counts[zone] += _weight_in_zone(self._nodes.get(name))
+        rates = eviction_rates(self._zone_sizes, not_ready_counts)
+        for zone, rate in rates.items():
+            if rate and self._eviction_rates.get(zone) == 0:
+                self._resumes_at[zone] = self.ctx.now() + 1 / rate
+        self._eviction_rates = rates
         were_all_down = self._all_nodes_down
         self._all_nodes_down = bool(not_ready_counts) and not_ready_counts == self._zone_sizes
         if self._all_nodes_down:
@@ -165,6 +188,8 @@ class NodeLifecycleController(Controller):
 
     async def _do_no_execute_tainting(self, zone: Zone) -> None:
         """Taint the NotReady nodes of `zone` one at a time, at its eviction rate. Upstream: doNoExecuteTaintingPass."""
+        if resumes_at := self._resumes_at.pop(zone, None):
+            await self.ctx.sleep_until(resumes_at)
         while rate := self._eviction_rates.get(zone):
             waiting = (
                 name
@@ -195,20 +220,32 @@ class NodeLifecycleController(Controller):
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if old:
-            self._zone_sizes[old.zone] -= 1
+            self._zone_sizes[old.zone] -= _weight_in_zone(old)
         if new is None:
             assert old
             self._not_ready.pop(old.name, None)
             self._recovered_at.pop(old.name, None)
             self._no_execute_nodes.discard(old.name)
             return
-        self._zone_sizes[new.zone] += 1
+        self._zone_sizes[new.zone] += _weight_in_zone(new)
         if new.conditions.get("Ready") in _TAINT_BY_READY_STATUS:
             self._not_ready[new.name] = new.zone
-            if not old and any(taint.effect == NO_EXECUTE and taint in _MANAGED_TAINTS for taint in new.taints):
+            if (not old or new.name in self._recovering_nodes) and _no_execute_taints(new):
                 self._no_execute_nodes.add(new.name)
         elif self._not_ready.pop(new.name, None):
             self._recovered_at[new.name] = self.ctx.now()
             self._no_execute_nodes.discard(new.name)
+        was_tainted = old and _no_execute_taints(old) and old.conditions.get("Ready") not in _TAINT_BY_READY_STATUS
+        if new.name not in self._not_ready and _no_execute_taints(new) and not was_tainted:
+            self._recovering_nodes[new.name] = None
+            self.ctx.call_at(self._next_pass_at(), self._mark_node_as_reachable, new.name)
         if new.name in self._not_ready or {*self._desired_taints(new)} != _MANAGED_TAINTS.intersection(new.taints):
             self.queue.add(new.name)
+
+
+def _no_execute_taints(node: Node) -> list[Taint]:
+    return [taint for taint in node.taints if taint.effect == NO_EXECUTE and taint in _MANAGED_TAINTS]
+
+
+def _weight_in_zone(node: Node | None) -> int:
+    return 0 if node is None or EXCLUDE_DISRUPTION in node.labels else 1

@@ -45,7 +45,7 @@ class PersistentVolumeController(Controller):
             await self._sync_claim(obj)
         elif kind == VOLUME:
             await self._sync_volume(obj)
-        else:
+        elif not is_terminating(obj):
             await self._create_ephemeral_claims(Pod(obj))
 
     async def _sync_claim(self, claim: Obj) -> None:

@@ -9,7 +9,7 @@ from kube_model.api import ApiError
 from kube_model.client import disruption_patch
 from kube_model.node import Node
 from kube_model.pod import Pod
-from kube_model.taints import NO_EXECUTE, seconds_tolerated
+from kube_model.taints import NO_EXECUTE, Taint, seconds_tolerated
 from kube_model.trace import Evicted
 from schedlab_actors.context import Timer
 
@@ -43,12 +43,9 @@ class TaintEvictionController(Controller):
             self.ctx.emit(Evicted(uid, pod.node_name, "taint", taints))
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
-        node = new or old
-        assert node
-        old_taints = old.taints if old else ()
-        new_taints = new.taints if new else ()
-        if old_taints != new_taints:
-            for pod in self.informers.pod_index.on_node(node.name):
+        # The deletion of a node does not cancel its evictions.
+        if new and _no_execute_taints(old) != _no_execute_taints(new):
+            for pod in self.informers.pod_index.on_node(new.name):
                 self._process_pod_on_node(pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -68,12 +65,12 @@ class TaintEvictionController(Controller):
             if self._cancel_eviction(pod) and not pod.terminating:
                 self.recorder.normal(pod.raw, "TaintManagerEviction", f"Cancelling deletion of Pod {pod.key}")
             return
-        # A timer that is already running is kept, unless the pod must go at once.
-        if tolerated_s == 0:
+        # A timer that is already running is kept, unless the pod does not tolerate a taint at all.
+        taints = _no_execute_taints(node)
+        if not all(any(toleration.tolerates(taint) for toleration in pod.spec.tolerations) for taint in taints):
             self._cancel_eviction(pod)
         if pod.uid not in self._eviction_timers:
-            taints = ", ".join(str(taint) for taint in node.taints if taint.effect == NO_EXECUTE)
-            work_item = pod.key, pod.uid, taints
+            work_item = pod.key, pod.uid, ", ".join(map(str, taints))
             self._eviction_timers[pod.uid] = self.ctx.call_later(tolerated_s, self.queue.add, work_item)
 
     def _cancel_eviction(self, pod: Pod) -> bool:
@@ -81,3 +78,7 @@ class TaintEvictionController(Controller):
         if timer := self._eviction_timers.pop(pod.uid, None):
             timer.cancel()
         return timer is not None
+
+
+def _no_execute_taints(node: Node | None) -> list[Taint]:
+    return [taint for taint in node.taints if taint.effect == NO_EXECUTE] if node else []

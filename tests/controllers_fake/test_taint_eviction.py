@@ -43,3 +43,20 @@ def test_removing_the_taint_cancels_the_eviction(lab, taint):
 def test_a_running_timer_is_kept_when_another_taint_is_added(lab):
     other = {"at": 25, "taint": {"target": "node/n-0", "taint": "other:NoSchedule"}}
     assert evictions(lab(nodes=[pool()], timeline=[PODS, TAINT, other]))["thirty"] == 40
+
+
+@pytest.mark.parametrize(("second", "evicted_at"), [("brief", 40), ("other", 25)])
+def test_only_a_taint_that_is_not_tolerated_cuts_a_running_timer_short(lab, second, evicted_at):
+    seconds = {"repair": 30, "brief": 0}
+    tolerations = [
+        {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": limit}
+        for key, limit in seconds.items()
+    ]
+    other = {"at": 25, "taint": {"target": "node/n-0", "taint": f"{second}:NoExecute"}}
+    run = lab(nodes=[pool()], timeline=[apply(0, pod("p", tolerations=tolerations)), TAINT, other])
+    assert evictions(run) == {"p": evicted_at}
+
+
+def test_a_timer_outlives_its_node(lab):
+    run = lab(nodes=[pool()], timeline=[PODS, TAINT, {"at": 35, "delete": {"kind": "Node", "name": "n-0"}}])
+    assert evictions(run)["thirty"] == 40
