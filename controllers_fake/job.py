@@ -20,6 +20,7 @@ from controllers_fake.job_pods import (
     is_tracked,
     new_indexed_pod,
     new_pod,
+    with_tracking_finalizer,
 )
 from controllers_fake.job_policies import replaces_only_failed_pods
 from controllers_fake.job_progress import FINAL_CONDITION, JobProgress, Outcome
@@ -27,7 +28,7 @@ from controllers_fake.job_status import is_finished, with_condition, with_counte
 from controllers_fake.pod_control import PodControl
 from controllers_fake.workqueue import Pace, WorkQueue
 from kube_model.api import ApiError, Patch, Update
-from kube_model.objects import Obj, condition_of, is_terminating, key_of, timestamp
+from kube_model.objects import Obj, condition_of, controller_of, is_terminating, key_of, timestamp
 from kube_model.pod import Pod
 from kube_model.workloads import is_managed_externally
 
@@ -36,6 +37,21 @@ BATCH_PERIOD_S = 1.0
 #: One sync creates or deletes at most this many pods.
 MAX_PODS_PER_SYNC = 500
 _REMOVE_FINALIZER = {"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]}}
+
+
+class _TrackingRefManager(ControllerRefManager):
+    """A pod that a Job adopts gets the tracking finalizer in the same request."""
+
+    async def _patch_references(self, dependent: Obj, references: list[Obj]) -> None:
+        if controller_of(dependent):
+            await super()._patch_references(dependent, references)
+            return
+        metadata = {
+            "resourceVersion": dependent["metadata"]["resourceVersion"],
+            "ownerReferences": references,
+            "finalizers": with_tracking_finalizer(dependent),
+        }
+        await self._controller.client.call(Patch("Pod", key_of(dependent), {"metadata": metadata}))
 
 
 class JobController(Controller):
@@ -53,7 +69,7 @@ class JobController(Controller):
         #: These pods have lost their finalizer, but the watch has not shown that yet. Upstream: finalizerExpectations.
         self._released_uids: set[str] = set()
         self._pod_control = PodControl(self, "Job")
-        self._ref_manager = ControllerRefManager(self, "Job", "Pod")
+        self._ref_manager = _TrackingRefManager(self, "Job", "Pod")
         informers.subscribe("Job", self._on_job)
         informers.pods.subscribe(self._on_pod)
 

@@ -83,10 +83,14 @@ def annotated_number(pod: Pod, annotation: str, default: int = 0) -> int:
     return int(text) if text and re.fullmatch(r"[0-9]{1,10}", text) else default
 
 
+def with_tracking_finalizer(obj: Obj) -> list[str]:
+    """Return the finalizers of a pod or a template, with the tracking finalizer among them."""
+    return list(dict.fromkeys([*obj["metadata"].get("finalizers", ()), TRACKING_FINALIZER]))
+
+
 def new_pod(job: Obj) -> Obj:
     """Return a pod from the template of `job`, with the tracking finalizer."""
-    finalizers = [*job["spec"]["template"]["metadata"].get("finalizers", ()), TRACKING_FINALIZER]
-    return pod_from_template(job, finalizers=list(dict.fromkeys(finalizers)))
+    return pod_from_template(job, finalizers=with_tracking_finalizer(job["spec"]["template"]))
 
 
 def new_indexed_pod(job: Obj, index: int, annotations: dict[str, str]) -> Obj:

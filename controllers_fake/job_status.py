@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from controllers_fake.job_progress import FINAL_CONDITION, JobProgress, Tally
-from kube_model.objects import EMPTY, Obj, condition_of, timestamp, without
+from kube_model.objects import EMPTY, Obj, condition_of, timestamp
 
 _OMITTED_IF_EMPTY = ("active", "succeeded", "failed", "completedIndexes")
 
@@ -50,8 +50,8 @@ def with_suspension(status: Obj, suspend: bool, now: float) -> Obj:
     if suspend == was_suspended:
         return status
     if suspend:
-        # The deadline counts from startTime, so it begins again when the Job is resumed.
-        return with_condition(without(status, "startTime"), "Suspended", "JobSuspended", "Job suspended", now)
+        return with_condition(status, "Suspended", "JobSuspended", "Job suspended", now)
+    # The deadline begins again, but a sync gets here only if the old one has not passed. Kubernetes 1.34 does the same.
     resumed = with_condition(status, "Suspended", "JobResumed", "Job resumed", now, is_true=False)
     return resumed | {"startTime": timestamp(now)}
 

@@ -13,6 +13,9 @@ from kube_model.taints import NO_EXECUTE, Taint, seconds_tolerated
 from kube_model.trace import Evicted
 from schedlab_actors.context import Timer
 
+MAX_ATTEMPTS = 5
+RETRY_S = 0.01
+
 
 class TaintEvictionController(Controller):
     name = "taint-eviction-controller"
@@ -26,12 +29,23 @@ class TaintEvictionController(Controller):
         informers.pods.subscribe(self._on_pod)
 
     async def delete_pod(self, work_item: tuple[str, str, str]) -> None:
-        """Add the DisruptionTarget condition to a pod, and delete the pod. Upstream: addConditionAndDeletePod."""
+        """Evict a pod whose time is over, or give up after a few attempts. Upstream: deletePodHandler."""
         pod_key, uid, taints = work_item
         pod = self.informers.pods.objects.get(pod_key)
         if pod is None or pod.uid != uid or pod.terminating or uid not in self._eviction_timers:
             return
         self.recorder.normal(pod.raw, "TaintManagerEviction", f"Marking for deletion Pod {pod.key}")
+        for _ in range(MAX_ATTEMPTS):
+            try:
+                await self._add_condition_and_delete_pod(pod, taints)
+            except ApiError:
+                await self.ctx.sleep(RETRY_S)
+            else:
+                return
+        # As in Kubernetes, the pod now stays until its node's taints change or the controller restarts.
+        self._eviction_timers.pop(uid, None)
+
+    async def _add_condition_and_delete_pod(self, pod: Pod, taints: str) -> None:
         message = "Taint manager: deleting due to NoExecute taint"
         try:
             await self.client.call(disruption_patch(pod.raw, "DeletionByTaintManager", message, self.ctx.unix_time()))
@@ -40,7 +54,7 @@ class TaintEvictionController(Controller):
                 return
             raise
         if await self.client.delete(pod.raw) and not pod.finished:
-            self.ctx.emit(Evicted(uid, pod.node_name, "taint", taints))
+            self.ctx.emit(Evicted(pod.uid, pod.node_name, "taint", taints))
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         # The deletion of a node does not cancel its evictions.

@@ -226,11 +226,32 @@ def test_a_success_policy_ends_the_job_early(lab, rule, completed):
     assert conditions_of(run)[-1] == ("Complete", "SuccessPolicy")
 
 
+def suspended_from_5_to(resumed_at):
+    versions = {0: False, 5: True, resumed_at: False}
+    return [apply(at, job(suspend=value, backoffLimit=0, activeDeadlineSeconds=15)) for at, value in versions.items()]
+
+
 def test_a_suspended_job_loses_its_pods_without_failures_and_restarts_its_deadline(lab):
-    versions = [job(suspend=suspend, backoffLimit=0, activeDeadlineSeconds=15) for suspend in (False, True, False)]
-    run = lab(nodes=[pool()], timeline=[apply(at, version) for at, version in zip((0, 5, 30), versions, strict=True)])
-    assert creation_times(run) == [0, 30]
+    run = lab(nodes=[pool()], timeline=suspended_from_5_to(10))
+    assert creation_times(run) == [0, 10]
     assert conditions_of(run)[0] == ("Suspended", "JobResumed")
+    assert run["jobs.complete"] == 1
+
+
+def test_a_job_that_is_resumed_after_its_old_deadline_fails(lab):
+    """Kubernetes 1.34.3 checks the deadline before it resets startTime."""
+    run = lab(nodes=[pool()], timeline=suspended_from_5_to(30))
+    assert creation_times(run) == [0]
+    assert conditions_of(run)[-1] == ("Failed", "DeadlineExceeded")
+
+
+def test_an_adopted_pod_gets_the_finalizer_and_is_counted(lab):
+    labels = {"app": "work"}
+    adopter = job(manualSelector=True, selector={"matchLabels": labels})
+    adopter["spec"]["template"]["metadata"]["labels"] = labels
+    stray = pod("stray", labels=labels, annotations={"schedlab/run-for": "10s"}, restartPolicy="Never")
+    run = lab(nodes=[pool()], timeline=[apply(0, stray), apply(5, adopter)])
+    assert run["pods.created"] == 1
     assert run["jobs.complete"] == 1
 
 

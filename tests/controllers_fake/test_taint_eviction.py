@@ -60,3 +60,9 @@ def test_only_a_taint_that_is_not_tolerated_cuts_a_running_timer_short(lab, seco
 def test_a_timer_outlives_its_node(lab):
     run = lab(nodes=[pool()], timeline=[PODS, TAINT, {"at": 35, "delete": {"kind": "Node", "name": "n-0"}}])
     assert evictions(run)["thirty"] == 40
+
+
+def test_an_eviction_that_is_due_while_the_api_server_is_down_is_lost(lab):
+    """The real controller does the same."""
+    outage = {"at": 35, "fault": {"kind": "crash", "target": "apiserver", "for": 10}}
+    assert "thirty" in lab(duration=200, nodes=[pool()], timeline=[PODS, TAINT, outage]).placement()
