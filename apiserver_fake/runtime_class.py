@@ -9,14 +9,17 @@ from kube_model.taints import NO_EXECUTE
 
 
 def with_runtime_class(pod: Obj, classes: Mapping[str, Obj]) -> Obj:
-    """Return `pod` with what its class adds, or raise 403. Upstream: the RuntimeClass admission plugin."""
+    """Return `pod` with what its class adds, or raise 403. Upstream: the RuntimeClass admission plugin.
+
+    A pod that names no class keeps its own overhead. Kubernetes refuses such a pod, but stored experiments have them.
+    """
     spec = pod["spec"]
-    if "runtimeClassName" not in spec and "overhead" not in spec:
-        return pod
     name = spec.get("runtimeClassName")
-    if name and name not in classes:
+    if not name:
+        return pod
+    if name not in classes:
         raise forbidden("Pod", key_of(pod), f'pod rejected: RuntimeClass "{name}" not found')
-    runtime_class = classes.get(name, EMPTY)
+    runtime_class = classes[name]
     changes: Obj = {}
 
     if "overhead" in runtime_class:

@@ -52,7 +52,7 @@ def deletion_order(
             return difference
         if first.created != second.created:
             return compare_ages(first, second, first.created, second.created)
-        return 0
+        return -1 if first.uid < second.uid else 1  # Kubernetes takes equal pods in a random order.
 
     tie_break_key = functools.cmp_to_key(break_tie)
     return sorted(pods, key=lambda pod: (rank(pod), tie_break_key(pod)))

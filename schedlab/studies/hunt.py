@@ -12,6 +12,7 @@ from random import Random
 from kube_model.objects import Obj
 from schedlab.checking.hazards import HAZARDS
 from schedlab.experiment.steps import FAULT_KEYS
+from schedlab.inputs.errors import InputError
 from schedlab.inputs.yaml_reader import read_value
 from schedlab.running import folder as files
 from schedlab.studies.schedules import random_faults, shrink
@@ -30,6 +31,11 @@ def hunt(
 
     Every run is on sim, because only there can a failure be repeated.
     """
+    if plan.source.experiment.has_real_components:
+        raise InputError(
+            "hunt needs runs that repeat, and those with real components do not.",
+            "Add --set scheduler.real=false --set controllers.real=false.",
+        )
     folder = files.claim_folder(out)
     files.write_experiment(folder, plan)
     base = Trial.from_folder(folder)._replace(stop_at_violation=True)

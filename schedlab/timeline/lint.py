@@ -20,6 +20,7 @@ _KINDS_WITHOUT_CONTROLLER = ("CronJob", "ReplicationController", "HorizontalPodA
 _DELETION_COST_WARNING = (
     "a ResourcePolicy decides first which pods are deleted, so pod-deletion-cost counts only within a subset."
 )
+_OVERHEAD_ADVICE = "Move the overhead to a RuntimeClass, as overhead.podFixed, and name that in runtimeClassName."
 
 #: A warning is the path of a field, and a message about it.
 _Warning = tuple[Path, str]
@@ -38,7 +39,9 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
         resources = dig(obj, "status", "allocatable") or dig(obj, "status", "capacity")
         if resources and "pods" not in resources:
             yield ("status",), 'the node has no room for pods. Add pods: "110" to its allocatable.'
-    if kind in PLUGIN_FOR and source.scheduling:
+    if kind in (*PLUGIN_FOR, RESOURCE_POLICY) and source.experiment.scheduler.real:
+        yield ("kind",), "kube-scheduler has no plugin for this kind. It has no effect, unless your own build adds one."
+    elif kind in PLUGIN_FOR and source.scheduling:
         plugin = PLUGIN_FOR[kind]
         if not any(plugin in profile.plugins["preFilter"] for profile in source.scheduling.config.profiles):
             yield ("kind",), f"this has no effect until a profile enables {plugin} under multiPoint."
@@ -84,6 +87,8 @@ def _lint_runtime_class(spec: Obj, path: Path, inventory: Inventory) -> Iterator
     if name and name not in classes:
         yield (*path, "runtimeClassName"), f'there is no RuntimeClass "{name}" yet. Until there is, the pod is refused.'
         return
+    if not name and spec.get("overhead"):
+        yield (*path, "overhead"), f"the lab counts this, but Kubernetes would refuse the pod. {_OVERHEAD_ADVICE}"
     try:
         with_runtime_class({"metadata": {"name": "pod"}, "spec": spec}, classes)
     except ApiError as error:
@@ -91,8 +96,8 @@ def _lint_runtime_class(spec: Obj, path: Path, inventory: Inventory) -> Iterator
         if why.startswith("conflict"):
             yield (*path, "nodeSelector"), f"the pod will be refused ({why}). Remove that label here."
         else:
-            advice = "Move the overhead to a RuntimeClass, as overhead.podFixed, and name that in runtimeClassName."
-            yield (*path, "overhead"), f"the pod will be refused, because only its RuntimeClass may set this. {advice}"
+            problem = "the pod will be refused, because only its RuntimeClass may set this."
+            yield (*path, "overhead"), f"{problem} {_OVERHEAD_ADVICE}"
 
 
 def _scheduler_names(source: Source) -> list[str]:

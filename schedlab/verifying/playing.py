@@ -58,9 +58,12 @@ def play_model(source: Source, real: Observation, variation: int, out: Path | No
     experiment = source.experiment
     timeline = [_with_real_restart(step, real) for step in experiment.timeline]
     experiment = experiment.model_copy(update={"timeline": timeline, "duration": real.ended_at})
+    random = Random(variation)
     if variation:
-        experiment = _varied(experiment, Random(variation))
+        experiment = _varied(experiment, random)
     plan = make_plan(replace(source, experiment=experiment, warnings=[]))
+    if variation:
+        plan.epoch += random.random()  # Timestamps have whole seconds, and a real run begins anywhere within one.
     plan.seed_offset = variation
     plan.recorded_choices = real.choices
     return play(plan, out) if out else _play_in_scratch(plan)

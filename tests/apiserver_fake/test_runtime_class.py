@@ -25,7 +25,6 @@ REFUSALS = {
         {"runtimeClassName": "vm", "overhead": {"cpu": "2"}},
         "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead",
     ),
-    "an overhead needs a class": ({"overhead": {"cpu": "1"}}, NO_CLASS_OVERHEAD),
     "an overhead needs a class that has one": (
         {"runtimeClassName": "plain", "overhead": {"cpu": "1"}},
         NO_CLASS_OVERHEAD,
@@ -42,6 +41,12 @@ def test_a_pod_is_refused_and_the_lint_says_so_first(lab, spec, why):
     run = lab(duration=1, nodes=[pool()], timeline=[apply(0, pod("p", **spec), VM, runtime_class("plain"))])
     assert run["refusals"] == [{"message": f'pods "p" is forbidden: {why}', "count": 1}]
     assert "refused" in run.warnings[0]
+
+
+def test_a_pod_without_a_class_keeps_its_own_overhead_and_gets_a_warning(lab):
+    run = lab(duration=3, nodes=[pool(cpu=2)], timeline=[apply(0, pod("p", 1, overhead={"cpu": "1"}), pod("q", 1))])
+    assert run.placement() == {"p": "n-0", "q": None}
+    assert "Kubernetes would refuse the pod" in run.warnings[0]
 
 
 def test_a_pod_may_repeat_the_overhead_of_its_class():
