@@ -15,6 +15,8 @@ from kube_model.patch import DELETE
 from kube_model.taints import NO_EXECUTE, NO_SCHEDULE, NOT_READY, UNREACHABLE, UNSCHEDULABLE, Taint
 
 NODE_MONITOR_PERIOD_S = 5.0
+#: The NoExecute taints follow a pass after this long.
+NODE_EVICTION_PERIOD_S = 0.1
 #: A node with this label does not count towards the health of its zone.
 EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
@@ -105,16 +107,17 @@ class NodeLifecycleController(Controller):
     async def _monitor_node_health(self) -> None:
         """Check the heartbeats in a periodic pass, and start to taint NotReady nodes. Upstream: monitorNodeHealth."""
         while True:
-            # This is read first, so that a node which this pass marks as Unknown waits until the next pass.
-            zones_to_taint = set(self._not_ready.values())
             timed_out = self._timed_out_nodes()
             await asyncio.gather(*(self.ctx.spawn(self._mark_node_unknown(node)) for node in timed_out))
             if timed_out or self._not_ready or self._eviction_rates:
                 self._handle_disruption(self._not_ready | {node.name: node.zone for node in timed_out})
-            for zone in sorted(zones_to_taint - self._zones_being_tainted):
-                self._zones_being_tainted.add(zone)
-                self.ctx.spawn(self._do_no_execute_tainting(zone))
-            await self.ctx.sleep_until(self._next_pass_at(), background=not self._has_pending_work())
+            next_pass_at = self._next_pass_at()
+            if timed_out or self._not_ready:
+                await self.ctx.sleep(NODE_EVICTION_PERIOD_S, background=not timed_out and not self._has_pending_work())
+                for zone in sorted(set(self._not_ready.values()) - self._zones_being_tainted):
+                    self._zones_being_tainted.add(zone)
+                    self.ctx.spawn(self._do_no_execute_tainting(zone))
+            await self.ctx.sleep_until(next_pass_at, background=not self._has_pending_work())
 
     def _next_pass_at(self) -> float:
         return (self.ctx.now() // NODE_MONITOR_PERIOD_S + 1) * NODE_MONITOR_PERIOD_S

@@ -83,7 +83,8 @@ class PodControl:
         """
         attempted = 0
         while attempted < len(pods):
-            batch = pods[attempted : 2 * attempted + 1]
+            batch = list(pods[attempted : 2 * attempted + 1])
+            self._controller.ctx.random.shuffle(batch)  # Concurrent requests arrive in any order.
             attempted += len(batch)
             if errors := await self._run_concurrently(self._create_pod(owner, pod) for pod in batch):
                 skipped = len(pods) - attempted

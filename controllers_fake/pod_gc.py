@@ -37,13 +37,13 @@ class PodGarbageCollector(Controller):
     async def gc(self, key: None) -> None:
         """Run one pass of the collector. Upstream: gc."""
         pods = self._surplus_finished_pods() + self._terminating_pods_out_of_service()
-        pods += await self._orphaned_pods()
-        pods += self._unscheduled_terminating.values()
+        one_at_a_time = [*await self._orphaned_pods(), *self._unscheduled_terminating.values()]
         if self._missing_nodes:
             self._schedule_pass()
         deleted = await asyncio.gather(*(self.ctx.spawn(self._mark_failed_and_delete_pod(pod)) for pod in pods))
+        deleted += [await self._mark_failed_and_delete_pod(pod) for pod in one_at_a_time]
         if not all(deleted):
-            for pod in pods:
+            for pod in (*pods, *one_at_a_time):
                 if pod.node_name and pod.node_name not in self.informers.nodes.objects:
                     self._missing_nodes[pod.node_name] = None
             self._schedule_pass()

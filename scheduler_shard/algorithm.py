@@ -109,14 +109,17 @@ class Algorithm:
         nomination = cache.nominated.get(pod.uid)
         if nomination and nomination.row in rows:
             nominated_node = Nodes(cache, np.array([nomination.row]))
-            if framework.run_filter_plugins(pod, nominated_node, nominated_node.with_nominated(pod)).passed[0]:
+            result = framework.run_filter_plugins(pod, nominated_node, nominated_node.with_nominated(pod))
+            if result.passed[0]:
                 return nominated_node
+            # kube-scheduler keeps both in one set, so the message below names this plugin too.
+            limiting_plugins = [*limiting_plugins, *(rejected.plugin for rejected in result.rejected_nodes())]
 
         if pre_filter_result is not None:
             # PreFilter has named the only nodes that can fit.
             is_named = np.zeros(cache.nodes.row_count, bool)
             is_named[cache.nodes.rows_of(pre_filter_result)] = True
-            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(limiting_plugins))}]"
+            reason = f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(set(limiting_plugins)))}]"
             other_rows = rows[~is_named[rows]]
             for plugin in limiting_plugins:
                 diagnosis.add(RejectedNodes(plugin, Rejection(reason, preemption_helps=False), other_rows))

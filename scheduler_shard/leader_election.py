@@ -7,6 +7,9 @@ from kube_model.client import Client
 from kube_model.objects import with_metadata
 from scheduler_shard.leases import LEADER_LEASE, LEASE_S, RENEW_DEADLINE_S, RETRY_S, LeaseClient
 
+#: A standby waits up to this many retry periods longer than one period. Upstream: JitterFactor.
+JITTER_FACTOR = 1.2
+
 
 class LeaderElector:
     """Acquires and renews the leader's Lease. Upstream: LeaderElector in client-go.
@@ -60,7 +63,8 @@ class LeaderElector:
             just_restarted = self._ctx.incarnation > 1 and now - started_at < 3 * RETRY_S
             reaches_api_server = now - self._last_read_at < RENEW_DEADLINE_S
             may_take_over = (renewal_is_overdue or just_restarted) and reaches_api_server
-            await self._ctx.sleep(RETRY_S, background=not may_take_over)
+            wait_s = RETRY_S * self._ctx.random.uniform(1, 1 + JITTER_FACTOR)
+            await self._ctx.sleep(wait_s, background=not may_take_over)
 
     async def _renew(self) -> None:
         """Keep renewing the Lease, and return when no renewal has succeeded for the renew deadline. Upstream: renew."""

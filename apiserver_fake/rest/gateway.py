@@ -59,7 +59,7 @@ class Subscription:
 
 
 class Gateway(Actor):
-    """The HTTP server's thread uses `call`, `subscribe` and `unsubscribe`. The rest runs on the run's thread."""
+    """The HTTP server's thread uses the methods down to `unsubscribe`. The rest runs on the run's thread."""
 
     def __init__(self, ctx: Context, call_threadsafe: Callable[[Callable[[], object]], bool]) -> None:
         super().__init__(ctx)
@@ -91,6 +91,10 @@ class Gateway(Actor):
         if type(reply) is Status:
             raise ApiError(reply.code, reply.reason, reply.message, reply.causes)
         return reply
+
+    async def refuses_watch(self) -> bool:
+        """Return whether a new watch should fail as if its connection were refused. A subclass can decide that."""
+        return False
 
     def subscribe(self, request: Watch) -> Subscription:
         subscription = Subscription(request)

@@ -37,6 +37,10 @@ class HttpWatch:
         query = request.list_message()
         timeout_s = request.int_param("timeoutSeconds") or DEFAULT_TIMEOUT_S
         request.table([], {})  # Check the table's parameters while it is still possible to respond with 400.
+        if await request.gateway.refuses_watch():
+            # The reflector of client-go treats a 429 without Retry-After as it treats a refused connection.
+            error = ApiError(api.TOO_MANY_REQUESTS, "TooManyRequests", "the API server is down")
+            return web.json_response(failure_status(error), status=error.code)
         if request.param("sendInitialEvents"):
             wants_existing = request.bool_param("sendInitialEvents")
         else:

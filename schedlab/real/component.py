@@ -8,15 +8,13 @@ from pathlib import Path
 from kube_model import api
 from kube_model.trace import HostLost
 from schedlab.inputs.errors import InputError
-from schedlab.real.controllers import RealControllers
+from schedlab.real.gateway import RealGateway
 from schedlab.real.process import Process
 from schedlab.real.scheduler import RealScheduler
 from schedlab.serving.endpoint import Endpoint
 from schedlab_actors.context import Context, Timer
 from schedlab_actors.link import Link
 from schedlab_actors.runtime import Runtime
-
-RealGateway = RealScheduler | RealControllers
 
 #: The log is read this often, and before each request.
 POLL_S = 0.02

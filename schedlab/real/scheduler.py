@@ -8,6 +8,7 @@ from typing import Any
 from kube_model import api, trace
 from kube_model.objects import Obj, dig, key_of
 from kube_model.pod import Pod
+from schedlab.real.gateway import RealGateway
 from schedlab.serving.external_scheduler import SchedulerGateway
 from schedlab_actors.context import Context
 from scheduler_shard.queue import GATED, UNSCHEDULABLE
@@ -25,8 +26,8 @@ _NO_CLAIMS = " no new claims to deallocate,"
 _EVENT = re.compile(r"(?:.*/)?(?:Assigned|Unschedulable)?(\w+?(?:Add|Update|Delete))\w*")
 
 
-class RealScheduler(SchedulerGateway):
-    """This gateway stands for one process. It shows the process only its own share of the pods without a node."""
+class RealScheduler(RealGateway, SchedulerGateway):
+    """This gateway shows the process only its own share of the pods without a node."""
 
     #: A standby that fills its cache only when it leads writes the second line, and not the first.
     READY_LINES = ("Handlers synced", "attempting to acquire leader lease")
@@ -39,14 +40,11 @@ class RealScheduler(SchedulerGateway):
         self._shares = shares
         #: The process has written this name into the leader's Lease.
         self.identity = ""
-        #: This is called before each request, so that the log's events come before the request's own.
-        self.on_request: Callable[[api.Request], None] = lambda request: None
         #: The log names a pod by its key. This has the uid of each pod that was last sent without a node.
         self._uids: dict[str, str] = {}
         self._last_move: trace.Queued | None = None
 
     async def exchange(self, request: api.Request) -> Any:
-        self.on_request(request)
         if isinstance(request, api.Create | api.Update) and request.object["kind"] == "Lease":
             self.identity = dig(request.object, "spec", "holderIdentity", default="")
         reply = await super().exchange(request)

@@ -8,7 +8,7 @@ from kube_model.node import HOSTNAME, Node
 from kube_model.objects import Obj, annotations_of, condition_of, controller_of, dig, is_terminating, key_of
 from kube_model.pod import Pod
 from kube_model.workloads import stable_name
-from schedlab.verifying.observation import Observation
+from schedlab.verifying.observation import EXISTING, Observation
 
 #: Objects of these kinds have generated names, or are only bookkeeping.
 _SKIPPED_KINDS = ("Event", "Lease", "Pod", "PersistentVolume", "ControllerRevision")
@@ -33,7 +33,7 @@ def add_end_state(observation: Observation, objects: list[Obj], subjects: Mappin
         elif obj["kind"] not in _SKIPPED_KINDS:
             facts[subject]["the object at the end"] = "terminating" if is_terminating(obj) else "there"
             facts[subject]["the status at the end"] = _status(obj)
-            if order := _fixed_order(obj, [write for _, write in observation.writes.get(subject, ())]):
+            if order := _fixed_order(obj, subject, observation):
                 facts[subject]["the order of creations and deletions"] = order
     for subject, numbers in revisions.items():
         facts[subject]["the revisions at the end"] = ", ".join(sorted(numbers))
@@ -108,12 +108,14 @@ def _status(obj: Obj) -> str:
     return ", ".join(sorted(parts))
 
 
-def _fixed_order(workload: Obj, writes: list[str]) -> str:
+def _fixed_order(workload: Obj, subject: str, observation: Observation) -> str:
     """Describe the order of a controller's writes, if Kubernetes fixes that order for this workload."""
     kind = workload["kind"]
     spec = workload.get("spec", {})
+    writes = [write for _, write in observation.writes.get(subject, ())]
+    most_pods = max((count for _, count in observation.curves.get(subject, {}).get(EXISTING, ())), default=0)
     is_ordered_set = kind == "StatefulSet" and dig(spec, "podManagementPolicy") == "OrderedReady"
-    is_serial_job = kind == "Job" and dig(spec, "completionMode") == "Indexed" and dig(spec, "parallelism") == 1
+    is_serial_job = kind == "Job" and dig(spec, "completionMode") == "Indexed" and most_pods == 1
     if is_ordered_set or is_serial_job:
         return ", ".join(writes)
     if kind == "Deployment" and dig(spec, "strategy", "type") == "Recreate":
