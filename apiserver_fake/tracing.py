@@ -4,7 +4,7 @@ from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
 from kube_model.api import CONTROLLERS, ApiError
 from kube_model.node import node_view
-from kube_model.objects import Obj, controller_of, key_of, labels_of
+from kube_model.objects import Obj, controller_of, is_terminating, key_of, labels_of
 from kube_model.pod import Pod, pod_view
 from kube_model.quota import hard_limits
 from kube_model.resize import reports_resources
@@ -47,7 +47,7 @@ def trace_event_for(change: Change) -> TraceEvent | None:
     else:
         verb = "MODIFIED"
     workload = workload_spec(new) if new and kind in WORKLOAD_KINDS else None
-    return ObjectWritten(change.version, verb, kind, change.key, change.writer, workload)
+    return ObjectWritten(change.version, verb, kind, change.key, change.writer, workload, bool(new and is_terminating(new)))
 
 
 def create_refused_event(obj: Obj, error: ApiError, sender: str) -> CreateRefused | None:

@@ -66,7 +66,8 @@ class JobPods:
                     surplus |= {pod.uid: pod for pod in sorted(pods.values(), key=_progress)[:-1]}
         if len(surplus) >= at_least:
             return list(surplus.values())
-        others = sorted((pod for pod in self.active.values() if pod.uid not in surplus), key=_progress)
+        others = [pod for pod in self.active.values() if pod.uid not in surplus]
+        others.sort(key=lambda pod: (_progress(pod), completion_index(pod), pod.uid))
         return [*surplus.values(), *others][:at_least]
 
 

@@ -144,6 +144,8 @@ class ObjectWritten(TraceEvent):
     by: str
     #: This is set when a workload is added or modified.
     workload: WorkloadSpec | None = None
+    #: The object's deletion has begun, and it waits for a finalizer.
+    terminating: bool = False
 
 
 class Recovered(TraceEvent):

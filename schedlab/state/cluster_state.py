@@ -244,6 +244,8 @@ class ClusterState:
             self.workloads.budgets.write(record.at, event.key, None)
         elif event.kind in WORKLOAD_KINDS:
             self.workloads.write(record.at, event.kind, event.key, event.workload)
+        elif event.kind == "Namespace":
+            self.workloads.write_namespace(record.at, event.key, terminating=event.terminating)
 
     def _on_budget_written(self, record: AnyRecord) -> None:
         self.workloads.budgets.write(record.at, record.event.key, record.event)

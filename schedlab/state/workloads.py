@@ -26,6 +26,7 @@ class Workloads:
         self.by_id: dict[str, Workload] = {}
         self._nodes = nodes
         self._names: set[str] = set()
+        self._terminating_namespaces: set[str] = set()
         #: This has the pod spec of each DaemonSet, and its nodeName, which a PodSpec leaves out.
         self._daemon_specs: dict[Workload, tuple[PodSpec, str | None]] = {}
 
@@ -44,6 +45,8 @@ class Workloads:
     def write(self, at: float, kind: str, key: str, spec: trace.WorkloadSpec | None) -> None:
         """Take a workload's new spec, which is None if the workload was deleted."""
         workload = self._find_or_add(f"{kind} {key}")
+        if key.partition("/")[0] in self._terminating_namespaces:
+            spec = None
         if spec == workload.spec:
             self._drop_if_unused(workload)
             return
@@ -80,6 +83,16 @@ class Workloads:
         if old_parent and old_parent is not workload.parent:
             self._drop_if_unused(old_parent)
         self._drop_if_unused(workload)
+
+    def write_namespace(self, at: float, name: str, *, terminating: bool) -> None:
+        """Count the workloads of a terminating namespace as deleted. Kubernetes deletes them only after their pods."""
+        if not terminating:
+            self._terminating_namespaces.discard(name)
+        elif name not in self._terminating_namespaces:
+            self._terminating_namespaces.add(name)
+            inside = [workload for workload in self.by_id.values() if workload.key.startswith(f"{name}/")]
+            for workload in sorted(inside, key=lambda workload: workload.kind == "ReplicaSet"):
+                self.write(at, workload.kind, workload.key, None)
 
     def replace_pod(
         self, at: float, old: PodState | None, new: PodState | None, *, was_serving: bool, is_serving: bool
