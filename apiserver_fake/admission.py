@@ -71,7 +71,7 @@ def admit_creation(kind: str, obj: Obj, store: Store) -> Obj:
             raise not_found("Namespace", name)
         if is_terminating(namespace):
             why = f"unable to create new content in namespace {name} because it is being terminated"
-            raise forbidden(kind, key_of(obj), why)
+            raise forbidden(kind, key_of(obj), why, ("metadata.namespace", f"namespace {name} is being terminated"))
     if kind in ("Pod", "PersistentVolumeClaim") and (limit_ranges := store.objects["LimitRange"]):
         obj = apply_limit_ranges(kind, obj, limit_ranges.values())
     if kind == "PersistentVolumeClaim":

@@ -1,6 +1,6 @@
 """These functions build the API's errors, with the same wording as Kubernetes."""
 
-from kube_model.api import CONFLICT, NOT_FOUND, ApiError
+from kube_model.api import CONFLICT, NOT_FOUND, ApiError, Cause
 from kube_model.kinds import resource_name
 
 
@@ -25,8 +25,8 @@ def bind_conflict(key: str, why: str) -> ApiError:
     return ApiError(CONFLICT, "Conflict", f'Operation cannot be fulfilled on pods/binding "{name}": {why}')
 
 
-def forbidden(kind: str, key: str, why: str) -> ApiError:
-    return ApiError(403, "Forbidden", f"{_resource_and_name(kind, key)} is forbidden: {why}")
+def forbidden(kind: str, key: str, why: str, *causes: Cause) -> ApiError:
+    return ApiError(403, "Forbidden", f"{_resource_and_name(kind, key)} is forbidden: {why}", causes)
 
 
 def invalid(kind: str, key: str, *problems: str) -> ApiError:

@@ -55,6 +55,8 @@ def create_refused_event(obj: Obj, error: ApiError, sender: str) -> CreateRefuse
     # A controller's template is valid, so its pod is invalid only after admission has added defaults to it.
     if error.code != 403 and (error.code, sender) != (422, CONTROLLERS):
         return None
+    if error.is_namespace_terminating and sender == CONTROLLERS:
+        return None  # A controller always tries to replace the pods of a deleted namespace.
     metadata = obj["metadata"]
     return CreateRefused(
         kind=obj["kind"],

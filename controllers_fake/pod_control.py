@@ -96,6 +96,8 @@ class PodControl:
         try:
             created = await self._send_creation(owner, pod)
         except ApiError as error:
+            if error.is_namespace_terminating:
+                return None  # The expectation stays open, so the owner stops trying.
             message = self._event_message(owner, "create", pod["metadata"].get("name", ""), error)
             self._controller.recorder.warning(owner, "FailedCreate", message)
             return error

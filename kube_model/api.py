@@ -190,6 +190,10 @@ class ApiError(Exception):
         return self.code in (NOT_FOUND, CONFLICT) and self.reason != INJECTED
 
     @property
+    def is_namespace_terminating(self) -> bool:
+        return self.code == 403 and any(field == "metadata.namespace" for field, _ in self.causes)
+
+    @property
     def is_retryable(self) -> bool:
         return self.code >= 500 or self.code == TOO_MANY_REQUESTS or self.reason == INJECTED
 

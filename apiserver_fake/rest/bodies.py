@@ -136,5 +136,6 @@ def failure_status(error: ApiError, details: Obj | None = None) -> Obj:
 
 def _status_cause(error: ApiError, field: str, message: str) -> Obj:
     if field:
-        return {"reason": "FieldValueInvalid", "field": field, "message": message}
+        reason = "NamespaceTerminating" if error.is_namespace_terminating else "FieldValueInvalid"
+        return {"reason": reason, "field": field, "message": message}
     return {"reason": error.reason, "message": message}

@@ -105,6 +105,7 @@ def test_deleting_a_healthy_workload_or_its_namespace_is_no_outage(lab):
     run = lab(nodes=[pool()], timeline=timeline)
     assert first_line(run)[0] == "good"
     assert run["startup.abandoned"] == 0
+    assert run["clockSeconds"] < 30, "no controller goes on trying to create pods"
 
 
 def test_the_pods_of_a_deleted_node_are_ready_and_do_not_serve(lab):

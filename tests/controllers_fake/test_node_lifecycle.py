@@ -21,19 +21,19 @@ def taint_changes(run, node, effect="NoExecute"):
 def test_a_node_that_is_ready_again_keeps_its_no_execute_taint_until_the_next_pass(lab):
     run = lab(nodes=[pool(2)], timeline=[down("n-0", **{"for": 86})])
     assert taint_changes(run, "n-0", "NoSchedule") == [65, 101]
-    assert taint_changes(run, "n-0") == [70, 105]
+    assert taint_changes(run, "n-0") == [65, 105]
 
 
 def test_a_restarted_controller_adds_its_no_execute_taints_again_at_the_usual_rate(lab):
     run = lab(nodes=[pool(4)], timeline=[down("n-0"), down("n-1"), crash(100, 2)])
-    assert taint_changes(run, "n-1") == [80, 102, 112]
+    assert taint_changes(run, "n-1") == [75, 102, 112]
 
 
 def test_an_excluded_node_does_not_count_towards_its_zone(lab):
     pools = [pool(3), pool(name="control", labels={EXCLUDE_DISRUPTION: ""}), pool(name="other")]
     # Three of five nodes would stop the evictions. Two of four do not.
     run = lab(nodes=pools, timeline=[down("n-0"), down("n-1"), down("control-0")])
-    assert sorted(at for node in ("n-0", "n-1", "control-0") for at in taint_changes(run, node)) == [70, 80, 90]
+    assert sorted(at for node in ("n-0", "n-1", "control-0") for at in taint_changes(run, node)) == [65, 75, 85]
 
 
 def test_evictions_that_had_stopped_resume_after_a_whole_interval(lab):
