@@ -13,6 +13,8 @@ def describe_file(report: Obj) -> Iterator[Styled]:
     folder = report["folder"]
     if report["agree"]:
         yield f"The model agrees with {_real_side(report)} over {format_duration(report['seconds'])}.", "bold green"
+        if report["modelRuns"] > 1:
+            yield f"Chance decides part of it: the model needed {report['modelRuns']} runs to match the real one.", ""
         if report["unconfirmed"]:
             yield "\nThis showed in only one of two tries, and so it does not count:", ""
             yield from _difference_lines(report["unconfirmed"][0])
@@ -37,6 +39,8 @@ def describe_random(report: Obj) -> Iterator[Styled]:
         f"from seed {report['seed']}.",
         "bold green" if report["agree"] else "bold red",
     )
+    if varied := sum(1 for result in agreeing if result["modelRuns"] > 1):
+        yield f"In {varied:,} of those, the model needed runs with other seeds and delays to match the real one.", ""
     if second_tries := sum(1 for result in agreeing if result["tries"] > 1):
         yield f"In {second_tries:,} of those, a difference showed once and not again on the second try.", ""
     for result in results:
