@@ -56,7 +56,7 @@ class DaemonSetController(Controller):
         super().__init__(informers, self.sync_daemon_set)
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         #: Both of these are indexed by the DaemonSet's uid. A restart resets the backoffs, as it does in Kubernetes.
-        self._nodes: defaultdict[str, DaemonNodes] = defaultdict(DaemonNodes)
+        self._nodes: defaultdict[str, DaemonNodes] = defaultdict(lambda: DaemonNodes(self.ctx.random))
         self._backoffs: defaultdict[str, dict[str, _Backoff]] = defaultdict(dict)
         self._pod_control = PodControl(self, "DaemonSet")
         self._ref_manager = ControllerRefManager(self, "DaemonSet", "Pod")
@@ -164,6 +164,10 @@ class DaemonSetController(Controller):
             self._backoffs.pop(old["metadata"]["uid"], None)
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
+        """Queue the DaemonSets that must add or remove a pod on the node. Upstream: syncNodeUpdate.
+
+        The others keep a stale status until something else makes them sync.
+        """
         if not self._daemon_sets:
             return
         if old and new and old.labels == new.labels and old.taints == new.taints:
@@ -171,8 +175,10 @@ class DaemonSetController(Controller):
         node = new or old
         assert node
         for key, daemon_set in self._daemon_sets.items():
-            self._nodes[daemon_set["metadata"]["uid"]].mark_dirty(node.name)
-            self.queue.add(key)
+            nodes = self._nodes[daemon_set["metadata"]["uid"]]
+            nodes.mark_dirty(node.name)
+            if new and nodes.needs_sync_for(daemon_set, new):
+                self.queue.add(key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and (owner := old.controller) and owner["uid"] in self._nodes:

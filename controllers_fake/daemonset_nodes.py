@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from itertools import islice
+from random import Random
 from typing import NamedTuple
 
 from controllers_fake.pod_index import is_available, ready_since
@@ -69,7 +70,8 @@ class NodeState(NamedTuple):
 class DaemonNodes:
     """These are the nodes and pods of one DaemonSet. All of this is computed from the informers' caches."""
 
-    def __init__(self) -> None:
+    def __init__(self, random: Random) -> None:
+        self._random = random
         self.states: dict[str, NodeState] = {}
         #: This counts the pods by the hash of their revision.
         self.pods_by_hash: Counter[str | None] = Counter()
@@ -104,12 +106,21 @@ class DaemonNodes:
                 del self._pods_by_node[node_name]
             self.mark_dirty(node_name)
 
+    def needs_sync_for(self, daemon_set: Obj, node: Node) -> bool:
+        """Return whether the node lacks a bound pod, has one that should go, or may have one that was misscheduled."""
+        should_run, should_continue_running = _should_run(_rules_of(daemon_set, revision_hash=""), node)
+        if any(pod.node_name for pod in self._pods_by_node.get(node.name, {}).values()):
+            return not should_continue_running or bool(daemon_set["status"].get("numberMisscheduled"))
+        return should_run
+
     def refresh(self, daemon_set: Obj, revision_hash: str, nodes: Mapping[str, Node], now: float) -> None:
         """Sort the nodes that have changed into their groups again, or all nodes if the DaemonSet has changed."""
         rules = _rules_of(daemon_set, revision_hash)
         if self._rules is None or self._rules[1:] != rules[1:] or self._rules.spec.raw != rules.spec.raw:
             self._rules = rules
-            self._dirty = dict.fromkeys([*nodes, *self._pods_by_node, *self.states])
+            names = list(dict.fromkeys([*nodes, *self._pods_by_node, *self.states]))
+            self._random.shuffle(names)  # Kubernetes updates the nodes in a random order.
+            self._dirty = dict.fromkeys(names)
         while self._available_at and self._available_at[0][0] <= now:
             self.mark_dirty(heapq.heappop(self._available_at)[1])
         for name in self._dirty:
@@ -155,13 +166,16 @@ def _is_new(rules: _Rules, pod: Pod) -> bool:
     return pod.labels.get(REVISION_HASH) == rules.revision_hash
 
 
+def _should_run(rules: _Rules, node: Node | None) -> tuple[bool, bool]:
+    """Return whether the node should get a pod, and whether it may keep one."""
+    if node and rules.node_name in ("", node.name):
+        return node_should_run_daemon_pod(rules.spec, node.name, node.labels, node.taints)
+    return False, False
+
+
 def _node_state(rules: _Rules, node: Node | None, pods: list[Pod], now: float) -> NodeState:
     """Return the state of a node that has `pods`, oldest first. Upstream: podsShouldBeOnNode."""
-    should_run = should_continue_running = False
-    if node and rules.node_name in ("", node.name):
-        should_run, should_continue_running = node_should_run_daemon_pod(
-            rules.spec, node.name, node.labels, node.taints
-        )
+    should_run, should_continue_running = _should_run(rules, node)
     staying = [pod for pod in pods if not pod.terminating]
     running = [pod for pod in staying if not pod.finished]
     failed = []

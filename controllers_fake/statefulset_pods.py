@@ -1,5 +1,6 @@
 """This module builds a StatefulSet's pods and claims, writes them, and keeps the claims' owners right."""
 
+import contextlib
 from collections.abc import Sequence
 
 from controllers_fake.base import Controller
@@ -158,7 +159,13 @@ class StatefulPodControl(PodControl):
 
     async def _send_creation(self, owner: Obj, pod: Obj) -> Obj:
         await self._create_claims(owner, pod["metadata"]["name"])
-        return await super()._send_creation(owner, pod)
+        created = await super()._send_creation(owner, pod)
+        if owner["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete":
+            # This write races with the scheduler's. If it wins, the pod's first attempt fails with a conflict.
+            for claim in self._existing_claims(owner, pod["metadata"]["name"]):
+                with contextlib.suppress(ApiError):  # The next sync tries again.
+                    await self._set_claim_owner(claim, owner, candidates=(owner, created))
+        return created
 
     def _event_message(self, owner: Obj, verb: str, pod_name: str, error: ApiError | None = None) -> str:
         outcome = f"failed error: {error}" if error else "successful"
@@ -177,12 +184,9 @@ def _pod_name(stateful_set: Obj, ordinal: int) -> str:
 def _new_claim(stateful_set: Obj, template: Obj, name: str) -> Obj:
     """Return the claim `name`, made from `template`. Upstream: getPersistentVolumeClaims."""
     spec = stateful_set["spec"]
-    claim = with_metadata(
+    return with_metadata(
         {"apiVersion": "v1", "kind": CLAIM, "metadata": template["metadata"], "spec": template["spec"]},
         name=name,
         namespace=stateful_set["metadata"]["namespace"],
         labels=labels_of(template) | spec["selector"].get("matchLabels", EMPTY),
     )
-    if spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete":
-        return with_metadata(claim, ownerReferences=[controller_reference(stateful_set)])
-    return claim

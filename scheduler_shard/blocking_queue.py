@@ -11,7 +11,9 @@ class BlockingQueue(SchedulingQueue):
     """A SchedulingQueue that can wait for the next pod, and that traces each time that a pod is queued."""
 
     def __init__(self, ctx: Context, backoff: Backoff) -> None:
-        super().__init__(ctx.now, self._trace_and_wake, backoff)
+        #: A backoff ends on a whole second of the date, and time 0 can be within a second.
+        self._offset_s = ctx.epoch % 1
+        super().__init__(lambda: ctx.now() + self._offset_s, self._trace_and_wake, backoff)
         self._ctx = ctx
         self._wakeup = asyncio.Event()
 
@@ -24,8 +26,10 @@ class BlockingQueue(SchedulingQueue):
     async def _wait(self) -> None:
         """Wait until a pod moves, a backoff ends or a flush is due."""
         self._wakeup.clear()
+        # Without the nanosecond, rounding could make a timer fire just before its whole second.
+        offset_s = self._offset_s and self._offset_s - 1e-9
         timers = [
-            self._ctx.call_at(time, self._wakeup.set, background=is_background)
+            self._ctx.call_at(time - offset_s, self._wakeup.set, background=is_background)
             for time, is_background in self.next_wakeups()
         ]
         await self._wakeup.wait()

@@ -36,6 +36,8 @@ class Observation(Struct):
     """Each map is indexed by subject: a workload, a pod without one, or another object."""
 
     ended_at: float = 0.0
+    #: Time 0 was this far into a second of the date. Timestamps and backoffs have whole seconds.
+    second_fraction: float = 0.0
     curves: dict[str, dict[str, Curve]] = {}
     waits: dict[str, list[Wait]] = {}
     #: These are the pods that a controller created and deleted, with the time of each.

@@ -26,6 +26,7 @@ SETTLE_S = 5.0
 #: A variation adds one of these to a request's round trip, and one to the lag of each component's watches.
 _EXTRA_LATENCIES_S = (0.0, 0.004, 0.015, 0.04)
 _EXTRA_LAGS_S = (0.0, 0.0, 0.005, 0.03, 0.1)
+_SECOND_SHIFTS_S = (0.0, 0.03, 0.0, 0.1, -0.05, 0.3)
 THE_RUN = "the run"
 
 
@@ -58,12 +59,11 @@ def play_model(source: Source, real: Observation, variation: int, out: Path | No
     experiment = source.experiment
     timeline = [_with_real_restart(step, real) for step in experiment.timeline]
     experiment = experiment.model_copy(update={"timeline": timeline, "duration": real.ended_at})
-    random = Random(variation)
     if variation:
-        experiment = _varied(experiment, random)
+        experiment = _varied(experiment, Random(variation))
     plan = make_plan(replace(source, experiment=experiment, warnings=[]))
-    if variation:
-        plan.epoch += random.random()  # Timestamps have whole seconds, and a real run begins anywhere within one.
+    # A real component is some milliseconds late, and so an event can fall into the next second.
+    plan.epoch += real.second_fraction + _SECOND_SHIFTS_S[variation % len(_SECOND_SHIFTS_S)]
     plan.seed_offset = variation
     plan.recorded_choices = real.choices
     return play(plan, out) if out else _play_in_scratch(plan)
@@ -87,6 +87,7 @@ def play(plan: Plan, out: Path) -> Observation:
         "the number of processes that exited": str(session.state.event_counts[trace.HostLost]),
     }
     if session.real:
+        observation.second_fraction = round(session.runtime.driver.settings.epoch % 1, 3)
         observation.restarts = {
             name: [(round(started, 3), round(ready, 3)) for started, ready in component.restarts]
             for name, component in session.real.components.items()

@@ -12,7 +12,7 @@ from schedlab.verifying.observation import Observation
 from schedlab.verifying.playing import duration_to_compare, load_for_model, plan_for_real, play, play_model
 
 #: The model is played at most this many times for one real run.
-VARIATIONS = 24
+VARIATIONS = 60
 TRIES = 2
 #: Each real run's folder gets this file. Tests compare the model with such recordings.
 RECORDING = "observation.json"

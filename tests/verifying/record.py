@@ -17,7 +17,7 @@ from schedlab.verifying.verdict import RECORDING, verify_experiment
 
 SCENARIOS = Path(__file__).parent / "scenarios"
 NAMES = sorted(path.stem for path in SCENARIOS.glob("*.yaml"))
-JOBS = 6
+JOBS = 8
 
 
 def folder_with(name, parent):
