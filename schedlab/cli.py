@@ -387,7 +387,7 @@ def verify(
             out=out,
             jobs=jobs or 4 * (os.cpu_count() or 1),
             shrinks=shrink,
-            on_result=lambda done, result: show_run_count(done, random),
+            on_progress=lambda done: show_run_count(done, random),
         )
         show(answer.describe_random(report))
     else:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -38,9 +39,12 @@ def verify_file(plan: Plan, out: Path | None, on_start: Callable[[float], None])
 
 
 def verify_random(
-    count: int, seed: int, *, out: Path | None, jobs: int, shrinks: bool, on_result: Callable[[int, Obj], None]
+    count: int, seed: int, *, out: Path | None, jobs: int, shrinks: bool, on_progress: Callable[[int], None]
 ) -> Obj:
-    """Verify `count` generated scenarios, shrink the first that differs, and return the report."""
+    """Verify `count` generated scenarios, shrink the first that differs, and return the report.
+
+    `on_progress` gets the number of scenarios that are done.
+    """
     report: Obj = _new_report() | {"seed": seed, "scenarios": [], "failure": None}
     folder = files.claim_folder(out, holds_runs=True)
     scenarios = [random_scenario(seed, index) for index in range(count)]
@@ -49,14 +53,14 @@ def verify_random(
     try:
         with contextlib.closing(map_in_workers(verify_experiment, folders, jobs)) as verdicts:
             for scenario, its_folder, verdict in zip(scenarios, folders, verdicts, strict=True):
-                result = {"folder": str(its_folder), **_as_json(verdict)}
-                report["scenarios"].append(result)
-                on_result(len(report["scenarios"]), result)
+                report["scenarios"].append({"folder": str(its_folder), **_as_json(verdict)})
+                on_progress(len(report["scenarios"]))
                 if verdict.differences and not first_failure:
                     first_failure = scenario, verdict.differences[0]
         if first_failure:
             scenario, difference = first_failure
             if shrinks:
+                print("A scenario differs. Making it smaller takes some minutes.", file=sys.stderr)
                 scenario, difference = shrink(scenario, difference, partial(_check, folder, jobs, difference.key))
             (folder / FAILURE_FILE).write_text(files.as_yaml(scenario), encoding="utf-8")
             report["failure"] = {
@@ -66,7 +70,7 @@ def verify_random(
                 "difference": difference._asdict(),
             }
     finally:
-        report = _write(folder, report | {"agree": first_failure is None})
+        report = _write(folder, report | {"agree": first_failure is None and len(report["scenarios"]) == count})
     return report
 
 
