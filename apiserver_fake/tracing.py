@@ -47,7 +47,9 @@ def trace_event_for(change: Change) -> TraceEvent | None:
     else:
         verb = "MODIFIED"
     workload = workload_spec(new) if new and kind in WORKLOAD_KINDS else None
-    return ObjectWritten(change.version, verb, kind, change.key, change.writer, workload, bool(new and is_terminating(new)))
+    return ObjectWritten(
+        change.version, verb, kind, change.key, change.writer, workload, bool(new and is_terminating(new))
+    )
 
 
 def create_refused_event(obj: Obj, error: ApiError, sender: str) -> CreateRefused | None:

@@ -79,12 +79,18 @@ def _progressing_condition(
     subject_obj = new_set or deployment
     name = f'"{subject_obj["metadata"]["name"]}"'
     subject = f"{subject_obj['kind']} {name}"
-    was_complete = reason == "NewReplicaSetAvailable" and status["replicas"] == status["updatedReplicas"]
-    if was_complete or is_complete(deployment, status):
+    if is_complete(deployment, status):
         return progressing(True, "NewReplicaSetAvailable", f"{subject} has successfully progressed."), None
+    is_another_set = new_set is not None and reason != "DeploymentResumed" and name not in current.get("message", "")
+    # A finished rollout stays finished while all pods are updated. Only the creation of a set begins another one.
+    was_complete = reason == "NewReplicaSetAvailable" and status["replicas"] == status["updatedReplicas"]
+    has_new_rollout = is_another_set and subject_obj["metadata"]["creationTimestamp"] >= current.get(
+        "lastUpdateTime", ""
+    )
+    if was_complete and not has_new_rollout:
+        return current, None
 
     now = controller.ctx.unix_time()
-    is_another_set = new_set is not None and reason != "DeploymentResumed" and name not in current.get("message", "")
     if _has_progressed(deployment["status"], status):
         updated = progressing(True, "ReplicaSetUpdated", f"{subject} is progressing.")
         current = updated | {"lastUpdateTime": timestamp(now)}
