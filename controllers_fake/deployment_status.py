@@ -81,13 +81,10 @@ def _progressing_condition(
     subject = f"{subject_obj['kind']} {name}"
     if is_complete(deployment, status):
         return progressing(True, "NewReplicaSetAvailable", f"{subject} has successfully progressed."), None
+    # Only the creation of a set is noticed at once. A return to an older set is not, until that makes progress.
     is_another_set = new_set is not None and reason != "DeploymentResumed" and name not in current.get("message", "")
-    # A finished rollout stays finished while all pods are updated. Only the creation of a set begins another one.
-    was_complete = reason == "NewReplicaSetAvailable" and status["replicas"] == status["updatedReplicas"]
-    has_new_rollout = is_another_set and subject_obj["metadata"]["creationTimestamp"] >= current.get(
-        "lastUpdateTime", ""
-    )
-    if was_complete and not has_new_rollout:
+    set_was_created = is_another_set and _is_newer(subject_obj, than=current)
+    if reason == "NewReplicaSetAvailable" and status["replicas"] == status["updatedReplicas"] and not set_was_created:
         return current, None
 
     now = controller.ctx.unix_time()
@@ -96,7 +93,7 @@ def _progressing_condition(
         current = updated | {"lastUpdateTime": timestamp(now)}
     elif reason == "DeploymentPaused":
         current = progressing(None, "DeploymentResumed", "Deployment is resumed")
-    elif is_another_set:
+    elif set_was_created:
         current = progressing(True, "NewReplicaSetCreated", f"Created new replica set {name}")
     elif reason in ("NewReplicaSetAvailable", "ProgressDeadlineExceeded"):
         return current, None
@@ -106,6 +103,11 @@ def _progressing_condition(
     if remaining_s >= 0:
         return current, remaining_s + 1
     return progressing(False, "ProgressDeadlineExceeded", f"{subject} has timed out progressing."), None
+
+
+def _is_newer(replica_set: Obj, than: Obj) -> bool:
+    """Return whether the set was created in or after the second in which a condition was last updated."""
+    return bool(replica_set["metadata"]["creationTimestamp"] >= than.get("lastUpdateTime", ""))
 
 
 def _has_progressed(old_status: Obj, new_status: Obj) -> bool:
