@@ -197,7 +197,8 @@ def _scheduling_rows(summary: Obj) -> Iterator[_Row]:
             f"{name.removesuffix('Seconds')} {format_duration(value)}" for name, value in summary["latency"].items()
         )
         yield _Row("Latency", f"{percentiles} from creation to bind, for the pods that were bound")
-    yield _Row("Cache", _format_counts(summary["cache"], always_shown=("assumed", "confirmed")))
+    if "kube-scheduler" not in summary.get("real", {}):
+        yield _Row("Cache", _format_counts(summary["cache"], always_shown=("assumed", "confirmed")))
 
     kubelet = summary["kubelet"]
     if fraction := summary["conflictFraction"]:

@@ -43,7 +43,7 @@ SCHEDULER_LAG = Cause("watchLag", "waiting for the scheduler's watch events", "s
 KUBELET_LAG = Cause("watchLag", "waiting for the kubelets' watch events", "kubelet.watchLag")
 FAULT_LAG = Cause("watchLag", "waiting for watch events, under a watchLag fault of the timeline")
 ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change what the pods ask for")
-ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Change the quota or the limits")
+ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Correct what its message names")
 ANNOTATED_STARTUP = Cause("podStartup", "starting containers. The annotation schedlab/startup sets that time")
 
 NO_POD = Cause(

@@ -11,7 +11,15 @@ from schedlab.terminal import Styled
 
 def describe_file(report: Obj) -> Iterator[Styled]:
     folder = report["folder"]
-    if report["agree"]:
+    if report["agree"] and report["undecided"]:
+        yield (
+            f"No difference from {_real_side(report)} was found, but {counted(len(report['undecided']), 'result')} "
+            "could not be compared. Those change from run to run, on both sides. The first is:\n",
+            "bold yellow",
+        )
+        yield from _difference_lines(report["undecided"][0])
+        yield "\nFewer pods, nodes and shards leave less to chance.", ""
+    elif report["agree"]:
         yield f"The model agrees with {_real_side(report)} over {format_duration(report['seconds'])}.", "bold green"
         if report["modelRuns"] > 1:
             yield f"Chance decides part of it: the model needed {report['modelRuns']} runs to match the real one.", ""
@@ -33,7 +41,7 @@ def describe_file(report: Obj) -> Iterator[Styled]:
 
 def describe_random(report: Obj) -> Iterator[Styled]:
     results = report["scenarios"]
-    agreeing = [result for result in results if result["agree"]]
+    agreeing = [result for result in results if result["agree"] and not result["undecided"]]
     yield (
         f"The model agrees with {_real_side(report)} in {len(agreeing):,} of {counted(len(results), 'scenario')} "
         f"from seed {report['seed']}.",
@@ -44,7 +52,10 @@ def describe_random(report: Obj) -> Iterator[Styled]:
     if second_tries := sum(1 for result in agreeing if result["tries"] > 1):
         yield f"In {second_tries:,} of those, a difference showed once and not again on the second try.", ""
     for result in results:
-        if not result["agree"]:
+        if result["agree"] and result["undecided"]:
+            yield f"\n{result['folder']} is undecided. This changes from run to run, on both sides:", "bold"
+            yield from _difference_lines(result["undecided"][0])
+        elif not result["agree"]:
             yield f"\n{result['folder']}", "bold"
             yield from _difference_lines(result["differences"][0])
     if failure := report["failure"]:

@@ -113,6 +113,7 @@ def _as_json(verdict: Verdict) -> Obj:
         "tries": verdict.tries,
         "modelRuns": verdict.model_runs,
         "differences": [difference._asdict() for difference in verdict.differences],
+        "undecided": [difference._asdict() for difference in verdict.undecided],
         "unconfirmed": [difference._asdict() for difference in verdict.unconfirmed],
     }
 

@@ -65,7 +65,9 @@ def play_model(source: Source, real: Observation, variation: int, out: Path | No
     # A real component is some milliseconds late, and so an event can fall into the next second.
     plan.epoch += real.second_fraction + _SECOND_SHIFTS_S[variation % len(_SECOND_SHIFTS_S)]
     plan.seed_offset = variation
-    plan.recorded_choices = real.choices
+    # Shards that run side by side would all follow the same recorded choice, and so crowd onto one node.
+    if experiment.scheduler.shards == 1 or experiment.scheduler.mode == "leader":
+        plan.recorded_choices = real.choices
     return play(plan, out) if out else _play_in_scratch(plan)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -13,16 +14,30 @@ from schedlab.verifying.playing import duration_to_compare, load_for_model, plan
 
 #: The model is played at most this many times for one real run.
 VARIATIONS = 60
-TRIES = 2
+#: A run with more binds than SMALL_RUN gets fewer variations. They take longer, and rarely match by chance.
+SMALL_RUN = 200
+VARIATIONS_OF_LARGE_RUN = 8
 #: Each real run's folder gets this file. Tests compare the model with such recordings.
 RECORDING = "observation.json"
+
+
+class Comparison(NamedTuple):
+    """This is the result of comparing the model with one real run."""
+
+    #: Every run of the model has these differences. The earliest comes first.
+    differences: list[Difference]
+    model_runs: int
+    #: These are the keys of what differed from one run of the model to another.
+    unsteady: set[tuple[str, str]]
 
 
 @dataclass
 class Verdict:
     duration_s: float
-    #: These showed in every try. The earliest comes first.
+    #: These showed in both tries. The earliest comes first.
     differences: list[Difference] = field(default_factory=list)
+    #: These showed in both tries, but neither side repeats itself in them. So they prove nothing.
+    undecided: list[Difference] = field(default_factory=list)
     #: These showed in only one of the tries, and so do not count.
     unconfirmed: list[Difference] = field(default_factory=list)
     tries: int = 1
@@ -33,40 +48,59 @@ class Verdict:
 def verify_experiment(folder: Path) -> Verdict:
     """Compare the two sides on the experiment in `folder`. The runs go into its subfolders."""
     source = load_for_model(folder)
-    verdict = Verdict(duration_to_compare(source))
-    found: list[list[Difference]] = []
-    for number in range(1, TRIES + 1):
+    duration_s = duration_to_compare(source)
+
+    def try_once(number: int) -> tuple[Observation, Comparison]:
         real_folder = folder / f"real-{number}"
-        real = play(plan_for_real(folder, verdict.duration_s), real_folder)
+        real = play(plan_for_real(folder, duration_s), real_folder)
         (real_folder / RECORDING).write_bytes(msgspec.json.encode(real))
-        unexplained, runs = compare_with_model(source, real, out=folder / f"model-{number}")
-        found.append(unexplained)
-        verdict.tries = number
-        verdict.model_runs = max(verdict.model_runs, runs)
-        if not unexplained:
-            break
-    in_every_try = set.intersection(*({difference.key for difference in one_try} for one_try in found))
-    verdict.differences = [difference for difference in found[0] if difference.key in in_every_try]
-    verdict.unconfirmed = [
-        difference for one_try in found for difference in one_try if difference.key not in in_every_try
-    ]
-    return verdict
+        return real, compare_with_model(source, real, out=folder / f"model-{number}")
+
+    first_real, first = try_once(1)
+    if not first.differences:
+        return Verdict(duration_s, model_runs=first.model_runs)
+    second_real, second = try_once(2)
+    return verdict_of_two_tries(duration_s, first, second, list(differences(first_real, second_real)))
 
 
-def compare_with_model(source: Source, real: Observation, out: Path | None = None) -> tuple[list[Difference], int]:
-    """Return the differences from `real` that every variation of the model has, and the number of runs that took.
+def verdict_of_two_tries(
+    duration_s: float, first: Comparison, second: Comparison, between_real_runs: list[Difference]
+) -> Verdict:
+    in_both = _keys(first.differences) & _keys(second.differences)
+    by_chance = in_both & _keys(between_real_runs) & (first.unsteady | second.unsteady)
+    return Verdict(
+        duration_s,
+        differences=[difference for difference in first.differences if difference.key in in_both - by_chance],
+        undecided=[difference for difference in first.differences if difference.key in by_chance],
+        unconfirmed=[each for each in (*first.differences, *second.differences) if each.key not in in_both],
+        tries=2,
+        model_runs=max(first.model_runs, second.model_runs),
+    )
+
+
+def compare_with_model(source: Source, real: Observation, out: Path | None = None) -> Comparison:
+    """Play the model until no difference from `real` is left that all of its runs have, or until the limit.
 
     Chance decides races, and which of two equal pods is deleted. So a difference that some variation lacks is no bug.
     """
-    left = list(differences(play_model(source, real, 0, out), real))
+    base = play_model(source, real, 0, out)
+    left = list(differences(base, real))
+    limit = VARIATIONS if sum(map(len, real.choices.values())) <= SMALL_RUN else VARIATIONS_OF_LARGE_RUN
+    unsteady: set[tuple[str, str]] = set()
     runs = 1
-    while left and runs < VARIATIONS:
+    while left and runs < limit:
+        varied = play_model(source, real, runs)
+        unsteady |= _keys(list(differences(varied, base)))
         again = defaultdict(list)
-        for difference in differences(play_model(source, real, runs), real):
+        for difference in differences(varied, real):
             again[difference.key].append(difference)
         left = [difference for difference in left if any(map(difference.is_like, again[difference.key]))]
         runs += 1
     first_of_each: dict[tuple[str, str], Difference] = {}
     for difference in sorted(left, key=lambda difference: difference.at):
         first_of_each.setdefault(difference.key, difference)
-    return list(first_of_each.values()), runs
+    return Comparison(list(first_of_each.values()), runs, unsteady)
+
+
+def _keys(found: list[Difference]) -> set[tuple[str, str]]:
+    return {difference.key for difference in found}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kube_model.trace import Attempted, FaultChanged, PodCreated, Queued
+from kube_model.trace import Attempted, Evicted, FaultChanged, PodCreated, Queued
 from reference.control_plane import wait_for
 from tests.lab import COMMAND, command, pool, profiles
 
@@ -45,6 +45,12 @@ def test_the_real_scheduler_gets_the_configuration_and_its_queue_is_traced(lab, 
     assert sorted(map(bool, run.placement().values())) == [False, True]
     assert any("1 Insufficient cpu" in record.event.message for record in run.all(Attempted))
     assert run.all(Queued)[-1].event.queue == "unschedulable"
+
+
+def test_an_eviction_by_the_real_controllers_names_its_taint(lab, binaries):
+    taint = {"at": 2, "taint": {"target": "node/n-0", "taint": "repair=yes:NoExecute"}}
+    run = lab(controllers={"real": True}, nodes=[pool()], duration=5, timeline=[{"load": {}}, taint])
+    assert [record.event.detail for record in run.all(Evicted)] == ["repair=yes:NoExecute"]
 
 
 def processes_with(text):

@@ -37,7 +37,7 @@ def main(names):
         for folder, verdict in zip(folders, map_in_workers(verify_experiment, folders, JOBS), strict=True):
             shutil.copy(folder / f"real-{verdict.tries}" / RECORDING, SCENARIOS / f"{folder.name}.json")
             print(folder.name, "differs" if verdict.differences else "agrees", f"in try {verdict.tries}")
-            for difference in verdict.differences + verdict.unconfirmed:
+            for difference in verdict.differences + verdict.undecided + verdict.unconfirmed:
                 print("  ", difference)
 
 

@@ -10,8 +10,7 @@ from tests.verifying.record import NAMES, folder_with, recording_of
 
 
 def differences(name, tmp_path):
-    found, _ = compare_with_model(load_for_model(folder_with(name, tmp_path)), recording_of(name))
-    return found
+    return compare_with_model(load_for_model(folder_with(name, tmp_path)), recording_of(name)).differences
 
 
 @pytest.mark.parametrize("name", NAMES)
