@@ -111,7 +111,7 @@ def _with_real_restart(step: Step, real: Observation) -> Step:
     for name, restarts in real.restarts.items():
         if (name == CONTROLLERS) == (fault.target == CONTROLLERS) and fault.target.startswith(name.partition("/")[0]):
             for started_at, ready_at in restarts:
-                if abs(started_at - ends_at) < 1:
+                if ends_at - 0.01 <= started_at < ends_at + 1:
                     return step.model_copy(update={"fault": fault.model_copy(update={"lasts": ready_at - step.at})})
     return step
 
