@@ -43,6 +43,9 @@ _OPTIONAL_CONTROLLERS = (
     (RESOURCE_POLICY, ResourcePolicyController),
 )
 
+#: Each controller looks this often whether its caches are filled. So after a restart they begin in any order.
+CACHE_SYNC_POLL_S = 0.1
+
 
 class ManagerSettings(Struct, frozen=True):
     rate_limit: RateLimit = RateLimit()
@@ -78,7 +81,10 @@ class ControllerManager(Actor):
     async def start(self) -> None:
         await self._informers.start()
         for controller in self._controllers:
-            controller.start()
+            if self.ctx.booted:
+                self.ctx.call_later(self.ctx.random.uniform(0, CACHE_SYNC_POLL_S), controller.start)
+            else:
+                controller.start()
 
     def on_signal(self, message: Message) -> None:
         """Write the cached bound pods and nodes to the trace, for the checkers to compare with the store."""

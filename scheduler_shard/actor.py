@@ -39,7 +39,7 @@ class Shard(Actor):
         cluster = ClusterAccess(ctx, client, recorder, activate=queue.activate)
         self._handle = Handle(Cache(), ctx.random, cluster, pods=self._informers.pods.objects)
         if settings.recorded_choices:
-            self._handle.recorded_choices = RecordedChoices(settings.recorded_choices)
+            self._handle.recorded_choices = RecordedChoices(settings.recorded_choices, ctx.now)
         self._frameworks = build_frameworks(settings.config, self._handle)
         assumptions = Assumptions(ctx, self._handle.cache, queue, settings.assume_ttl_s)
         self._handlers = EventHandlers(

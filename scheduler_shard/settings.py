@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from kube_model.client import RateLimit
 from scheduler_shard.setup import SchedulerConfig
+from scheduler_shard.ties import Choices
 
 #: Each shard schedules some of the pods, onto any node.
 SHARED = "shared"
@@ -30,4 +31,4 @@ class ShardSettings(Struct, frozen=True):
     #: The uids of the pods whose attempts are traced with their filter and score results.
     uids_to_trace_in_detail: frozenset[str] = frozenset()
     #: The nodes that another run chose, by the stable name of the pod. Ties are broken in the same way.
-    recorded_choices: dict[str, list[str]] = {}
+    recorded_choices: Choices = {}

@@ -83,7 +83,7 @@ class Plan:
     #: `verify` sets these two. The first is added to the actors' seed, but changes no step's choice of nodes.
     #: The second has the nodes that the real scheduler chose, so that the shards break ties in the same way.
     seed_offset: int = 0
-    recorded_choices: dict[str, list[str]] = field(default_factory=dict)
+    recorded_choices: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
 
     @property
     def kubelet_hosts(self) -> int:

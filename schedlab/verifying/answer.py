@@ -1,5 +1,6 @@
 """Puts the report of `schedlab verify` into words."""
 
+import os
 import shlex
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ def describe_file(report: Obj) -> Iterator[Styled]:
     if report["agree"] and report["undecided"]:
         yield (
             f"No difference from {_real_side(report)} was found, but {counted(len(report['undecided']), 'result')} "
-            "could not be compared. Those change from run to run, on both sides. The first is:\n",
+            "could not be compared. Those change from run to run. The first is:\n",
             "bold yellow",
         )
         yield from _difference_lines(report["undecided"][0])
@@ -33,6 +34,8 @@ def describe_file(report: Obj) -> Iterator[Styled]:
             "bold red",
         )
         yield from _difference_lines(first)
+        if os.getloadavg()[0] > (os.cpu_count() or 1):
+            yield "\nThis machine is busy, which makes the real side late. Try again when it is idle.", "yellow"
         if later:
             yield f"\nverify.json has {counted(len(later), 'later difference')}, which this one may have caused.", ""
     yield f"\n{_tolerance(report)} The runs are in {folder}", ""
@@ -53,7 +56,7 @@ def describe_random(report: Obj) -> Iterator[Styled]:
         yield f"In {second_tries:,} of those, a difference showed once and not again on the second try.", ""
     for result in results:
         if result["agree"] and result["undecided"]:
-            yield f"\n{result['folder']} is undecided. This changes from run to run, on both sides:", "bold"
+            yield f"\n{result['folder']} is undecided. This changes from run to run:", "bold"
             yield from _difference_lines(result["undecided"][0])
         elif not result["agree"]:
             yield f"\n{result['folder']}", "bold"

@@ -12,6 +12,7 @@ from schedlab.state.pod_state import PodState
 from schedlab.state.workload import Workload
 from schedlab_actors.messages import AnyRecord
 from scheduler_shard.queue import GATED, UNSCHEDULABLE
+from scheduler_shard.ties import Choices
 
 #: These are the counts that are followed over time. Each name completes "3 pods ...".
 EXISTING, BOUND, AVAILABLE, CREATED = "existing", "on a node", "Ready", "created so far"
@@ -44,8 +45,8 @@ class Observation(Struct):
     writes: dict[str, list[tuple[float, str]]] = {}
     #: Each fact has a name, such as "the status at the end", and a value in words.
     facts: dict[str, dict[str, str]] = {}
-    #: These are the nodes that the scheduler chose, by the stable name of the pod.
-    choices: dict[str, list[str]] = {}
+    #: These are the nodes that the scheduler chose, each after its time, by the stable name of the pod.
+    choices: Choices = {}
     #: For each real component, this has the time of each restart and the time at which it was ready again.
     restarts: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
@@ -58,7 +59,7 @@ class Observer:
         self._curves: defaultdict[str, defaultdict[str, Curve]] = defaultdict(lambda: defaultdict(list))
         self._waits: defaultdict[str, list[Wait]] = defaultdict(list)
         self._writes: defaultdict[str, list[tuple[float, str]]] = defaultdict(list)
-        self._choices: defaultdict[str, list[str]] = defaultdict(list)
+        self._choices: defaultdict[str, list[tuple[float, str]]] = defaultdict(list)
         #: A pod keeps the subject that it had when it was created. These three are indexed by uid.
         self.subjects: dict[str, str] = {}
         self._messages: dict[str, str] = {}
@@ -120,7 +121,7 @@ class Observer:
         event = record.event
         self._messages[event.uid] = event.message
         if event.node and (pod := self._state.pods.get(event.uid)):
-            self._choices[_stable_name(pod)].append(event.node)
+            self._choices[_stable_name(pod)].append((round(record.at, 3), event.node))
 
     def _on_queued(self, record: AnyRecord) -> None:
         event = record.event

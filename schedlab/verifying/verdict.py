@@ -36,7 +36,7 @@ class Verdict:
     duration_s: float
     #: These showed in both tries. The earliest comes first.
     differences: list[Difference] = field(default_factory=list)
-    #: These showed in both tries, but neither side repeats itself in them. So they prove nothing.
+    #: These showed in both tries, but they change from run to run, and so they prove nothing.
     undecided: list[Difference] = field(default_factory=list)
     #: These showed in only one of the tries, and so do not count.
     unconfirmed: list[Difference] = field(default_factory=list)
@@ -67,7 +67,9 @@ def verdict_of_two_tries(
     duration_s: float, first: Comparison, second: Comparison, between_real_runs: list[Difference]
 ) -> Verdict:
     in_both = _keys(first.differences) & _keys(second.differences)
-    by_chance = in_both & _keys(between_real_runs) & (first.unsteady | second.unsteady)
+    by_chance = in_both & (first.unsteady | second.unsteady)
+    if first.model_runs == VARIATIONS:  # Only that many runs can show that the model never does something.
+        by_chance &= _keys(between_real_runs)
     return Verdict(
         duration_s,
         differences=[difference for difference in first.differences if difference.key in in_both - by_chance],

@@ -3,7 +3,7 @@ import pytest
 from schedlab.verifying.answer import describe_file
 from schedlab.verifying.command import _as_json
 from schedlab.verifying.comparison import Difference
-from schedlab.verifying.verdict import Comparison, verdict_of_two_tries
+from schedlab.verifying.verdict import VARIATIONS, VARIATIONS_OF_LARGE_RUN, Comparison, verdict_of_two_tries
 
 FOUND = Difference(5, "Deployment default/web", "the placement at the end", "2 on n-0", "2 on n-1")
 
@@ -21,11 +21,18 @@ FOUND = Difference(5, "Deployment default/web", "the placement at the end", "2 o
 def test_a_difference_counts_if_it_repeats_and_one_side_is_steady(
     in_second_try, real_varies, model_varies, listed_under, headline
 ):
-    first = Comparison([FOUND], 60, {FOUND.key} if model_varies else set())
-    second = Comparison([FOUND] if in_second_try else [], 60, set())
+    first = Comparison([FOUND], VARIATIONS, {FOUND.key} if model_varies else set())
+    second = Comparison([FOUND] if in_second_try else [], VARIATIONS, set())
     report = _as_json(verdict_of_two_tries(20, first, second, [FOUND] if real_varies else []))
     assert [key for key in ("differences", "undecided", "unconfirmed") if report[key]] == [listed_under]
     report |= {"folder": "out", "real": {"kube-scheduler": "v1.34.3"}, "tolerance": {"seconds": 1.5, "share": 0.02}}
     lines = [text for text, _ in describe_file(report)]
     assert lines[0].startswith(headline)
     assert "At 5s, Deployment default/web differs in the placement at the end." in lines
+
+
+def test_in_a_large_run_only_what_the_model_repeats_can_differ():
+    steady = FOUND._replace(aspect="the pods at the end")
+    found = Comparison([FOUND, steady], VARIATIONS_OF_LARGE_RUN, {FOUND.key})
+    verdict = verdict_of_two_tries(20, found, found, [])
+    assert (verdict.differences, verdict.undecided) == ([steady], [FOUND])
