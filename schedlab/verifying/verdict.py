@@ -1,6 +1,6 @@
 """Decides whether the model and the real components agree on one experiment."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from schedlab.experiment.load import Source
-from schedlab.verifying.comparison import Difference, differences
+from schedlab.verifying.comparison import LEAST_AVAILABLE, MOST_EXISTING, Difference, differences
 from schedlab.verifying.observation import Observation
 from schedlab.verifying.playing import duration_to_compare, load_for_model, plan_for_real, play, play_model
 
@@ -17,6 +17,8 @@ VARIATIONS = 60
 #: A run with more binds than SMALL_RUN gets fewer variations. They take longer, and rarely match by chance.
 SMALL_RUN = 200
 VARIATIONS_OF_LARGE_RUN = 8
+#: The lab's answers rest on a workload's extremes. So the model must match those in this share of its runs.
+SHARE_FOR_EXTREMES = 0.2
 #: Each real run's folder gets this file. Tests compare the model with such recordings.
 RECORDING = "observation.json"
 
@@ -24,7 +26,7 @@ RECORDING = "observation.json"
 class Comparison(NamedTuple):
     """This is the result of comparing the model with one real run."""
 
-    #: Every run of the model has these differences. The earliest comes first.
+    #: Chance does not explain these differences. The earliest comes first.
     differences: list[Difference]
     model_runs: int
     #: These are the keys of what differed from one run of the model to another.
@@ -81,14 +83,15 @@ def verdict_of_two_tries(
 
 
 def compare_with_model(source: Source, real: Observation, out: Path | None = None) -> Comparison:
-    """Play the model until no difference from `real` is left that all of its runs have, or until the limit.
+    """Play the model until chance has explained every difference from `real`, or until the limit.
 
     Chance decides races, and which of two equal pods is deleted. So a difference that some variation lacks is no bug.
     """
     base = play_model(source, real, 0, out)
-    left = list(differences(base, real))
+    left = list(dict.fromkeys(differences(base, real)))
     limit = VARIATIONS if sum(map(len, real.choices.values())) <= SMALL_RUN else VARIATIONS_OF_LARGE_RUN
     unsteady: set[tuple[str, str]] = set()
+    matches: Counter[Difference] = Counter()
     runs = 1
     while left and runs < limit:
         varied = play_model(source, real, runs)
@@ -96,12 +99,18 @@ def compare_with_model(source: Source, real: Observation, out: Path | None = Non
         again = defaultdict(list)
         for difference in differences(varied, real):
             again[difference.key].append(difference)
-        left = [difference for difference in left if any(map(difference.is_like, again[difference.key]))]
+        matches.update(difference for difference in left if not any(map(difference.is_like, again[difference.key])))
+        left = [difference for difference in left if matches[difference] < _matches_needed(difference, limit)]
         runs += 1
     first_of_each: dict[tuple[str, str], Difference] = {}
     for difference in sorted(left, key=lambda difference: difference.at):
         first_of_each.setdefault(difference.key, difference)
     return Comparison(list(first_of_each.values()), runs, unsteady)
+
+
+def _matches_needed(difference: Difference, limit: int) -> float:
+    """Return how many runs of the model must lack the difference, before it counts as chance."""
+    return SHARE_FOR_EXTREMES * limit if difference.aspect in (LEAST_AVAILABLE, MOST_EXISTING) else 1
 
 
 def _keys(found: list[Difference]) -> set[tuple[str, str]]:
