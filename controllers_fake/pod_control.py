@@ -83,8 +83,7 @@ class PodControl:
         """
         attempted = 0
         while attempted < len(pods):
-            batch = list(pods[attempted : 2 * attempted + 1])
-            self._controller.ctx.random.shuffle(batch)  # Concurrent requests arrive in any order.
+            batch = pods[attempted : 2 * attempted + 1]
             attempted += len(batch)
             if errors := await self._run_concurrently(self._create_pod(owner, pod) for pod in batch):
                 skipped = len(pods) - attempted
@@ -125,8 +124,10 @@ class PodControl:
         return None
 
     async def _run_concurrently(self, requests: Iterable[Coroutine[Any, Any, ApiError | None]]) -> list[ApiError]:
-        """Run all `requests` at once, and return their errors."""
-        tasks = [self._controller.ctx.spawn(request) for request in requests]
+        """Run all `requests` at once, and return their errors. They arrive in any order."""
+        shuffled = list(requests)
+        self._controller.ctx.random.shuffle(shuffled)
+        tasks = [self._controller.ctx.spawn(request) for request in shuffled]
         return [error for task in tasks if (error := await task)]
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:

@@ -128,6 +128,7 @@ def _varied(experiment: Experiment, random: Random) -> Experiment:
     changes = {
         "scheduler": scheduler.model_copy(update={"watch_lag": lags}),
         "controllers": experiment.controllers.model_copy(update={"watch_lag": later(experiment.controllers.watch_lag)}),
+        "kubelet": experiment.kubelet.model_copy(update={"watch_lag": later(experiment.kubelet.watch_lag)}),
         "apiserver": experiment.apiserver.model_copy(update={"latency": latency_s}),
         # A change that is close to the end can fall on either side of it.
         "duration": max(

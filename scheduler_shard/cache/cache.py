@@ -95,6 +95,9 @@ class Cache:
             is_on_same_node = self.nodes.names[entry.row] == pod.node_name
             if is_on_same_node and entry.equivalence_class.key == pod.equivalence_key:
                 self.pods.update(entry, pod)
+                # As upstream, an updated pod becomes the last of its node. That decides between equal victims.
+                slots = self.slots_on[entry.row]
+                slots[entry.slot] = slots.pop(entry.slot)
                 return False
             self.remove_pod(pod.uid)
         self._place(pod, pod.node_name)

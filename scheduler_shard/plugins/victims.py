@@ -13,6 +13,7 @@ from kube_model.pod import Pod
 from kube_model.selectors import Selector
 from scheduler_shard.cache.arrays import Ints, Mask
 from scheduler_shard.cache.cache import Cache
+from scheduler_shard.cache.pod_table import NOT_STARTED
 from scheduler_shard.cache.views import Nodes, WhatIf
 from scheduler_shard.framework.diagnosis import CombinedFilterResult
 from scheduler_shard.framework.handle import PluginsRunner
@@ -60,7 +61,11 @@ def select_victims_on_nodes(
     slots, positions = slots[on_candidate], positions[on_candidate]
 
     # Sort each node's pods: first the pods that a budget protects, then by highest priority, then by earliest start.
-    order = np.lexsort((cache.pods.columns["started"][slots], -cache.pods.columns["priority"][slots], positions))
+    # Equal pods keep the cache's order. Upstream reads the clock for a pod that has not started,
+    # and that reverses the order of such pods.
+    started = cache.pods.columns["started"][slots]
+    tie_break = np.arange(len(slots)) * np.where(started == NOT_STARTED, -1, 1)
+    order = np.lexsort((tie_break, started, -cache.pods.columns["priority"][slots], positions))
     slots, positions = slots[order], positions[order]
     violating = _find_budget_violations(cache, slots, positions, budgets)
     if violating.any():
