@@ -24,7 +24,7 @@ PERIOD_S = 0.05
 CHECKPOINT_EVERY_S = 5
 SHORTEST_STARTUP_S = 1
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job")
-KINDS = ("Pod", "Node", "PodDisruptionBudget", *WORKLOAD_KINDS)
+KINDS = ("Pod", "Node", "Namespace", "PodDisruptionBudget", *WORKLOAD_KINDS)
 QUANTILES = {"p50Seconds": 0.5, "p99Seconds": 0.99, "maxSeconds": 1}
 
 
@@ -68,7 +68,12 @@ class Poll:
     """The cluster at one moment. Workloads are named by their keys, and pods by their uids."""
 
     def __init__(self, lists):
-        self.lists = lists
+        # The workloads of a terminating namespace count as deleted.
+        ending = {key_of(namespace) for namespace in lists["Namespace"] if is_terminating(namespace)}
+        kept = {
+            kind: [obj for obj in lists[kind] if obj["metadata"]["namespace"] not in ending] for kind in WORKLOAD_KINDS
+        }
+        self.lists = lists = lists | kept
         self.nodes = {key_of(node): node for node in lists["Node"]}
         self._owners = {(kind, key_of(obj)): obj for kind in WORKLOAD_KINDS for obj in lists[kind]}
         self.workloads = {key_of(obj): obj for obj in self._owners.values() if not controller_of(obj)}

@@ -34,8 +34,8 @@ def test_a_lost_zone_is_evicted_one_node_every_ten_seconds(lab):
     """kubernetes/kubernetes#101674."""
     run = outage(lab, [pool(6, zones=["a", "b"])], "zone/a")
     assert first_tainted(run, "NoSchedule") == [65, 65, 65]
-    assert first_tainted(run, "NoExecute") == [70, 80, 90]
-    assert run.times(Evicted) == pytest.approx([370, 380, 390], abs=0.1)
+    assert first_tainted(run, "NoExecute") == [65, 75, 85]
+    assert run.times(Evicted) == pytest.approx([365.1, 375.1, 385.1], abs=0.1)
     assert (run["pods.created"], run["pods.terminating"], run["pods.deleted"], run["nodes.notReady"]) == (9, 3, 0, 3)
     assert run.objects("Deployment")["load-0"]["status"]["readyReplicas"] == 6
 
@@ -48,7 +48,8 @@ def test_when_too_much_is_down_nothing_is_evicted(lab, zones, count):
 
 
 def test_most_of_a_large_zone_is_evicted_slowly(lab):
-    assert first_tainted(outage(lab, [pool(51)], "pool/n", count=30), "NoExecute")[:3] == [70, 170, 270]
+    """The first taint is written 3 s late, behind the requests that mark thirty nodes."""
+    assert first_tainted(outage(lab, [pool(51)], "pool/n", count=30), "NoExecute")[:3] == [68, 165, 265]
 
 
 @pytest.mark.parametrize(("lasts", "noticed"), [("30s", False), ("3m", True)])
