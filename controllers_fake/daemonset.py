@@ -13,7 +13,7 @@ from controllers_fake.revisions import REVISION_HASH
 from kube_model.api import ApiError
 from kube_model.daemon import daemon_spec, pinned_to
 from kube_model.node import Node
-from kube_model.objects import Obj, int_or_percent, is_terminating, key_of, labels_of
+from kube_model.objects import EMPTY, Obj, dig, int_or_percent, is_terminating, key_of, labels_of
 from kube_model.pod import Pod
 
 #: One sync creates at most this many pods, and deletes at most this many.
@@ -154,8 +154,6 @@ class DaemonSetController(Controller):
         min_ready_s = daemon_set["spec"].get("minReadySeconds", 0)
         if status["numberReady"] != status["numberAvailable"]:
             self.queue.add_after(key_of(daemon_set), min_ready_s)
-        elif nodes.count(Group.WAITS_FOR_MIN_READY):
-            self.queue.add_after(key_of(daemon_set), min_ready_s + 1)
         await self.update_status(daemon_set, status, keep_zero=_REQUIRED_FIELDS)
 
     def _on_daemon_set(self, old: Obj | None, new: Obj | None) -> None:
@@ -188,6 +186,11 @@ class DaemonSetController(Controller):
                 del self._nodes[owner["uid"]]
         if new and (owner := new.controller) and owner["kind"] == "DaemonSet":
             self._nodes[owner["uid"]].add_pod(new)
+            # As in Kubernetes, a restart loses this timer. A rollout with a surge then waits for the next change.
+            key = f"{new.namespace}/{owner['name']}"
+            min_ready_s = dig(self._daemon_sets.get(key, EMPTY), "spec", "minReadySeconds")
+            if min_ready_s and old and new.ready and not old.ready:
+                self.queue.add_after(key, min_ready_s + 1)
 
 
 def _rolling_update(strategy: Obj, nodes: DaemonNodes) -> _Plan:

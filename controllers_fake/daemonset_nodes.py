@@ -32,8 +32,6 @@ class Group(Enum):
     HAS_SURPLUS_PODS = auto()
     HAS_FAILED_PODS = auto()
 
-    #: A pod is ready, but not yet for minReadySeconds.
-    WAITS_FOR_MIN_READY = auto()
     #: The node counts against maxSurge, or against maxUnavailable if there is no surge.
     USES_BUDGET = auto()
     #: The old pod is available, so its update needs room in the budget.
@@ -130,7 +128,6 @@ class DaemonNodes:
             for pod in pods:
                 if pod.ready and not is_available(pod, rules.min_ready_s, now):
                     heapq.heappush(self._available_at, (ready_since(pod) + rules.min_ready_s, name))
-                    state.groups.append(Group.WAITS_FOR_MIN_READY)
             self._set_state(name, state)
         self._dirty = {}
 

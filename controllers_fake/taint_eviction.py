@@ -59,7 +59,9 @@ class TaintEvictionController(Controller):
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         # The deletion of a node does not cancel its evictions.
         if new and _no_execute_taints(old) != _no_execute_taints(new):
-            for pod in self.informers.pod_index.on_node(new.name):
+            pods = list(self.informers.pod_index.on_node(new.name))
+            self.ctx.random.shuffle(pods)  # Kubernetes takes them in a random order.
+            for pod in pods:
                 self._process_pod_on_node(pod)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:

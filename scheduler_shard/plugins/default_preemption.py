@@ -80,7 +80,7 @@ class DefaultPreemption(Plugin):
             if not len(victims.rows):
                 return Nomination(None, "preemption: no candidate node for preemption")
 
-        row = pick_one_node_for_preemption(cache, victims, self.handle.random)
+        row = pick_one_node_for_preemption(cache, victims, lambda rows: self._break_tie(pod, rows))
         node = cache.nodes.names[row]
         victim_pods = [cache.pods.pod(slot) for slot in victims.slots[victims.rows == row]]
         if cluster := self.handle.cluster:
@@ -90,6 +90,13 @@ class DefaultPreemption(Plugin):
             self._preempting.add(pod.uid)
             cluster.ctx.spawn(self._prepare_candidate(pod, node, victim_pods, lower_nominated))
         return Nomination(node, victims=victim_pods)
+
+    def _break_tie(self, pod: Pod, rows: list[int]) -> int:
+        """Choose at random among nodes of equal cost. Under `verify`, the nodes that the real run used count more."""
+        if choices := self.handle.recorded_choices:
+            names = self.handle.cache.nodes.names
+            return self.handle.random.choices(rows, [choices.weight(pod, names[row]) for row in rows])[0]
+        return rows[self.handle.random.randrange(len(rows))]
 
     def _ineligibility_reason(self, pod: Pod, resolvable_rows: Ints) -> str | None:
         """Return why the pod may not preempt, or None if it may. Upstream: PodEligibleToPreemptOthers."""

@@ -2,8 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
-from random import Random
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -87,10 +86,10 @@ def select_victims_on_nodes(
     return Victims(nodes.rows[positions], slots, violating).select(is_victim), result_without_lower
 
 
-def pick_one_node_for_preemption(cache: Cache, victims: Victims, random: Random) -> int:
+def pick_one_node_for_preemption(cache: Cache, victims: Victims, break_tie: Callable[[list[int]], int]) -> int:
     """Return the row of the node where preemption costs the least. Upstream: pickOneNodeForPreemption.
 
-    Each cost breaks the ties of the cost before it. The last ties are broken at random.
+    Each cost breaks the ties of the cost before it. `break_tie` chooses among the rows that are left.
     """
     starts = victims.starts()
     priorities = cache.pods.columns["priority"][victims.slots]
@@ -107,7 +106,7 @@ def pick_one_node_for_preemption(cache: Cache, victims: Victims, random: Random)
     best = np.arange(len(starts))
     for cost in (violation_count, max_priority, priority_sum, victim_count, -earliest_start):
         best = best[cost[best] == cost[best].min()]
-    return int(victims.rows[starts[best[random.randrange(len(best))]]])
+    return break_tie(victims.rows[starts[best]].tolist())
 
 
 def _group_starts(keys: Ints) -> Ints:
