@@ -49,8 +49,9 @@ class DeploymentController(Controller):
 
     name = "deployment-controller"
 
-    def __init__(self, informers: SharedInformerFactory) -> None:
+    def __init__(self, informers: SharedInformerFactory, hash_salt: int = 0) -> None:
         super().__init__(informers, self.sync_deployment)
+        self._hash_salt = hash_salt
         self._deployments = informers.for_kind("Deployment").objects
         #: The ReplicaSets are indexed by their owner's uid, and then by key.
         self._sets_by_owner: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
@@ -156,7 +157,7 @@ class DeploymentController(Controller):
         """Create the ReplicaSet of the current template. Upstream: getNewReplicaSet."""
         spec = deployment["spec"]
         collisions = deployment["status"].get("collisionCount", 0)
-        hash_label = {POD_TEMPLATE_HASH: template_hash(spec["template"], collisions)}
+        hash_label = {POD_TEMPLATE_HASH: template_hash(spec["template"], collisions + self._hash_salt)}
         template = with_metadata(spec["template"], labels=labels_of(spec["template"]) | hash_label)
         metadata = {
             "name": f"{deployment['metadata']['name'][:242]}-{hash_label[POD_TEMPLATE_HASH]}",

@@ -60,6 +60,8 @@ class ManagerSettings(Struct, frozen=True):
     scheduler_config: Obj = {}
     #: If this is set, the real kube-controller-manager runs too, and only the controllers that it lacks run here.
     beside_real: bool = False
+    #: This changes the names of ReplicaSets, and so the order of their pods in a list. `schedlab verify` varies it.
+    hash_salt: int = 0
 
 
 class ControllerManager(Actor):
@@ -105,7 +107,7 @@ class ControllerManager(Actor):
 def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings, kinds: list[str]) -> list[Controller]:
     return [
         ReplicaSetController(informers),
-        DeploymentController(informers),
+        DeploymentController(informers, settings.hash_salt),
         *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS if kind in kinds),
         NodeLifecycleController(informers, settings.node_monitor_grace_period_s),
         TaintEvictionController(informers),

@@ -1,5 +1,6 @@
 """Controllers create and delete pods through this module, so that a lagging watch does not make them do it twice."""
 
+import itertools
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any
 
@@ -82,14 +83,21 @@ class PodControl:
         A full quota then rejects one pod, and not five hundred. Upstream: slowStartBatch.
         """
         attempted = 0
-        while attempted < len(pods):
-            batch = pods[attempted : 2 * attempted + 1]
+        # The positions 0, 1-2, 3-6 and so on form the batches.
+        for _, group in itertools.groupby(
+            enumerate(pods), lambda item: (self._position(owner, *item) + 1).bit_length()
+        ):
+            batch = [pod for _, pod in group]
             attempted += len(batch)
             if errors := await self._run_concurrently(self._create_pod(owner, pod) for pod in batch):
                 skipped = len(pods) - attempted
                 expectations.creations -= len(errors) + skipped
                 return errors
         return []
+
+    def _position(self, owner: Obj, index: int, pod: Obj) -> int:
+        """Return the position in the slow start of the pod that has `index` among those to create."""
+        return index
 
     async def _create_pod(self, owner: Obj, pod: Obj) -> ApiError | None:
         try:

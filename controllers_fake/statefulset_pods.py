@@ -157,6 +157,10 @@ class StatefulPodControl(PodControl):
             else:
                 self._controller.recorder.normal(stateful_set, "SuccessfulCreate", f"create {subject} success")
 
+    def _position(self, owner: Obj, index: int, pod: Obj) -> int:
+        """Count from the first ordinal. The pods that already exist fill places in the batches too."""
+        return int(pod["metadata"]["labels"][POD_INDEX]) - desired_ordinals(owner["spec"]).start
+
     async def _send_creation(self, owner: Obj, pod: Obj) -> Obj:
         await self._create_claims(owner, pod["metadata"]["name"])
         created = await super()._send_creation(owner, pod)

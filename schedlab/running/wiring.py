@@ -102,6 +102,7 @@ def _controllers_spec(plan: Plan) -> ActorSpec:
         elastic_pools=[_elastic_pool(pool, pool.autoscale) for pool in experiment.nodes if pool.autoscale],
         descheduler=_descheduler_settings(experiment),
         beside_real=section.real,
+        hash_salt=plan.seed_offset,
         simulator=SIMULATOR,
         scheduler_config=msgspec.to_builtins(plan.scheduler_config),
     )
