@@ -145,6 +145,7 @@ class JobController(Controller):
             progress.active += len(new_pods)
         elif wait_s:
             self.queue.add_after(key_of(job), max(wait_s, BATCH_PERIOD_S))
+            progress.active = 0  # Kubernetes 1.34 reports no active pods during a backoff, even if there are some.
 
     def _pods_to_create(
         self, job: Obj, pods: JobPods, progress: JobProgress, backoff: Backoff, count: int
