@@ -1,6 +1,7 @@
 """A RestRequest is an HTTP request about a resource, together with what its URL names."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ from kube_model.api import ApiError
 from kube_model.objects import Obj
 
 META_VERSION = "meta.k8s.io/v1"
+#: A handler stores the warnings for the response under this key of the HTTP request.
+WARNINGS = web.RequestKey[Sequence[str]]("warnings")
 #: An error with one of these codes names an object in its message, as in `deployments.apps "web"`.
 _CODES_THAT_NAME_AN_OBJECT = (403, 404, 409, 422)
 _OBJECT_IN_MESSAGE = re.compile(r'(?P<kind>\w+)(?:\.(?P<group>\S+))? "(?P<name>[^"]*)"')
@@ -77,7 +80,7 @@ class RestRequest:
             validation=self.param("fieldValidation", "Ignore", "Warn", "Strict") or "Warn",
         )
         reply = await self.gateway.call(message)
-        self.http["warnings"] = reply.warnings
+        self.http[WARNINGS] = reply.warnings
         return reply.object
 
     async def read_object(self) -> Obj:

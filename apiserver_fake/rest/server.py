@@ -13,7 +13,7 @@ from apiserver_fake.rest import openapi, subresources, verbs
 from apiserver_fake.rest.bodies import MAX_BODY_BYTES, failure_status, json_response
 from apiserver_fake.rest.gateway import Gateway
 from apiserver_fake.rest.metrics_api import get_metrics
-from apiserver_fake.rest.request import RestRequest
+from apiserver_fake.rest.request import WARNINGS, RestRequest
 from apiserver_fake.rest.resources import (
     AUTHORIZATION,
     BUILT_IN_RESOURCES,
@@ -38,6 +38,7 @@ VERSION = {
     "gitVersion": KUBERNETES_VERSION,
     "platform": "linux/amd64",
 }
+_REST_REQUEST = web.RequestKey[RestRequest]("rest_request")
 #: These subresources need real containers, so they are not served.
 _CONTAINER_SUBRESOURCES = ("log", "exec", "attach", "portforward", "proxy", "ephemeralcontainers")
 #: The handlers for one object are indexed by HTTP method and subresource.
@@ -99,7 +100,7 @@ class RestServer:
         try:
             response = await self._route(http, self._authenticate(http))
         except ApiError as error:
-            request = http.get("rest_request")
+            request = http.get(_REST_REQUEST)
             details = request.status_details(error) if request else None
             response = json_response(failure_status(error, details), error.code)
             if error.code == api.TOO_MANY_REQUESTS and error.reason != "DisruptionBudget":
@@ -109,7 +110,7 @@ class RestServer:
             response = json_response(
                 failure_status(ApiError(500, "InternalError", f"Internal error occurred: {error!r}")), 500
             )
-        for warning in http.get("warnings", ()):
+        for warning in http.get(WARNINGS, ()):
             response.headers.add("Warning", _warning_header(warning))
         return response
 
@@ -204,7 +205,7 @@ class RestServer:
         reads_all_namespaces = not namespace and not name and http.method == "GET"
         if bool(namespace) != resource.namespaced and not reads_all_namespaces:
             raise _path_not_found()
-        http["rest_request"] = request = RestRequest(
+        http[_REST_REQUEST] = request = RestRequest(
             http, gateway, resource, namespace=namespace, name=name, subresource=subresource
         )
         return await self._find_handler(request, version)(request)
