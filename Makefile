@@ -9,8 +9,10 @@ PROTOC = $(BIN)/python -m grpc_tools.protoc -Ischedlab_actors/generated=proto pr
 run: .venv/.installed
 	$(BIN)/schedlab run $(ARGS)
 
+# Many tests wait on real time, so three workers keep two cores busy. Files start in their own order,
+# because ordering them by their number of tests would leave the few long ones to the end.
 test: .venv/.installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
