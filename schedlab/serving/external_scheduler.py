@@ -36,7 +36,8 @@ class SchedulerGateway(Gateway):
         if not pod.node_name and scheduled.get("status") == "False":
             self.on_attempt_seen(pod.uid, versions, message=scheduled.get("message", ""))
         elif pod.node_name and disruption.get("reason") == "PreemptionByScheduler":
-            self.ctx.emit(trace.Evicted(pod.uid, pod.node_name, "preemption", disruption.get("message", "")))
+            # The condition does not say which pod needed the room.
+            self.ctx.emit(trace.Evicted(pod.uid, pod.node_name, "preemption", "a pod with a higher priority"))
 
     def on_attempt_seen(self, uid: str, versions: tuple[int, int], *, node: str = "", message: str = "") -> None:
         """Trace an attempt that a request shows. A failure that repeats the last message causes no request."""

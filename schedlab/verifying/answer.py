@@ -25,12 +25,12 @@ def describe_file(report: Obj) -> Iterator[Styled]:
         if report["modelRuns"] > 1:
             yield f"Chance decides part of it: the model needed {report['modelRuns']} runs to match the real one.", ""
         if report["unconfirmed"]:
-            yield "\nThis showed in only one of two tries, and so it does not count:", ""
+            yield f"\nThis did not show in all {report['tries']} tries, and so it does not count:", ""
             yield from _difference_lines(report["unconfirmed"][0])
     else:
         first, *later = report["differences"]
         yield (
-            f"The model differs from {_real_side(report)}, in both of two tries. The first difference is:\n",
+            f"The model differs from {_real_side(report)}, in all {report['tries']} tries. The first difference is:\n",
             "bold red",
         )
         yield from _difference_lines(first)
@@ -52,8 +52,8 @@ def describe_random(report: Obj) -> Iterator[Styled]:
     )
     if varied := sum(1 for result in agreeing if result["modelRuns"] > 1):
         yield f"In {varied:,} of those, the model needed runs with other seeds and delays to match the real one.", ""
-    if second_tries := sum(1 for result in agreeing if result["tries"] > 1):
-        yield f"In {second_tries:,} of those, a difference showed once and not again on the second try.", ""
+    if retried := sum(1 for result in agreeing if result["tries"] > 1):
+        yield f"In {retried:,} of those, a difference showed at first, but not in every try.", ""
     for result in results:
         if result["agree"] and result["undecided"]:
             yield f"\n{result['folder']} is undecided. This changes from run to run:", "bold"

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from kube_model import trace
 from kube_model.api import CONTROLLERS
@@ -26,6 +27,8 @@ SETTLE_S = 5.0
 #: A variation adds one of these to a request's round trip, and one to the lag of each component's watches.
 _EXTRA_LATENCIES_S = (0.0, 0.004, 0.015, 0.04)
 _EXTRA_LAGS_S = (0.0, 0.0, 0.005, 0.03, 0.1)
+#: In a small cluster, a real attempt takes about a tenth of the default `scheduler.cycleTime`.
+_CYCLE_TIME_FACTORS = (1.0, 0.1)
 _SECOND_SHIFTS_S = (0.0, 0.03, 0.0, 0.1, -0.05, 0.3)
 THE_RUN = "the run"
 
@@ -54,7 +57,7 @@ def duration_to_compare(source: Source) -> float:
 def play_model(source: Source, real: Observation, variation: int, out: Path | None = None) -> Observation:
     """Play the model so that it breaks ties as `real` did, and restarts a component when the real one was ready.
 
-    Variation 0 has the experiment's own seed and delays. Each other one has another seed, and some milliseconds more.
+    Variation 0 has the experiment's own seed and delays. Each other one has another seed and slightly other delays.
     """
     experiment = source.experiment
     timeline = [_with_real_restart(step, real) for step in experiment.timeline]
@@ -125,8 +128,7 @@ def _varied(experiment: Experiment, random: Random) -> Experiment:
     lags = [later(scheduler.lag_of(shard)) for shard in range(scheduler.shards)]
     latency_s = experiment.apiserver.latency + random.choice(_EXTRA_LATENCIES_S)
     assert experiment.duration is not None
-    changes = {
-        "scheduler": scheduler.model_copy(update={"watch_lag": lags}),
+    changes: dict[str, Any] = {
         "controllers": experiment.controllers.model_copy(update={"watch_lag": later(experiment.controllers.watch_lag)}),
         "kubelet": experiment.kubelet.model_copy(update={"watch_lag": later(experiment.kubelet.watch_lag)}),
         "apiserver": experiment.apiserver.model_copy(update={"latency": latency_s}),
@@ -135,4 +137,6 @@ def _varied(experiment: Experiment, random: Random) -> Experiment:
             0.0, experiment.duration + random.choice([0, 0, -0.5, -1, 0.5]) * tolerance_s(experiment.duration)
         ),
     }
+    cycle_time = scheduler.cycle_time * random.choice(_CYCLE_TIME_FACTORS)
+    changes["scheduler"] = scheduler.model_copy(update={"watch_lag": lags, "cycle_time": cycle_time})
     return experiment.model_copy(update=changes)

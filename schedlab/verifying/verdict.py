@@ -1,6 +1,7 @@
 """Decides whether the model and the real components agree on one experiment."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,8 @@ SMALL_RUN = 200
 VARIATIONS_OF_LARGE_RUN = 8
 #: The lab's answers rest on a workload's extremes. So the model must match those in this share of its runs.
 SHARE_FOR_EXTREMES = 0.2
+#: Two real runs often end a race in the same way. So what varies in the model must differ in this many tries.
+TRIES_FOR_RACES = 6
 #: Each real run's folder gets this file. Tests compare the model with such recordings.
 RECORDING = "observation.json"
 
@@ -36,11 +39,11 @@ class Comparison(NamedTuple):
 @dataclass
 class Verdict:
     duration_s: float
-    #: These showed in both tries. The earliest comes first.
+    #: These showed in every try. The earliest comes first.
     differences: list[Difference] = field(default_factory=list)
     #: These showed in both tries, but they change from run to run, and so they prove nothing.
     undecided: list[Difference] = field(default_factory=list)
-    #: These showed in only one of the tries, and so do not count.
+    #: These were absent from one of the tries, and so do not count.
     unconfirmed: list[Difference] = field(default_factory=list)
     tries: int = 1
     #: This is the largest number of runs of the model that one try needed.
@@ -62,7 +65,9 @@ def verify_experiment(folder: Path) -> Verdict:
     if not first.differences:
         return Verdict(duration_s, model_runs=first.model_runs)
     second_real, second = try_once(2)
-    return verdict_of_two_tries(duration_s, first, second, list(differences(first_real, second_real)))
+    verdict = verdict_of_two_tries(duration_s, first, second, list(differences(first_real, second_real)))
+    retry_races(verdict, first.unsteady | second.unsteady, lambda number: try_once(number)[1])
+    return verdict
 
 
 def verdict_of_two_tries(
@@ -80,6 +85,15 @@ def verdict_of_two_tries(
         tries=2,
         model_runs=max(first.model_runs, second.model_runs),
     )
+
+
+def retry_races(verdict: Verdict, unsteady: set[tuple[str, str]], try_once: Callable[[int], Comparison]) -> None:
+    """Try again for as long as every difference of the verdict could be a race, and drop those that do not show."""
+    while verdict.differences and _keys(verdict.differences) <= unsteady and verdict.tries < TRIES_FOR_RACES:
+        verdict.tries += 1
+        shown = _keys(try_once(verdict.tries).differences)
+        verdict.unconfirmed[:0] = [each for each in verdict.differences if each.key not in shown]
+        verdict.differences = [each for each in verdict.differences if each.key in shown]
 
 
 def compare_with_model(source: Source, real: Observation, out: Path | None = None) -> Comparison:

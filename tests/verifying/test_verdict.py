@@ -3,7 +3,14 @@ import pytest
 from schedlab.verifying.answer import describe_file
 from schedlab.verifying.command import _as_json
 from schedlab.verifying.comparison import Difference
-from schedlab.verifying.verdict import VARIATIONS, VARIATIONS_OF_LARGE_RUN, Comparison, verdict_of_two_tries
+from schedlab.verifying.verdict import (
+    VARIATIONS,
+    VARIATIONS_OF_LARGE_RUN,
+    Comparison,
+    Verdict,
+    retry_races,
+    verdict_of_two_tries,
+)
 
 FOUND = Difference(5, "Deployment default/web", "the placement at the end", "2 on n-0", "2 on n-1")
 
@@ -36,3 +43,17 @@ def test_in_a_large_run_only_what_the_model_repeats_can_differ():
     found = Comparison([FOUND, steady], VARIATIONS_OF_LARGE_RUN, {FOUND.key})
     verdict = verdict_of_two_tries(20, found, found, [])
     assert (verdict.differences, verdict.undecided) == ([steady], [FOUND])
+
+
+@pytest.mark.parametrize(
+    ("unsteady", "absent_from_try", "tries", "counts"),
+    [({FOUND.key}, 4, 4, False), ({FOUND.key}, 6, 6, False), ({FOUND.key}, None, 6, True), (set(), 3, 2, True)],
+)
+def test_a_race_must_differ_in_six_tries(unsteady, absent_from_try, tries, counts):
+    def try_once(number):
+        return Comparison([] if number == absent_from_try else [FOUND], VARIATIONS, set())
+
+    verdict = Verdict(20, [FOUND], tries=2)
+    retry_races(verdict, unsteady, try_once)
+    assert verdict.tries == tries
+    assert (verdict.differences, verdict.unconfirmed) == (([FOUND], []) if counts else ([], [FOUND]))
