@@ -54,15 +54,18 @@ def duration_to_compare(source: Source) -> float:
     return math.ceil(last_at + tolerance_s(last_at) + SETTLE_S)
 
 
-def play_model(source: Source, real: Observation, variation: int, out: Path | None = None) -> Observation:
+def play_model(
+    source: Source, real: Observation, variation: int, out: Path | None = None, keep_delays: bool = False
+) -> Observation:
     """Play the model so that it breaks ties as `real` did, and restarts a component when the real one was ready.
 
-    Variation 0 has the experiment's own seed and delays. Each other one has another seed and slightly other delays.
+    Variation 0 has the experiment's own seed and delays. Each other one has another seed.
+    It also has slightly other delays, unless `keep_delays` is set.
     """
     experiment = source.experiment
     timeline = [_with_real_restart(step, real) for step in experiment.timeline]
     experiment = experiment.model_copy(update={"timeline": timeline, "duration": real.ended_at})
-    if variation:
+    if variation and not keep_delays:
         experiment = _varied(experiment, Random(variation))
     plan = make_plan(replace(source, experiment=experiment, warnings=[]))
     # A real component is some milliseconds late, and so an event can fall into the next second.

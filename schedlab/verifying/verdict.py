@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ SMALL_RUN = 200
 VARIATIONS_OF_LARGE_RUN = 8
 #: The lab's answers rest on a workload's extremes. So the model must match those in this share of its runs.
 SHARE_FOR_EXTREMES = 0.2
+#: The first run can match an extreme by chance. So the extremes of this many other seeds are always compared.
+SEEDS_FOR_EXTREMES = 3
+_EXTREMES = (LEAST_AVAILABLE, MOST_EXISTING)
 #: Two real runs often end a race in the same way. So what varies in the model must differ in this many tries.
 TRIES_FOR_RACES = 6
 #: Each real run's folder gets this file. Tests compare the model with such recordings.
@@ -102,13 +106,36 @@ def compare_with_model(source: Source, real: Observation, out: Path | None = Non
     Chance decides races, and which of two equal pods is deleted. So a difference that some variation lacks is no bug.
     """
     base = play_model(source, real, 0, out)
-    left = list(dict.fromkeys(differences(base, real)))
+    in_base = list(dict.fromkeys(differences(base, real)))
     limit = VARIATIONS if sum(map(len, real.choices.values())) <= SMALL_RUN else VARIATIONS_OF_LARGE_RUN
+    comparison = _not_by_chance(in_base, base, real, partial(play_model, source, real), limit)
+    if comparison.differences:
+        return comparison
+
+    play_seed = cache(partial(play_model, source, real, keep_delays=True))
+    extremes = [
+        difference._replace(model=f"{difference.model}, with another seed")
+        for number in range(1, SEEDS_FOR_EXTREMES + 1)
+        for difference in differences(play_seed(number), real)
+        if difference.aspect in _EXTREMES and difference.key not in _keys(in_base)
+    ]
+    with_other_seeds = _not_by_chance(list(dict.fromkeys(extremes)), base, real, play_seed, limit)
+    return with_other_seeds if with_other_seeds.differences else comparison
+
+
+def _not_by_chance(
+    left: list[Difference],
+    base: Observation,
+    real: Observation,
+    play_variation: Callable[[int], Observation],
+    limit: int,
+) -> Comparison:
+    """Play variations, and keep those of the differences `left` that too few of them lack."""
     unsteady: set[tuple[str, str]] = set()
     matches: Counter[Difference] = Counter()
     runs = 1
     while left and runs < limit:
-        varied = play_model(source, real, runs)
+        varied = play_variation(runs)
         unsteady |= _keys(list(differences(varied, base)))
         again = defaultdict(list)
         for difference in differences(varied, real):
@@ -124,7 +151,7 @@ def compare_with_model(source: Source, real: Observation, out: Path | None = Non
 
 def _matches_needed(difference: Difference, limit: int) -> float:
     """Return how many runs of the model must lack the difference, before it counts as chance."""
-    return SHARE_FOR_EXTREMES * limit if difference.aspect in (LEAST_AVAILABLE, MOST_EXISTING) else 1
+    return SHARE_FOR_EXTREMES * limit if difference.aspect in _EXTREMES else 1
 
 
 def _keys(found: list[Difference]) -> set[tuple[str, str]]:

@@ -13,7 +13,7 @@ from kube_model.objects import condition_of
 from kube_model.trace import Attempted, BindAnswered, PodBound, PodCreated
 from reference.check import comparable
 from reference.control_plane import ControlPlane
-from tests.lab import Finished, node, pod, pod_spec, pool, priority_class, workload
+from tests.lab import Finished, command, node, pod, pod_spec, pool, priority_class, workload
 from tests.scenarios.test_faults import fault
 from tests.serving.binaries import require_binary, skip_or_fail
 from tests.serving.served import Kubectl, eventually, serving
@@ -252,3 +252,5 @@ def test_the_real_scheduler_preempts_here(tmp_path):
             )
         )
     assert Finished(tmp_path / "out")["evictions.preemption"] == 1
+    story = command("story", "out", "low", cwd=tmp_path).stdout
+    assert "preempted the pod for a pod with a higher priority" in " ".join(story.split())

@@ -31,3 +31,9 @@ def test_a_hint_that_never_wakes_is_found(tmp_path, monkeypatch):
     assert first.subject == "Deployment default/big-0"
     assert "until 8.5s, when NodeUpdate woke it" in first.model
     assert "PodDelete woke it" in first.real
+
+
+def test_a_dip_is_found_although_the_first_run_has_none(tmp_path, monkeypatch):
+    planted.trust_a_stale_status(monkeypatch)
+    [dip] = differences("rate-limited-rollout", tmp_path)
+    assert (dip.aspect, dip.model, dip.real) == (LEAST_AVAILABLE, "39, with another seed", "40")
