@@ -29,6 +29,8 @@ _EXTRA_LATENCIES_S = (0.0, 0.004, 0.015, 0.04)
 _EXTRA_LAGS_S = (0.0, 0.0, 0.005, 0.03, 0.1)
 #: In a small cluster, a real attempt takes about a tenth of the default `scheduler.cycleTime`.
 _CYCLE_TIME_FACTORS = (1.0, 0.1)
+#: A real process begins to work before all of it is ready. A variation restarts it after this share of its start.
+_START_SHARES = (1.0, 1.0, 0.7, 1.0, 0.4)
 _SECOND_SHIFTS_S = (0.0, 0.03, 0.0, 0.1, -0.05, 0.3)
 THE_RUN = "the run"
 
@@ -63,7 +65,8 @@ def play_model(
     It also has slightly other delays, unless `keep_delays` is set.
     """
     experiment = source.experiment
-    timeline = [_with_real_restart(step, real) for step in experiment.timeline]
+    start_share = 1.0 if keep_delays else _START_SHARES[variation % len(_START_SHARES)]
+    timeline = [_with_real_restart(step, real, start_share) for step in experiment.timeline]
     experiment = experiment.model_copy(update={"timeline": timeline, "duration": real.ended_at})
     if variation and not keep_delays:
         experiment = _varied(experiment, Random(variation))
@@ -108,8 +111,8 @@ def _play_in_scratch(plan: Plan) -> Observation:
         return play(plan, Path(scratch))
 
 
-def _with_real_restart(step: Step, real: Observation) -> Step:
-    """Lengthen a crash by the time that the real process took to start, since the model's takes none."""
+def _with_real_restart(step: Step, real: Observation, start_share: float) -> Step:
+    """Lengthen a crash by a share of the time that the real process took to start, since the model's takes none."""
     fault = step.fault
     if fault is None or fault.kind != "crash" or fault.lasts is None:
         return step
@@ -118,7 +121,8 @@ def _with_real_restart(step: Step, real: Observation) -> Step:
         if (name == CONTROLLERS) == (fault.target == CONTROLLERS) and fault.target.startswith(name.partition("/")[0]):
             for started_at, ready_at in restarts:
                 if ends_at - 0.01 <= started_at < ends_at + 1:
-                    return step.model_copy(update={"fault": fault.model_copy(update={"lasts": ready_at - step.at})})
+                    lasts = started_at + start_share * (ready_at - started_at) - step.at
+                    return step.model_copy(update={"fault": fault.model_copy(update={"lasts": lasts})})
     return step
 
 
