@@ -226,7 +226,7 @@ def _run_folder(out: str | os.PathLike[str] | None) -> Iterator[Path]:
 def _result(plan: Plan, outcome: Outcome, is_temporary: bool) -> Result:
     if outcome.error:
         raise outcome.error
-    result = Result(outcome, plan.source.warnings)
+    result = Result(outcome, outcome.summary["warnings"])
     if is_temporary:
         weakref.finalize(result, shutil.rmtree, outcome.folder, ignore_errors=True)
     return result

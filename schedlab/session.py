@@ -26,6 +26,7 @@ from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
 from schedlab.running.wiring import cluster_specs
 from schedlab.state.cluster_state import ClusterState
+from schedlab.summary.known_differences import KnownDifferences
 from schedlab.summary.summary import FORMAT_VERSION, Summary
 from schedlab.timeline.plan import Plan
 from schedlab.timeline.runner import TIMELINE, TimelineRunner
@@ -114,6 +115,7 @@ class Session:
         self._uids_to_trace_in_detail = uids_to_trace_in_detail
 
         self._gates = Gates(self.experiment)
+        self._known_differences = None if self.experiment.controllers.real else KnownDifferences(self.state)
         self._plugin_imports = PluginImports()
         self._cleanup = contextlib.ExitStack()
         self._has_started = False
@@ -392,7 +394,8 @@ class Session:
     def _figures_at(self, now: float) -> Obj:
         last_bind = self._recorder.last_bind_counter
         figures = self.summary.figures(now, None if last_bind is None else self._since_time_zero(last_bind))
-        return figures | {"warnings": list(self.plan.source.warnings)}
+        differences = self._known_differences.warnings(now) if self._known_differences else []
+        return figures | {"warnings": [*self.plan.source.warnings, *differences]}
 
     def _since_time_zero(self, counter: float) -> float:
         return 0.0 if self._time_zero is None else counter - self._time_zero

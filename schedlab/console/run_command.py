@@ -11,6 +11,7 @@ from schedlab.console.display import print_outcome, progress
 from schedlab.experiment.load import load_experiment
 from schedlab.running.observer import RunObserver
 from schedlab.session import Session
+from schedlab.summary.known_differences import known_differences_in
 from schedlab.terminal import printable, warn
 from schedlab.timeline.plan import Plan, make_plan
 
@@ -49,6 +50,7 @@ def run_in_terminal(
         with progress(session):
             outcome = session.finish()
         print_outcome(outcome)
+        warn(known_differences_in(outcome.summary))
     if outcome.error:
         raise outcome.error
     return outcome.passed

@@ -14,6 +14,7 @@ from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File, read_file
 from schedlab.running import folder as files
 from schedlab.studies.trials import Trial, run_trials
+from schedlab.summary.known_differences import known_differences_in
 from schedlab.timeline.plan import Plan, make_plan
 from scheduler_shard.framework.plugin_loader import IMPORT_PATH_FILE
 
@@ -95,6 +96,7 @@ class Study:
         trials = [Trial.from_folder(folder) for folder in unfinished]
         # Runs on the real clock would disturb each other, so they go one at a time.
         results = run_trials(trials, self._jobs, self._ray_address) if self._all_on_sim else run_trials(trials, jobs=1)
+        differences = []
         with contextlib.closing(results):
             for index, summary in results:
                 folder = unfinished[index]
@@ -103,6 +105,8 @@ class Study:
                 files.write_summary(folder, summary)
                 finished_count += 1
                 on_progress(finished_count, len(folders))
+                differences += known_differences_in(summary)
+        self._warn_once(differences)
 
     def _warn_once(self, warnings: Sequence[str]) -> None:
         new = [warning for warning in dict.fromkeys(warnings) if warning not in self._warnings]

@@ -1,0 +1,60 @@
+"""Warns about a run that meets one of the ways in which the lab's controllers keep other times than the real ones."""
+
+from kube_model import trace
+from kube_model.api import CONTROLLERS
+from kube_model.objects import Obj
+from kube_model.taints import UNREACHABLE
+from schedlab.state.cluster_state import ClusterState
+from schedlab.state.pod_state import PodState
+from schedlab.summary.stopwatch import Stopwatch
+from schedlab_actors.messages import AnyRecord
+
+_HOW_TO_CHECK = "Set controllers.real=true to run the real controllers."
+RATE_LIMITED_ROLLOUT = (
+    "controllers.qps held back a rollout. Kubernetes makes more requests, so its rollout can take longer,"
+    f" with other numbers of available pods. {_HOW_TO_CHECK}"
+)
+SILENT_NODE = f"pods were evicted from a silent node. Kubernetes can evict them 10s later. {_HOW_TO_CHECK}"
+DELETED_NODE = f"the pods of a deleted node were removed. Kubernetes can remove them 20s later. {_HOW_TO_CHECK}"
+
+#: A shorter wait behind the rate limit is within the tolerance of `verify`.
+_NOTABLE_WAIT_S = 1.5
+
+
+def known_differences_in(summary: Obj) -> list[str]:
+    """Return the warnings of a summary that came from the run, and not from reading its experiment."""
+    return [warning for warning in summary["warnings"] if warning in (RATE_LIMITED_ROLLOUT, SILENT_NODE, DELETED_NODE)]
+
+
+class KnownDifferences:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self._met: set[str] = set()
+        self._rate_limited_until = 0.0
+        self._rollouts_held_back = Stopwatch()
+        state.subscribe({trace.RateLimited: self._on_rate_limited})
+        state.eviction_listeners.append(self._on_evicted)
+        state.pod_listeners.append(self._on_pod)
+
+    def warnings(self, now: float) -> list[str]:
+        is_held_back = self._rollouts_held_back.read(now) > _NOTABLE_WAIT_S
+        return sorted(self._met | {RATE_LIMITED_ROLLOUT} if is_held_back else self._met)
+
+    def _on_rate_limited(self, record: AnyRecord) -> None:
+        if record.event.client == "replicaset-controller":
+            self._rate_limited_until = record.event.until
+
+    def _on_evicted(self, record: AnyRecord) -> None:
+        if record.event.cause == "taint" and UNREACHABLE in record.event.detail:
+            self._met.add(SILENT_NODE)
+
+    def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
+        if old is None and new and record.at < self._rate_limited_until:
+            workload = self._state.workloads.of(new)
+            if workload and len(workload.replica_sets) > 1:
+                self._rollouts_held_back.run(record.at, self._rate_limited_until)
+        elif old and new is None and old.node and old.node not in self._state.nodes:
+            workload = self._state.workloads.of(old)
+            # Nothing replaces the daemon pod of a deleted node, so its time does not matter.
+            if record.event.by == CONTROLLERS and not (workload and workload.kind == "DaemonSet"):
+                self._met.add(DELETED_NODE)
