@@ -96,7 +96,6 @@ class Study:
         trials = [Trial.from_folder(folder) for folder in unfinished]
         # Runs on the real clock would disturb each other, so they go one at a time.
         results = run_trials(trials, self._jobs, self._ray_address) if self._all_on_sim else run_trials(trials, jobs=1)
-        differences = []
         with contextlib.closing(results):
             for index, summary in results:
                 folder = unfinished[index]
@@ -105,8 +104,7 @@ class Study:
                 files.write_summary(folder, summary)
                 finished_count += 1
                 on_progress(finished_count, len(folders))
-                differences += known_differences_in(summary)
-        self._warn_once(differences)
+        self._warn_once([warning for folder in folders for warning in known_differences_in(read_summary(folder))])
 
     def _warn_once(self, warnings: Sequence[str]) -> None:
         new = [warning for warning in dict.fromkeys(warnings) if warning not in self._warnings]

@@ -23,7 +23,8 @@ _NOTABLE_WAIT_S = 1.5
 
 def known_differences_in(summary: Obj) -> list[str]:
     """Return the warnings of a summary that came from the run, and not from reading its experiment."""
-    return [warning for warning in summary["warnings"] if warning in (RATE_LIMITED_ROLLOUT, SILENT_NODE, DELETED_NODE)]
+    warnings = summary.get("warnings", ())  # The summary of an older run has none.
+    return [warning for warning in warnings if warning in (RATE_LIMITED_ROLLOUT, SILENT_NODE, DELETED_NODE)]
 
 
 class KnownDifferences:

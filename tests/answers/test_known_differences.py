@@ -46,3 +46,10 @@ def test_a_command_prints_the_warning_once(tmp_path, arguments):
     done = command(*arguments, "test.yaml", "--out", "out", cwd=tmp_path)
     assert done.returncode == 0
     assert done.stderr.count(DELETED_NODE) == 1
+
+
+def test_a_finished_sweep_warns_when_it_is_given_again(tmp_path):
+    (tmp_path / "test.yaml").write_text(json.dumps(experiment(WEB, DELETION)))
+    for _ in range(2):
+        done = command("sweep", "test.yaml", "--vary", "nodes.0.count=3,4", "--jobs", "1", "--out", "out", cwd=tmp_path)
+        assert done.stderr.count(DELETED_NODE) == 1
