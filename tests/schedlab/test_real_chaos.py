@@ -49,7 +49,8 @@ def test_killing_each_component_in_turn_loses_nothing(tmp_path, runtime):
         fault(0, "reject", lasts=9, verb="bind", times=5),
     ]
     others += [fault(0, "loseReply", lasts=1, verb="bind", times=1), fault(0, "pressure", "node/n-0", 5)]
-    write(tmp_path, *crashes, *others)
+    # A busy machine needs some time to create the first pods, and the shard must have work before it is killed.
+    write(tmp_path, *(step | {"at": step["at"] + 4} for step in (*crashes, *others)))
     done = command("run", f"--runtime={runtime}", "--out=out", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     check_recovered(run := Finished(tmp_path / "out"))
