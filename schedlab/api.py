@@ -173,7 +173,7 @@ def run(
     with _run_folder(out) as folder, ThreadPoolExecutor(1) as thread:
         session = Session(plan, folder)
         try:
-            return _result(plan, thread.submit(session.finish).result(), is_temporary=not out)
+            return _result(thread.submit(session.finish).result(), is_temporary=not out)
         finally:
             session.interrupt()
 
@@ -192,7 +192,7 @@ async def run_async(
         session = Session(plan, folder)
         running = asyncio.ensure_future(asyncio.to_thread(session.finish))
         try:
-            return _result(plan, await asyncio.shield(running), is_temporary=not out)
+            return _result(await asyncio.shield(running), is_temporary=not out)
         finally:
             session.interrupt()
             await asyncio.wait([running])
@@ -223,7 +223,7 @@ def _run_folder(out: str | os.PathLike[str] | None) -> Iterator[Path]:
         raise
 
 
-def _result(plan: Plan, outcome: Outcome, is_temporary: bool) -> Result:
+def _result(outcome: Outcome, is_temporary: bool) -> Result:
     if outcome.error:
         raise outcome.error
     result = Result(outcome, outcome.summary["warnings"])

@@ -1,4 +1,4 @@
-"""Warns about a run that meets one of the ways in which the lab's controllers keep other times than the real ones."""
+"""Warns when a run meets a known difference in timing between the lab's controllers and the real ones."""
 
 from kube_model import trace
 from kube_model.api import CONTROLLERS
@@ -12,9 +12,9 @@ from schedlab_actors.messages import AnyRecord
 _HOW_TO_CHECK = "Set controllers.real=true to run the real controllers."
 RATE_LIMITED_ROLLOUT = (
     "controllers.qps held back a rollout. Kubernetes makes more requests, so its rollout can take longer,"
-    f" with other numbers of available pods. {_HOW_TO_CHECK}"
+    f" and its number of available pods can differ. {_HOW_TO_CHECK}"
 )
-SILENT_NODE = f"pods were evicted from a silent node. Kubernetes can evict them 10s later. {_HOW_TO_CHECK}"
+UNREACHABLE_NODE = f"pods were evicted from an unreachable node. Kubernetes can evict them 10s later. {_HOW_TO_CHECK}"
 DELETED_NODE = f"the pods of a deleted node were removed. Kubernetes can remove them 20s later. {_HOW_TO_CHECK}"
 
 #: A shorter wait behind the rate limit is within the tolerance of `verify`.
@@ -24,7 +24,7 @@ _NOTABLE_WAIT_S = 1.5
 def known_differences_in(summary: Obj) -> list[str]:
     """Return the warnings of a summary that came from the run, and not from reading its experiment."""
     warnings = summary.get("warnings", ())  # The summary of an older run has none.
-    return [warning for warning in warnings if warning in (RATE_LIMITED_ROLLOUT, SILENT_NODE, DELETED_NODE)]
+    return [warning for warning in warnings if warning in (RATE_LIMITED_ROLLOUT, UNREACHABLE_NODE, DELETED_NODE)]
 
 
 class KnownDifferences:
@@ -39,7 +39,7 @@ class KnownDifferences:
 
     def warnings(self, now: float) -> list[str]:
         is_held_back = self._rollouts_held_back.read(now) > _NOTABLE_WAIT_S
-        return sorted(self._met | {RATE_LIMITED_ROLLOUT} if is_held_back else self._met)
+        return ([RATE_LIMITED_ROLLOUT] if is_held_back else []) + sorted(self._met)
 
     def _on_rate_limited(self, record: AnyRecord) -> None:
         if record.event.client == "replicaset-controller":
@@ -47,7 +47,7 @@ class KnownDifferences:
 
     def _on_evicted(self, record: AnyRecord) -> None:
         if record.event.cause == "taint" and UNREACHABLE in record.event.detail:
-            self._met.add(SILENT_NODE)
+            self._met.add(UNREACHABLE_NODE)
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         if old is None and new and record.at < self._rate_limited_until:

@@ -6,7 +6,6 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from typing import Any
 
 from kube_model import trace
 from kube_model.api import CONTROLLERS
@@ -62,7 +61,7 @@ def play_model(
     """Play the model so that it breaks ties as `real` did, and restarts a component when the real one was ready.
 
     Variation 0 has the experiment's own seed and delays. Each other one has another seed.
-    It also has slightly other delays, unless `keep_delays` is set.
+    It also has slightly different delays, unless `keep_delays` is set.
     """
     experiment = source.experiment
     start_share = 1.0 if keep_delays else _START_SHARES[variation % len(_START_SHARES)]
@@ -135,7 +134,7 @@ def _varied(experiment: Experiment, random: Random) -> Experiment:
     lags = [later(scheduler.lag_of(shard)) for shard in range(scheduler.shards)]
     latency_s = experiment.apiserver.latency + random.choice(_EXTRA_LATENCIES_S)
     assert experiment.duration is not None
-    changes: dict[str, Any] = {
+    changes = {
         "controllers": experiment.controllers.model_copy(update={"watch_lag": later(experiment.controllers.watch_lag)}),
         "kubelet": experiment.kubelet.model_copy(update={"watch_lag": later(experiment.kubelet.watch_lag)}),
         "apiserver": experiment.apiserver.model_copy(update={"latency": latency_s}),
@@ -143,7 +142,8 @@ def _varied(experiment: Experiment, random: Random) -> Experiment:
         "duration": max(
             0.0, experiment.duration + random.choice([0, 0, -0.5, -1, 0.5]) * tolerance_s(experiment.duration)
         ),
+        "scheduler": scheduler.model_copy(
+            update={"watch_lag": lags, "cycle_time": scheduler.cycle_time * random.choice(_CYCLE_TIME_FACTORS)}
+        ),
     }
-    cycle_time = scheduler.cycle_time * random.choice(_CYCLE_TIME_FACTORS)
-    changes["scheduler"] = scheduler.model_copy(update={"watch_lag": lags, "cycle_time": cycle_time})
     return experiment.model_copy(update=changes)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import schedlab
-from schedlab.summary.known_differences import DELETED_NODE, RATE_LIMITED_ROLLOUT, SILENT_NODE
+from schedlab.summary.known_differences import DELETED_NODE, RATE_LIMITED_ROLLOUT, UNREACHABLE_NODE
 from tests.lab import apply, command, pod_spec, pool, workload
 
 WEB = {"load": {"name": "web", "replicas": 6}}
@@ -29,7 +29,7 @@ def experiment(*timeline, **more):
         (experiment(LARGE_WEB, ROLLOUT, controllers={"qps": 5000, "burst": 5000}), []),
         (experiment(LARGE_WEB), []),
         (experiment(WEB, ROLLOUT), []),
-        (experiment(WEB, crash(390)), [SILENT_NODE]),
+        (experiment(WEB, crash(390)), [UNREACHABLE_NODE]),
         (experiment(WEB, crash(100)), []),
         (experiment(WEB, DELETION), [DELETED_NODE]),
         (experiment(apply(0, workload("DaemonSet", "agent", pod_spec())), DELETION), []),
