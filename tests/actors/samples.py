@@ -42,6 +42,8 @@ class Server(Actor):
             case Remember(key):
                 self.ctx.disk.put(key, self.ctx.incarnation)
                 call.reply(Echo(dict(self.ctx.disk.entries)))
+            case Perform("tell the niceness"):
+                call.reply(Echo(os.nice(0)))
             case Perform("raise"):
                 raise ValueError("on purpose")
             case Perform("exit"):

@@ -39,6 +39,7 @@ class Scenario:
         sent_at = ctx.now()
         self.echoed = await ctx.request("server", Echo({"text": "naïve", "list": [1, 2.5, None, True]}))
         self.round_trip = ctx.now() - sent_at
+        self.niceness = (await ctx.request("server", Perform("tell the niceness"))).value
 
         self.items = []
         self.ends = []
@@ -95,6 +96,10 @@ def test_a_reply_arrives_unchanged(result):
 
 def test_a_reply_takes_a_round_trip(result):
     assert result.round_trip >= LINK.round_trip_s
+
+
+def test_a_host_has_the_same_cpu_priority_as_the_driver(result):
+    assert result.niceness == os.nice(0)
 
 
 def test_hosts_talk_to_each_other_and_random_numbers_come_from_the_seed(result):

@@ -44,6 +44,9 @@ T = TypeVar("T")
 OBJECT_STORE_BYTES = 300 * 2**20
 #: The token keeps other users of this machine out of a local cluster. Ray reads it only once in each process.
 _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+#: By default, Ray gives its workers a low CPU priority. On a busy machine the hosts would then almost stop, while the
+#: driver went on with the timeline.
+_NORMAL_PRIORITY = {"RAY_worker_niceness": "0"}
 _RAY_IN_USE = threading.Lock()
 
 
@@ -211,7 +214,7 @@ def _exclusive_use_of_ray() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _private_home(home: Path) -> Iterator[None]:
-    """Give Ray's processes `home` as their home folder, with the private settings and the token.
+    """Give Ray's processes `home` as their home folder, with the private settings, the token and a normal priority.
 
     Ray does not ask cloud metadata addresses if it finds ray_bootstrap_config.yaml in the home folder.
     """
@@ -222,6 +225,7 @@ def _private_home(home: Path) -> Iterator[None]:
         "PYTHONUSERBASE": site.getuserbase(),
         **PRIVATE_SETTINGS,
         **_TOKEN,
+        **_NORMAL_PRIORITY,
     }
     before = {name: os.environ.get(name) for name in changes}
     os.environ.update(changes)
