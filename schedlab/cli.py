@@ -402,6 +402,20 @@ def verify(
     raise typer.Exit(Exit.OK if report["agree"] else Exit.CHECK_FAILED)
 
 
+@app.command()
+def calibrate(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The capacity file to write. It must be new.")],
+) -> None:
+    """Measure the real control plane on this machine, and write a file for apiserver.capacity."""
+    from schedlab.calibrating import command
+
+    _interrupt_on_signals()
+    capacity = command.calibrate(
+        out, lambda done: print(f"Round {done} of up to {command.MAX_ROUNDS} is done.", file=sys.stderr)
+    )
+    show(command.describe(capacity, out))
+
+
 def _interrupt_on_signals() -> None:
     """Make SIGTERM and SIGINT raise KeyboardInterrupt. A shell starts a background job with SIGINT ignored."""
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from kube_model.node import KUBERNETES_VERSION
 from schedlab.inputs.errors import InputError
 
+ETCD = "etcd"
+APISERVER = "kube-apiserver"
 SCHEDULER = "kube-scheduler"
 CONTROLLER_MANAGER = "kube-controller-manager"
 _VERSION = KUBERNETES_VERSION.removeprefix("v")
 HOW_TO_INSTALL = (
-    f'  micromamba create -y -p "$PWD/.kubernetes" -c conda-forge kubernetes-server={_VERSION}',
+    f'  micromamba create -y -p "$PWD/.kubernetes" -c conda-forge kubernetes-server={_VERSION} etcd',
     '  export KUBE_BIN="$PWD/.kubernetes/bin"',
 )
 VERSION_TIMEOUT_S = 60
