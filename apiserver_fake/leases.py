@@ -11,11 +11,32 @@ from apiserver_fake.request_context import RequestContext
 from apiserver_fake.store import Change, Store
 from kube_model.api import RenewNodeLeases
 from kube_model.kinds import API_VERSIONS
-from kube_model.node import last_heartbeat
+from kube_model.node import kubelet_host, last_heartbeat
 from kube_model.objects import Obj, key_of
 
 NAMESPACE = "kube-node-lease"
 LEASE_DURATION_S = 40
+
+
+class NodesByHost:
+    """This knows which nodes a host's heartbeat stands for."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._names: dict[int, list[str]] = {}
+        store.listeners.append(self._on_change)
+
+    def on_host_of(self, heartbeat: RenewNodeLeases) -> list[str]:
+        if heartbeat.host not in self._names:
+            nodes = self._store.objects["Node"]
+            self._names[heartbeat.host] = [
+                name for name in nodes if kubelet_host(name, heartbeat.hosts) == heartbeat.host
+            ]
+        return self._names[heartbeat.host]
+
+    def _on_change(self, change: Change) -> None:
+        if change.kind == "Node" and not (change.old and change.new):
+            self._names.clear()
 
 
 def record_heartbeat(store: Store, renewal: RenewNodeLeases, now: float, context: RequestContext) -> None:

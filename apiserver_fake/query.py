@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from apiserver_fake.errors import bad_request
 from apiserver_fake.store import Change, Store
-from kube_model.api import List
+from kube_model.api import ApiError, List
 from kube_model.objects import EMPTY, Obj, labels_of
 from kube_model.selectors import Selector
 
@@ -107,6 +107,15 @@ class Lister:
             elif query.kind == "Node":
                 keys = [value] if value in objects else []
         return [objects[key] for key in sorted(keys) if query.matches(objects[key])]
+
+    def count(self, request: List) -> tuple[int, int]:
+        """Return how many objects Kubernetes expects a list to read, and how many the list returns."""
+        try:
+            query = Query(request)
+        except ApiError:
+            return 0, 0  # The list will fail when it is executed.
+        is_by_name = query.index_key is not None and query.index_key[0] == NAME
+        return 1 if is_by_name else len(self._store.objects[query.kind]), len(self.select(query))
 
     def pods_on(self, node_name: str) -> Iterable[Obj]:
         return self._pods_by_node.get(node_name, EMPTY).values()

@@ -2,7 +2,7 @@
 
 from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
-from kube_model.api import CONTROLLERS, ApiError
+from kube_model.api import APISERVER, CONTROLLERS, ApiError
 from kube_model.node import node_view
 from kube_model.objects import Obj, controller_of, is_terminating, key_of, labels_of
 from kube_model.pod import Pod, pod_view
@@ -20,19 +20,22 @@ from kube_model.trace import (
     PodDeleted,
     QuotaWritten,
     Recovered,
+    UntracedWrites,
 )
 from kube_model.workloads import WORKLOAD_KINDS, workload_spec
 from schedlab_actors.messages import TraceEvent
 
+_ONE_UNTRACED_WRITE = UntracedWrites(1)
+
 
 def trace_event_for(change: Change) -> TraceEvent | None:
-    """Return the trace event for `change`, or None if its kind is not traced."""
+    """Return the trace event for `change`, or None if it is not traced."""
     kind = change.kind
     new = change.new
     if kind == "Pod":
         return _pod_event(change)
-    if kind in ("Heartbeat", "Lease"):
-        return None
+    if kind in ("Event", "Lease", "Heartbeat"):
+        return None if kind == "Heartbeat" or change.writer == APISERVER else _ONE_UNTRACED_WRITE
     if kind == "Node" and new:
         return _node_written(new, change.writer)
     if kind == "ResourceQuota" and new:

@@ -69,7 +69,8 @@ class WatchCache:
     def remove(self, watcher: Watcher) -> None:
         watchers = self._kinds[watcher.query.kind].watchers
         index_key = watcher.query.index_key
-        watchers[index_key].remove(watcher)
+        # The list is replaced and not changed, because a watcher can be cut off while `dispatch` goes through it.
+        watchers[index_key] = [other for other in watchers[index_key] if other is not watcher]
         if not watchers[index_key]:
             del watchers[index_key]
 

@@ -12,6 +12,8 @@ from schedlab_actors.messages import Message
 
 APISERVER = "apiserver"
 CONTROLLERS = "controllers"
+#: The client that creates the arrivals of a load has this name, a slash, and the name of the load.
+ARRIVALS = "arrivals"
 
 #: A field selector's term has a field path, True for `=` or False for `!=`, and a value.
 FieldRequirement = tuple[str, bool, str]
@@ -144,6 +146,8 @@ class RenewNodeLeases(Message):
     host: int
     hosts: int
     silent: tuple[str, ...] = ()
+    #: The host's next heartbeat comes after this time.
+    period_s: float = 10.0
 
 
 Write = Create | Update | Patch | Delete | Bind | Evict
@@ -177,12 +181,17 @@ class Status(Message):
     reason: str
     message: str
     causes: tuple[Cause, ...] = ()
+    #: After a 429, the client should wait for this long.
+    retry_after_s: int = 1
 
 
 class ApiError(Exception):
-    def __init__(self, code: int, reason: str, message: str, causes: tuple[Cause, ...] = ()) -> None:
+    def __init__(
+        self, code: int, reason: str, message: str, causes: tuple[Cause, ...] = (), retry_after_s: int = 1
+    ) -> None:
         super().__init__(message)
         self.code, self.reason, self.message, self.causes = code, reason, message, causes
+        self.retry_after_s = retry_after_s
 
     @property
     def is_not_found_or_replaced(self) -> bool:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from kube_model.api import (
     APISERVER,
+    INJECTED,
     TIMEOUT,
     TOO_MANY_REQUESTS,
     ApiError,
@@ -21,7 +22,7 @@ from kube_model.api import (
 )
 from kube_model.kinds import kind_of
 from kube_model.objects import Obj, key_of, timestamp
-from kube_model.trace import Acknowledged, RateLimited, Throttled
+from kube_model.trace import Acknowledged, Answered, RateLimited, Throttled
 from schedlab_actors.context import Context
 
 RETRY_AFTER_S = 1.0
@@ -90,27 +91,31 @@ class Client:
         """
         ctx = self.ctx
         retries = 0
+        first_sent_at = 0.0
         while True:
             if self._bucket and ctx.booted and (wait := self._bucket.reserve(ctx.now())):
                 ctx.emit(RateLimited(self._name, self._bucket.next_free_token_at, self._bucket.full_at))
                 await ctx.sleep(wait, background=background)
-            if on_send and not retries:
-                on_send()
+            if not retries:
+                first_sent_at = ctx.now()
+                if on_send:
+                    on_send()
             try:
                 reply = await ctx.request(APISERVER, request, background=background)
             except TimeoutError as error:
-                raise ApiError(TIMEOUT, "Timeout", str(error)) from None
+                reply = Status(TIMEOUT, "Timeout", str(error))
             if reply is None:
                 raise ApiError(503, "ServiceUnavailable", "the connection to the API server failed")
-            if type(reply) is Ok and reply.version and not background:
-                ctx.emit(Acknowledged(reply.version, reply.incarnation))
-            if type(reply) is not Status:
-                return reply
-            if reply.code != TOO_MANY_REQUESTS or reply.reason == "DisruptionBudget" or retries == MAX_RETRIES:
-                raise ApiError(reply.code, reply.reason, reply.message)
+            if retries == MAX_RETRIES or not is_throttled(reply):
+                break
             retries += 1
-            ctx.emit(Throttled(type(request).__name__))
-            await ctx.sleep(RETRY_AFTER_S, background=background)
+            ctx.emit(Throttled(type(request).__name__, by_fault=reply.reason == INJECTED))
+            await ctx.sleep(reply.retry_after_s, background=background)
+        if not background:
+            trace_reply(ctx, reply, first_sent_at)
+        if type(reply) is Status:
+            raise ApiError(reply.code, reply.reason, reply.message, retry_after_s=reply.retry_after_s)
+        return reply
 
     async def call_with_retry(self, request: Request) -> Any:
         """Send `request` until it succeeds or fails with an error that is not retryable.
@@ -154,6 +159,20 @@ class Client:
                 return False
             raise
         return True
+
+
+def is_throttled(reply: object) -> bool:
+    """Return whether the API server was too busy for a request. A PodDisruptionBudget also refuses with 429."""
+    return type(reply) is Status and reply.code == TOO_MANY_REQUESTS and reply.reason != "DisruptionBudget"
+
+
+def trace_reply(ctx: Context, reply: object, sent_at: float) -> None:
+    """Trace the last reply to a request. A request that is part of booting has no duration."""
+    took_s = ctx.now() - sent_at if ctx.booted else None
+    if type(reply) is Ok and reply.version:
+        ctx.emit(Acknowledged(reply.version, reply.incarnation, took_s))
+    elif took_s is not None:
+        ctx.emit(Answered(took_s))
 
 
 def deletion(obj: Obj, grace_seconds: int | None = None) -> Delete:

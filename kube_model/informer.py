@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from kube_model.api import APISERVER, GONE, ApiError, List, Listed, Status, Watch, WatchEvent
-from kube_model.client import Client
+from kube_model.client import Client, is_throttled
 from kube_model.objects import Obj, key_of
-from kube_model.trace import Relisted, WatchWentBack
+from kube_model.trace import Relisted, Throttled, WatchWentBack
 
 T = TypeVar("T")
 
@@ -76,7 +76,11 @@ class Informer(Generic[T]):
         """Start a new watch after a backoff. List again first if the server no longer has our resourceVersion."""
         if self._client.ctx.now() - self._watching_since > MAX_RETRY_S:
             self._retry_s = 0.0
-        await self._back_off()
+        if close_status and is_throttled(close_status):
+            self._client.ctx.emit(Throttled("Watch"))
+            await self._client.ctx.sleep(close_status.retry_after_s, background=self._background)
+        else:
+            await self._back_off()
         if close_status and close_status.code == GONE:
             self._client.ctx.emit(Relisted(self._query.kind, self.resource_version))
             await self.start()

@@ -134,7 +134,7 @@ class WorkloadSpec(Struct, array_like=True):
 class ObjectWritten(TraceEvent):
     """The API server emits this for any other write, including the deletion of a node.
 
-    Writes of Events, Heartbeats and Leases are not traced.
+    Writes of Events and Leases are only counted, by UntracedWrites.
     """
 
     rv: int
@@ -146,6 +146,16 @@ class ObjectWritten(TraceEvent):
     workload: WorkloadSpec | None = None
     #: The object's deletion has begun, and it waits for a finalizer.
     terminating: bool = False
+
+
+class UntracedWrites(TraceEvent):
+    """The API server emits this for a write of an Event or a Lease.
+
+    Without a capacity, it also emits this for a heartbeat, which stands for `count` renewals over the time `over_s`.
+    """
+
+    count: int
+    over_s: float = 0.0
 
 
 class Recovered(TraceEvent):
@@ -189,6 +199,59 @@ class CreateRefused(TraceEvent):
     code: int = 403
 
 
+# Only an API server with a capacity emits these events. `client` is empty if no pod can be waiting for the work.
+
+SERVED = "served"
+TIMED_OUT = "timed-out"
+
+
+class CapacitySet(TraceEvent):
+    """The API server emits this when it starts. `seats` is None if any number of requests may be in flight."""
+
+    workers: int
+    seats: int | None
+    priority_and_fairness: bool
+
+
+class RequestEnded(TraceEvent):
+    """The API server emits this when it has served a request, has refused it with 429, or has served it too late."""
+
+    client: str
+    level: str
+    #: This is SERVED, TIMED_OUT, or the reason for a 429: queue-full, time-out or concurrency-limit.
+    outcome: str
+    #: The request waited this long for a seat and a worker, and then held the worker for `work_s`.
+    waited_s: float
+    work_s: float
+    #: This many requests of the level are still waiting.
+    waiting: int
+    retry_after_s: int = 0
+    #: If this is not 0, the event stands for this many equal renewals of node Leases.
+    renewals: int = 0
+
+
+class EventsSent(TraceEvent):
+    """The API server emits this when it has sent a batch of watch events. The oldest of them had waited for `lag_s`."""
+
+    client: str
+    lag_s: float
+    work_s: float
+
+
+class WatcherCutOff(TraceEvent):
+    """The API server emits this when it ends a watch that has fallen `lag_s` behind."""
+
+    client: str
+    kind: str
+    lag_s: float
+
+
+class HeartbeatsMissed(TraceEvent):
+    """The API server emits this when it has served no renewal of some nodes' Leases for a whole heartbeat period."""
+
+    nodes: int
+
+
 # Any client of the API server can emit these events.
 
 
@@ -199,6 +262,7 @@ class Throttled(TraceEvent):
     """
 
     request: str
+    by_fault: bool = False
 
 
 class RateLimited(TraceEvent):
@@ -221,6 +285,14 @@ class Acknowledged(TraceEvent):
 
     rv: int
     life: int
+    #: This is the time since the request was first sent. It is None if that is not known.
+    took_s: float | None = None
+
+
+class Answered(TraceEvent):
+    """A client emits this in place of Acknowledged if the request stored nothing, failed or timed out."""
+
+    took_s: float
 
 
 class WatchWentBack(TraceEvent):
@@ -359,6 +431,10 @@ class InCharge(TraceEvent):
     shares: list[int]
 
 
+class StoppedLeading(TraceEvent):
+    """A shard emits this when it could not renew the leader's Lease in time, before it restarts."""
+
+
 class Nominated(TraceEvent):
     """A shard emits this when preemption picks a node for a pod. `victims` has the uids of the pods to evict."""
 
@@ -464,6 +540,17 @@ class StepBegan(TraceEvent):
 
     index: int
     description: str
+
+
+class Arrived(TraceEvent):
+    """The driver emits this when an object of a load's arrivals is due, before the API server has it."""
+
+    kind: str
+    key: str
+    #: This is the name of the load. Its client is named arrivals/NAME.
+    load: str
+    replicas: int
+    due: float
 
 
 class StepRefused(TraceEvent):

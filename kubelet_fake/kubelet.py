@@ -36,6 +36,8 @@ class Kubelet(Actor):
         self._initial_node = initial_node
         self._client = Client(ctx, RATE_LIMIT)
         self.status_manager = StatusManager(self._client)
+        #: The node's status does not wait behind those of its pods, and does not hold them up.
+        self._node_status_manager = StatusManager(self._client)
         self._admitted = AdmittedPods()
         self._workers: dict[str, PodWorker] = {}
         self._eviction_manager: EvictionManager | None = None
@@ -113,7 +115,7 @@ class Kubelet(Actor):
         if not node.allocatable:
             changes |= {field: value for field, value in self.pool.resources().items() if value}
         if changes:
-            self.status_manager.send(status_patch(node.raw, changes))
+            self._node_status_manager.send(status_patch(node.raw, changes))
 
     # Admission.
 

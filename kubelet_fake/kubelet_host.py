@@ -122,5 +122,7 @@ class KubeletHost(Actor):
         silent = tuple(
             name for name, faults in self._faults.items() if not FAULTS_WITHOUT_HEARTBEAT.isdisjoint(faults.values())
         )
+        settings = self._settings
+        heartbeat = RenewNodeLeases(settings.host, settings.hosts, silent, settings.heartbeat_s)
         with contextlib.suppress(ApiError):  # The next heartbeat is the retry.
-            await self._client.call(RenewNodeLeases(self._settings.host, self._settings.hosts, silent), background=True)
+            await self._client.call(heartbeat, background=True)

@@ -189,7 +189,7 @@ class Session:
         known_warnings = len(warnings)
         at = timeline.submit(step, self.state.deployments)
         self._submitted_steps += 1
-        self._postpone_deadline(timeline, at)
+        self._postpone_deadline(timeline, at + (step.load.arrivals.lasts if step.load and step.load.arrivals else 0.0))
         return at, warnings[known_warnings:]
 
     def finish(self) -> Outcome:
@@ -298,8 +298,7 @@ class Session:
         if self.experiment.duration is not None:
             self._set_deadline(timeline, self.experiment.duration)
         elif not self._until_stopped:
-            last_step_at = plan.actions[-1].at if plan.actions else 0.0
-            self._set_deadline(timeline, last_step_at + OVERTIME_S)
+            self._set_deadline(timeline, plan.last_action_at + OVERTIME_S)
         return timeline
 
     async def _wait_for_end(self, timeline: TimelineRunner) -> None:
@@ -395,7 +394,7 @@ class Session:
         last_bind = self._recorder.last_bind_counter
         figures = self.summary.figures(now, None if last_bind is None else self._since_time_zero(last_bind))
         differences = self._known_differences.warnings(now) if self._known_differences else []
-        return figures | {"warnings": [*self.plan.source.warnings, *differences]}
+        return figures | {"warnings": [*self.plan.source.warnings, *differences, *self.summary.warnings()]}
 
     def _since_time_zero(self, counter: float) -> float:
         return 0.0 if self._time_zero is None else counter - self._time_zero

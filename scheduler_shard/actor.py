@@ -3,7 +3,7 @@
 from kube_model.client import Client
 from kube_model.events import Recorder
 from kube_model.pod import DEFAULT_SCHEDULER, Pod
-from kube_model.trace import CacheShown, InCharge
+from kube_model.trace import CacheShown, InCharge, StoppedLeading
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.messages import Message
 from scheduler_shard.assumptions import Assumptions
@@ -112,13 +112,19 @@ class Shard(Actor):
             await self._start_informers()
         self.ctx.spawn(
             elector.run(
-                is_leader=is_leader, on_started_leading=self._on_started_leading, on_stopped_leading=self.ctx.restart
+                is_leader=is_leader,
+                on_started_leading=self._on_started_leading,
+                on_stopped_leading=self._on_stopped_leading,
             )
         )
 
     def _on_started_leading(self) -> None:
         self.ctx.emit(InCharge(self._served_shards))
         self.ctx.spawn(self._run_as_leader())
+
+    def _on_stopped_leading(self) -> None:
+        self.ctx.emit(StoppedLeading())
+        self.ctx.restart()
 
     async def _run_as_leader(self) -> None:
         if not self._informers.has_synced:

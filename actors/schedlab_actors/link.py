@@ -52,6 +52,11 @@ class Call:
     def round_trip_s(self) -> float:
         return 2 * self._packet.delay_s
 
+    @property
+    def is_open(self) -> bool:
+        """Return whether this is a stream that neither side has ended."""
+        return (self._packet.origin, self._packet.call) in self._links.serving
+
     def reply(self, message: Message | None) -> None:
         """Answer a request, or end a stream."""
         packet = self._packet

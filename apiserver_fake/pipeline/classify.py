@@ -18,7 +18,9 @@ class ClassifiedRequest(RequestContext, kw_only=True):
 
     call: Call
     access: Access
-    #: An exempt request is never refused with 429, and does not count towards any limit.
+    #: A privileged request needs no seat, like one from a member of system:masters.
+    is_privileged: bool
+    #: On a server without a capacity, an exempt request needs no seat either.
     is_exempt: bool
 
 
@@ -33,6 +35,7 @@ def classify(call: Call, privileged: Container[str]) -> ClassifiedRequest:
         sender=call.sender,
         call=call,
         access=_ACCESS.get(message_type, "write"),
+        is_privileged=call.sender in privileged,
         is_exempt=message_type is api.RecordEvent or call.sender in privileged or call.is_background,
     )
     if message_type in _TYPES_WITH_OPTIONS and (options := call.message.options):

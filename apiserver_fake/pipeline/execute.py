@@ -26,13 +26,20 @@ _Handler = Callable[[Any, ClassifiedRequest], Message | None]
 
 class Executor:
     def __init__(
-        self, ctx: Context, registry: Registry, events: EventLog, publisher: Publisher, *, refuse_overbooking: bool
+        self,
+        ctx: Context,
+        registry: Registry,
+        events: EventLog,
+        publisher: Publisher,
+        lister: Lister,
+        *,
+        refuse_overbooking: bool,
     ) -> None:
         self._ctx = ctx
         self._registry = registry
         self._store = registry.store
         self._publisher = publisher
-        self._lister = Lister(registry.store)
+        self._lister = lister
         self._refuse_overbooking = refuse_overbooking
         self._handlers: dict[type, _Handler] = {
             api.Get: self._get,
@@ -157,6 +164,7 @@ class Executor:
 
     def _renew_node_leases(self, message: api.RenewNodeLeases, request: ClassifiedRequest) -> Ok:
         leases.record_heartbeat(self._store, message, self._ctx.unix_time(), request)
+        self._publisher.trace_heartbeat(message)
         return Ok()
 
 

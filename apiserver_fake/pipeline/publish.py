@@ -1,19 +1,35 @@
 """Stage 4 sends the store's changes to the trace and to the watchers. No other stage sends to a watcher."""
 
 from apiserver_fake import leases
+from apiserver_fake.capacity.send_queue import SendQueue
+from apiserver_fake.capacity.service import Service
 from apiserver_fake.events import EventLog
 from apiserver_fake.query import Query
 from apiserver_fake.registry import Registry
 from apiserver_fake.store import Change
 from apiserver_fake.tracing import trace_event_for
 from apiserver_fake.watch import WatchCache, Watcher
+from kube_model.api import RenewNodeLeases
+from kube_model.trace import UntracedWrites
 from schedlab_actors.context import Context
 from schedlab_actors.link import Call
 
 
 class Publisher:
-    def __init__(self, ctx: Context, registry: Registry, events: EventLog, *, max_history: int) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        registry: Registry,
+        events: EventLog,
+        nodes_by_host: leases.NodesByHost,
+        service: Service | None,
+        *,
+        max_history: int,
+    ) -> None:
+        """With a `service`, events wait for its workers. Without one, they are sent at once."""
         self._ctx = ctx
+        self._nodes_by_host = nodes_by_host
+        self._service = service
         self._quotas = registry.quotas
         self._store = registry.store
         self._events = events
@@ -27,8 +43,23 @@ class Publisher:
         """Send `call` every change to the objects of `query` after `after_version`, until the call is cancelled."""
         self._node_leases_are_watched |= leases.selects_node_leases(query)
         watcher = Watcher(query, call.send)
+
+        def unregister() -> None:
+            self._watch_cache.remove(watcher)
+
+        queue = self._service and SendQueue(self._service, call, query.kind, unregister)
+        if queue:
+            watcher.send = queue.add
         self._watch_cache.add(watcher, after_version)
-        call.on_cancel = lambda: self._watch_cache.remove(watcher)
+        if queue:
+            queue.allow_missed_events()
+        call.on_cancel = queue.close if queue else unregister
+
+    def trace_heartbeat(self, heartbeat: RenewNodeLeases) -> None:
+        """Trace the renewals that a heartbeat stands for, unless the service traces each one that it serves."""
+        if not self._service:
+            renewals = len(self._nodes_by_host.on_host_of(heartbeat)) - len(heartbeat.silent)
+            self._ctx.emit(UntracedWrites(max(0, renewals), heartbeat.period_s))
 
     def publish(self) -> None:
         """Publish the changes since the last call, in the order of their resourceVersions.
@@ -40,7 +71,7 @@ class Publisher:
         for change in self._unpublished:
             if change.kind == "Event":
                 self._events.track_expiry(change)
-            elif event := trace_event_for(change):
+            if event := trace_event_for(change):
                 self._ctx.emit(event)
             self._watch_cache.dispatch(change, self._ctx.now())
             if self._node_leases_are_watched:

@@ -1,4 +1,4 @@
-"""Stage 2 decides whether and when a request is executed. Every limit on the server's capacity belongs here."""
+"""Stage 2 decides whether and when a request is executed. A server with a capacity uses limited_queue.py instead."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,19 +6,27 @@ from collections.abc import Callable
 from apiserver_fake.pipeline.classify import ClassifiedRequest
 from kube_model.api import TOO_MANY_REQUESTS, Status
 
-_TOO_MANY_REQUESTS = Status(TOO_MANY_REQUESTS, "TooManyRequests", "Too many requests, please try again later.")
+
+def too_many_requests(retry_after_s: int) -> Status:
+    message = "Too many requests, please try again later."
+    return Status(TOO_MANY_REQUESTS, "TooManyRequests", message, retry_after_s=retry_after_s)
 
 
 class RequestQueue:
     """No request waits: it is executed at once, or refused with 429 if all `max_inflight` seats are taken.
 
-    A request keeps its seat for one round trip. Watches and exempt requests need no seat.
+    A request keeps its seat for `seat_s`, however slow its client's network is. Watches and exempt requests need none.
     Upstream: WithMaxInFlightLimit.
     """
 
     def __init__(
-        self, max_inflight: int | None, now: Callable[[], float], execute: Callable[[ClassifiedRequest], None]
+        self,
+        max_inflight: int | None,
+        seat_s: float,
+        now: Callable[[], float],
+        execute: Callable[[ClassifiedRequest], None],
     ) -> None:
+        self._seat_s = seat_s
         self._max_inflight = max_inflight
         self._now = now
         self._execute = execute
@@ -33,7 +41,8 @@ class RequestQueue:
             while seats and seats[0] <= now:
                 seats.popleft()
             if len(seats) >= self._max_inflight:
-                request.call.reply(_TOO_MANY_REQUESTS)
+                request.call.reply(too_many_requests(1))
                 return
-            seats.append(now + request.call.round_trip_s)
+            # A round trip takes no time while the cluster boots.
+            seats.append(now + min(self._seat_s, request.call.round_trip_s))
         self._execute(request)

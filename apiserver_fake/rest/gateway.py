@@ -9,9 +9,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from kube_model.api import APISERVER, TIMEOUT, ApiError, Ok, Request, Status, Watch, WatchEvent
+from kube_model.api import APISERVER, INJECTED, TIMEOUT, ApiError, Request, Status, Watch, WatchEvent
+from kube_model.client import is_throttled, trace_reply
 from kube_model.objects import Obj
-from kube_model.trace import Acknowledged, WatchWentBack
+from kube_model.trace import Throttled, WatchWentBack
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.link import Stream
 
@@ -89,7 +90,7 @@ class Gateway(Actor):
         if reply is None:
             raise unavailable()
         if type(reply) is Status:
-            raise ApiError(reply.code, reply.reason, reply.message, reply.causes)
+            raise ApiError(reply.code, reply.reason, reply.message, reply.causes, reply.retry_after_s)
         return reply
 
     async def refuses_watch(self) -> bool:
@@ -107,12 +108,15 @@ class Gateway(Actor):
 
     async def exchange(self, request: Request) -> Any:
         """Send `request` to the API server, and return its reply. The reply is None if the server is down."""
+        sent_at = self.ctx.now()
         try:
             reply = await self.ctx.request(APISERVER, request)
         except TimeoutError as error:
-            return Status(TIMEOUT, "Timeout", str(error))
-        if type(reply) is Ok and reply.version:
-            self.ctx.emit(Acknowledged(reply.version, reply.incarnation))
+            reply = Status(TIMEOUT, "Timeout", str(error))
+        if is_throttled(reply):
+            self.ctx.emit(Throttled(type(request).__name__, by_fault=reply.reason == INJECTED))
+        elif reply is not None:
+            trace_reply(self.ctx, reply, sent_at)
         return reply
 
     def passes_on(self, kind: str, obj: Obj) -> bool:

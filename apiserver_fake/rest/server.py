@@ -104,7 +104,7 @@ class RestServer:
             details = request.status_details(error) if request else None
             response = json_response(failure_status(error, details), error.code)
             if error.code == api.TOO_MANY_REQUESTS and error.reason != "DisruptionBudget":
-                response.headers["Retry-After"] = "1"
+                response.headers["Retry-After"] = str(error.retry_after_s)
         except Exception as error:
             traceback.print_exc()
             response = json_response(

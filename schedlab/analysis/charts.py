@@ -9,6 +9,7 @@ from kube_model.objects import Obj
 from schedlab.analysis.history import History
 from schedlab.analysis.node_map import NodeMap
 from schedlab.analysis.series import Series
+from schedlab.analysis.server_charts import ServerCharts
 from schedlab.state.pod_state import PodState
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, QUEUES
 from schedlab_actors.messages import AnyRecord
@@ -43,6 +44,7 @@ class Charts:
         self._now = 0.0
         self._pods_by_stage: Counter[str] = Counter()
         self._lags: dict[str, float] = {}
+        self.server = ServerCharts(state, self.series, self._advance)
 
         state.pod_listeners.append(self._on_pod)
         state.node_listeners.append(self._on_node)

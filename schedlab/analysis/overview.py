@@ -49,11 +49,12 @@ class Overview:
         return {
             "end": summary["clockSeconds"],
             # The time at the end is not idle if a workload is still short then.
-            "busyUntil": summary["clockSeconds"] if ends_short else charts.busy_until,
+            "busyUntil": summary["clockSeconds"] if ends_short else max(charts.busy_until, charts.server.busy_until),
             "troubled": any(row.tone in (BAD, WARNING) for row in lead) or any(row["tone"] for row in rows),
             "answer": lead,
             "replicasWithoutPod": replicas_without_pod(history),
             "summary": {"pendingReasons": summary["pendingReasons"]},
+            "serverLevels": summary["apiserver"].get("byLevel", {}),
             "findings": list(findings(summary, history, self._node_changes, list(filter(None, comparisons)))),
             "series": charts.series.as_json(),
             "marks": list(charts.marks.values())[-MAX_MARKS:],

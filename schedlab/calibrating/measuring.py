@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kube_model.objects import Obj
 from schedlab.calibrating.plane import Plane, metric_total
@@ -18,8 +19,7 @@ _WRITE_VERBS = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 _BIND_TIMEOUT_S = 90.0
 
 
-@dataclass(frozen=True)
-class Size:
+class Size(NamedTuple):
     """This says how much work a round does."""
 
     nodes: int = 100

@@ -102,7 +102,7 @@ class Plane:
     def call(self, method: str, path: str, body: Obj | None = None, accept: str = PROTOBUF) -> bytes:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = self.headers(accept) | {"Content-Type": content_type}
-        self._connection.request(method, path, body and json.dumps(body), headers)
+        self._connection.request(method, path, json.dumps(body) if body else None, headers)
         response = self._connection.getresponse()
         text = response.read()
         if response.status >= 400:

@@ -221,8 +221,18 @@ def _cluster_rows(summary: Obj) -> Iterator[_Row]:
     node_counts = {"not ready": nodes["notReady"], "added": nodes["scaledUp"], "removed": nodes["scaledDown"]}
     if node_changes := _format_counts(node_counts):
         yield _Row("Nodes", f"{nodes['ready']:,} ready; {node_changes}")
-    if throttled := summary["apiserver"]["throttled"]:
-        yield _Row("API server", f"{throttled:,} requests got 429 and were retried")
+    yield from _server_rows(summary["apiserver"])
+
+
+def _server_rows(server: Obj) -> Iterator[_Row]:
+    if server["throttled"] and not server["byLevel"]:
+        yield _Row("API server", f"{server['throttled']:,} requests got 429 and were retried")
+    for name, level in server["byLevel"].items():
+        counts = {"served": level["served"], "throttled": level["throttled"], "timed out": level["timedOut"]}
+        if level["latencyP99Seconds"] is not None:
+            load = f"{level['utilization'] or 0:.0%} of the workers, up to {level['peakQueueLength']:,} waiting"
+            text = f"{name}: {_format_counts(counts)}; {load}, p99 {format_duration(level['latencyP99Seconds'])}"
+            yield _Row("API server", text, "yellow" if level["throttled"] or level["timedOut"] else "")
 
 
 def _format_share(resource: str, share: Obj) -> str:

@@ -81,6 +81,13 @@ def _positive(value: Any) -> float:
     return value  # type: ignore[no-any-return]
 
 
+def _not_negative(value: Any) -> float:
+    number = as_number(value)
+    if type(number) in (int, float) and not 0 <= number < math.inf:
+        raise ValueError(f"{value} is out of range. Use 0 or more.")
+    return 0 if type(number) in (int, float) and number == 0 else _positive(value)
+
+
 def _positive_duration(value: Any) -> float:
     if not (seconds := read_duration(value)):
         raise ValueError("this cannot be 0. Use a longer time.")
@@ -136,6 +143,7 @@ CountOrUnlimited = Annotated[int | None, *_or_word("unlimited", _positive_count,
 HostCount = Annotated[int, *checked(whole_number(1, 256), _HOSTS)]
 HostsOrAuto = Annotated[int | None, *_or_word("auto", whole_number(1, 256), _HOSTS)]
 Positive = Annotated[float, *checked(_positive, _ABOVE_ZERO)]
+NotNegative = Annotated[float, *checked(_not_negative, {"type": "number", "minimum": 0})]
 Rate = Annotated[float | None, *_or_word("unlimited", _positive, _ABOVE_ZERO)]
 Percent = Annotated[int, *checked(whole_number(0, 100), _WHOLE | {"maximum": 100})]
 Quantity = Annotated[str, *checked(common.quantity, {"type": ["string", "number"], "title": "quantity"})]

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from kube_model.objects import dig
 from kube_model.shapes import Path, Problem, wrong_type
+from schedlab.experiment.capacity import read_capacity
 from schedlab.experiment.fields import FieldProblems, Section
 from schedlab.experiment.model import Experiment, Scheduler
 from schedlab.inputs.errors import InputError, Locate, report, within
@@ -19,6 +21,7 @@ from schedlab.scheduling.load import LoadedConfig, load_config, load_config_file
 S = TypeVar("S", bound=Section)
 
 DEFAULT_NAME = "cluster.yaml"
+_CAPACITY = ("apiserver", "capacity")
 #: The keys of these maps may contain dots. In a `--set` path, everything after one of these names is a single key.
 _MAPS_WITH_DOTTED_KEYS = {
     "labels",
@@ -69,23 +72,40 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
     """Parse and validate an experiment. Each of `settings` is a `path=value`, as for `--set`."""
     documents = Documents(file)
     tree = _experiment_document(documents)
-    overridden: list[tuple[Path, str]] = []
+    overridden: list[tuple[Path, str | Documents]] = []
+
+    def locate(path: Path) -> str:
+        """Return the last `--set` or capacity file that wrote `path`, or else the line in the file."""
+        for changed, place in reversed(overridden):
+            is_inside_value = path[: len(changed)] == changed
+            is_created_parent = changed[: len(path)] == path and not _has_path(documents.values, (0, *path))
+            if isinstance(place, Documents):
+                if is_inside_value and path != changed:
+                    return place.locate((0, *path[len(changed) :]))
+            elif is_inside_value or is_created_parent:
+                return place
+        return documents.locate((0, *path))
+
+    def with_capacity_read(tree: Any) -> Any:
+        """Replace the name of a capacity with what its file says. A run folder then needs no copy of the file."""
+        name = dig(tree, *_CAPACITY)
+        if not isinstance(name, str):
+            return tree
+        place = locate(_CAPACITY)
+        capacity = read_capacity(name, _folder_of_name(name, place, folder), place)
+        overridden.append((_CAPACITY, capacity))
+        return _with_value(tree, list(_CAPACITY), capacity.values[0], place)[0]
+
     for setting in settings:
         name, equals, value = setting.partition("=")
         place = f"--set {setting}"
         if not equals or not all(name.split(".")):
             raise InputError(f"{place}: write a path and a value, as in --set scheduler.shards=4.")
+        if name.startswith("apiserver.capacity."):
+            tree = with_capacity_read(tree)
         tree, path = _with_value(tree, name.split("."), read_value(value, place, name.split(".")), place)
         overridden.append((path, place))
-
-    def locate(path: Path) -> str:
-        """Return the last `--set` that wrote `path`, or else the line in the file."""
-        for changed, place in reversed(overridden):
-            is_inside_value = path[: len(changed)] == changed
-            is_created_parent = changed[: len(path)] == path and not _has_path(documents.values, (0, *path))
-            if is_inside_value or is_created_parent:
-                return place
-        return documents.locate((0, *path))
+    tree = with_capacity_read(tree)
 
     experiment = validated(Experiment, tree, locate)
     warnings = [] if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
@@ -93,6 +113,11 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
     if scheduling:
         experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})
     return Source(experiment, file.name, folder, locate, warnings, scheduling)
+
+
+def _folder_of_name(name: str, place: str, folder: FilePath) -> FilePath:
+    """Return the folder that a file's name is relative to. A `--set` can also name a file in the working folder."""
+    return FilePath() if place.startswith("--set ") and not (folder / name).exists() else folder
 
 
 def validated(section: type[S], tree: Any, locate: Locate) -> S:

@@ -12,6 +12,7 @@ from kube_model.quantity import amount, format_for_people
 from kube_model.schemas import common
 from kube_model.shapes import Fields, Map, Problem
 from kubelet_fake.pool import DEFAULT_CAPACITY, DEFAULT_EVICTION_HARD, EVICTION_SIGNALS, Pool
+from schedlab.experiment.capacity import Capacity, or_a_name
 from schedlab.experiment.expectations import Expectations
 from schedlab.experiment.fields import (
     Amounts,
@@ -283,11 +284,18 @@ class ApiServer(Section):
     """These settings apply to the API server."""
 
     latency: Duration = 0.002
-    """The round-trip time of a request. A write is stored after half of this time."""
-    max_inflight: CountOrUnlimited = None
-    """The maximum number of requests in flight. Heartbeats and the timeline are exempt.
+    """The network's round-trip time. A request reaches the server after half of this time."""
+    capacity: Capacity | None = Field(default=None, json_schema_extra=or_a_name)
+    """By default, the server serves any load at once.
 
-    Requests beyond the limit get status 429, and their clients retry once a second, up to ten times.
+    Write the section, a file from `schedlab calibrate`, or `small`, which is a measured server on two cores.
+    """
+    priority_and_fairness: Flag | None = None
+    """Whether a server with a capacity has API Priority and Fairness. By default it has."""
+    max_inflight: CountOrUnlimited = None
+    """The number of seats for requests in flight. With priority and fairness, `unlimited` means at most 600.
+
+    A request that gets no seat gets status 429, and its client tries again up to ten times.
     """
     watch_history: PositiveCount = 102_400
     """How many changes of each kind are kept, so that a watch can resume. They are kept for at most 75 s."""

@@ -11,16 +11,13 @@ from kube_model.shapes import Problem
 from schedlab.experiment.expectations import Expectations
 from schedlab.experiment.fields import (
     Amounts,
-    AnyMap,
     Count,
     Duration,
     FieldProblems,
     Flag,
-    Labels,
     Positive,
     PositiveCount,
     Section,
-    ShortName,
     TaintText,
     Text,
     UntaintText,
@@ -28,6 +25,7 @@ from schedlab.experiment.fields import (
     choice,
     whole_number,
 )
+from schedlab.experiment.loads import Load
 
 
 def _apply_sources(value: Any) -> Any:
@@ -44,29 +42,6 @@ def _labels_or_nulls(value: Any) -> dict[str, str | None]:
     if not isinstance(value, dict):
         raise ValueError(shapes.wrong_type(value, dict))
     return {common.label_key(key): _label_value_or_null(new) for key, new in value.items()}
-
-
-class Load(Section):
-    """Create synthetic Deployments named NAME-0, NAME-1 and so on. Their pods are labelled app=NAME-0 and so on."""
-
-    name: ShortName = "load"
-    namespace: ShortName = "default"
-    deployments: PositiveCount = 1
-    """The number of Deployments."""
-    replicas: Count = 1
-    """The number of replicas in each Deployment."""
-    requests: Amounts = {}
-    """The resource requests of each pod, as in {cpu: 100m}."""
-    over: Duration = 0.0
-    """The Deployments are created evenly over this time."""
-    labels: Labels = {}
-    """Extra labels for the pods."""
-    annotations: AnyMap = {}
-    """Annotations for the pods."""
-    spec: AnyMap = {}
-    """These fields are merged into the pod spec."""
-    strategy: AnyMap = {}
-    """The `spec.strategy` of each Deployment."""
 
 
 class Replay(Section):

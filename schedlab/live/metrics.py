@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from kube_model import trace
 from kube_model.pod import DEFAULT_SCHEDULER
+from schedlab.live.server_metrics import ServerMetrics
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, QUEUES
 from schedlab_actors.messages import AnyRecord
@@ -81,6 +82,8 @@ class Metrics(Collector):
             for result in ("scheduled", "unschedulable", "error"):
                 self._attempts.labels(index, result, DEFAULT_SCHEDULER)
         state.subscribe(dict.fromkeys(_EVENTS, self._on_record))
+        state.subscribe({trace.WatcherCutOff: lambda _: self.dropped_watchers.inc()})
+        ServerMetrics(state, registry)
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

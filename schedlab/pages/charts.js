@@ -31,6 +31,32 @@ const CHARTS = [
   },
 ];
 
+// These are drawn only if the API server of a run has a capacity.
+const SERVER_CHARTS = [
+  {
+    title: "API server: utilization", kind: "samples", format: (value) => `${formatShort(value)}%`, minAxisTop: 100,
+    lines: [["server utilization", "busy workers", BLUE]],
+  },
+  { title: "API server: waiting requests", kind: "levels", linesFor: (run) => levelLines(run, "queue") },
+  { title: "API server: latency", kind: "samples", format: formatDuration, linesFor: (run) => levelLines(run, "latency") },
+  {
+    title: "API server: 429s and timeouts", kind: "counts",
+    linesFor: (run) => [...levelLines(run, "429"), ["server timeouts", "timed out", RED]],
+  },
+];
+const LEVEL_COLOURS = {
+  "workload-high": BLUE, "global-default": ORANGE, system: TEAL, "node-high": PURPLE, "leader-election": BROWN, exempt: GREY,
+};
+
+const hasCapacity = (run) => Object.keys(run.serverLevels).length > 0;
+
+// Return a line for each priority level that has points of this figure.
+function levelLines(run, figure) {
+  return Object.entries(LEVEL_COLOURS)
+    .map(([level, colour]) => [`server ${figure} ${level}`, level, colour])
+    .filter(([name]) => name in run.series.points);
+}
+
 function shardLagLines(run) {
   return Object.keys(run.series.points)
     .filter((name) => name.startsWith("lag "))
@@ -96,7 +122,7 @@ function linePath(chart, line, index, { run, range, x, y }) {
   }
   if (chart.kind === "counts") {
     const halfBar = (x(range[1]) - x(range[0])) / BAR_COUNT / 2;
-    const bars = points.map(([at, sum]) => `M${x(at) + index * halfBar} ${y(0)}V${y(sum)}h${Math.max(2, halfBar)}V${y(0)}z`);
+    const bars = points.map(([at, sum]) => `M${x(at) + (index % 2) * halfBar} ${y(0)}V${y(sum)}h${Math.max(2, halfBar)}V${y(0)}z`);
     return svg("path", { style: { fill: line.colour }, d: bars.join("") });
   }
   const steps = points.map(([at, peak, last], position) => {

@@ -28,6 +28,8 @@ _FIGURES = {
     "Median latency of bound pods": "latency.p50Seconds",
     "99th percentile of bound pods": "latency.p99Seconds",
     "Last bind": "binds.lastAtSeconds",
+    "Requests refused with 429": "apiserver.throttled",
+    "99th percentile of API requests": "apiserver.latencyP99Seconds",
 }
 _WORKLOAD_FIGURES = {"down": "secondsDown", "below desired": "secondsBelowDesired"}
 

@@ -142,7 +142,22 @@ const TOPICS = {
   time: {
     title: "Over time",
     tools: [h("span", { class: "quiet" }, "Drag to zoom. Click to show the nodes at that time."), zoomLinks()],
-    render: (run, storyLink, width) => onTimeAxis(run, width, (axis) => CHARTS.map((chart) => timeChart(chart, axis))),
+    render(run, storyLink, width) {
+      const charts = runs.some(hasCapacity) ? [...CHARTS, ...SERVER_CHARTS] : CHARTS;
+      return onTimeAxis(run, width, (axis) => charts.map((chart) => timeChart(chart, axis)));
+    },
+  },
+  server: {
+    title: "API server",
+    render: (run) => expandableTable("server", {
+      headings: ["Priority level", "Served", "429", "Timed out", "Utilization", "Longest queue", "p99"],
+      items: Object.entries(run.serverLevels).filter(([, level]) => level.served || level.throttled || level.timedOut),
+      cellsOf: ([name, level]) => [
+        name, ...[level.served, level.throttled, level.timedOut].map(formatInteger), `${formatShort(100 * level.utilization)}%`,
+        formatInteger(level.peakQueueLength), level.latencyP99Seconds === null ? "-" : formatDuration(level.latencyP99Seconds),
+      ],
+      emptyText: hasCapacity(run) ? "It has served no request." : "It was unlimited. apiserver.capacity gives it a limit.",
+    }),
   },
   map: {
     title: "Nodes",

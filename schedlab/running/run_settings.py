@@ -2,6 +2,7 @@
 
 from kube_model.api import CONTROLLERS
 from kube_model.duration import format_duration
+from schedlab.experiment.capacity import small
 from schedlab.experiment.model import Experiment
 from schedlab.sentences import some_of
 from schedlab.summary.settings import KUBELETS, RunSettings
@@ -16,15 +17,19 @@ def run_settings(plan: Plan) -> RunSettings:
     lags = {name: experiment.scheduler.lag_of(index) for index, name in enumerate(shards)}
     lags |= {CONTROLLERS: experiment.controllers.watch_lag, KUBELETS: experiment.kubelet.watch_lag}
     sections = experiment.model_dump(by_alias=True, mode="json", include={"scheduler", "controllers", "kubelet"})
+    values = {f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()}
+    if capacity := experiment.apiserver.capacity:
+        values["apiserver.capacity"] = f"{{workers: {capacity.workers}, write: {format_duration(capacity.write)}}}"
     return RunSettings(
         shards=shards,
         has_external_scheduler=experiment.scheduler.real or not experiment.scheduler.shards,
         has_real_components=experiment.has_real_components,
         lags={actor: lag.mean + lag.jitter for actor, lag in lags.items()},
-        values={f"{name}.{key}": _as_text(value) for name in sections for key, value in sections[name].items()},
+        values=values,
         rates=_rates(experiment),
         pod_startups=_pod_startups(experiment),
         loads=plan.loads,
+        small_writes_per_s=small().workers / small().write,
     )
 
 

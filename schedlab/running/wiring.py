@@ -67,6 +67,9 @@ def _apiserver_spec(plan: Plan) -> ActorSpec:
     experiment = plan.source.experiment
     settings = ApiServerSettings(
         max_inflight=experiment.apiserver.max_inflight,
+        latency_s=experiment.apiserver.latency,
+        capacity=experiment.apiserver.capacity.as_costs() if experiment.apiserver.capacity else None,
+        priority_and_fairness=experiment.apiserver.priority_and_fairness is not False,
         privileged=(TIMELINE,),
         watch_history=experiment.apiserver.watch_history,
         refuse_overbooking=experiment.scheduler.conflicts == "apiserver",

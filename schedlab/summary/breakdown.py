@@ -37,7 +37,7 @@ class _Shard:
 class Breakdown:
     def __init__(self, state: ClusterState, settings: RunSettings) -> None:
         self.by_load: defaultdict[str, Placements] = defaultdict(Placements)
-        #: This counts the Deployments of each load that have reached the API server.
+        #: This counts the objects of each load that have reached the API server.
         self.submitted: Counter[str] = Counter()
         self._state = state
         self._settings = settings
@@ -51,7 +51,7 @@ class Breakdown:
                 trace.BindRefused: self._on_bind_refused,
                 trace.Admitted: self._on_kubelet_decision,
                 trace.Rejected: self._on_kubelet_decision,
-                trace.PodCreated: self._on_pod_placed,
+                trace.PodCreated: self._on_pod_created,
                 trace.ObjectWritten: self._on_object_written,
                 trace.CreateRefused: self._on_create_refused,
             }
@@ -83,6 +83,11 @@ class Breakdown:
             shard.binds += 1
         self._on_pod_placed(record)
 
+    def _on_pod_created(self, record: AnyRecord) -> None:
+        if not record.event.owner:
+            self._count_submission("Pod", record.event.pod)
+        self._on_pod_placed(record)
+
     def _on_pod_placed(self, record: AnyRecord) -> None:
         if self._early and record.event.node and (early := self._early.pop(record.event.uid, None)):
             self._on_kubelet_decision(early)
@@ -110,7 +115,7 @@ class Breakdown:
         placements = []
         if shard := self._shards.get(actor):
             placements.append(shard.placements)
-        if pod and (load := self._settings.load_of(self._state.workloads.of(pod))):
+        if pod and (load := self._settings.load_of(self._state.workloads.of(pod), pod)):
             placements.append(self.by_load[load])
         return placements
 
@@ -126,5 +131,5 @@ class Breakdown:
         self._count_submission(record.event.kind, f"{record.event.namespace}/{record.event.name}")
 
     def _count_submission(self, kind: str, key: str) -> None:
-        if kind == "Deployment" and (load := self._settings.loads.get(key)):
+        if load := self._settings.loads.of(kind, key):
             self.submitted[load] += 1

@@ -42,10 +42,12 @@ CONTROLLERS_LAG = Cause("watchLag", "waiting for the controllers' watch events",
 SCHEDULER_LAG = Cause("watchLag", "waiting for the scheduler's watch events", "scheduler.watchLag")
 KUBELET_LAG = Cause("watchLag", "waiting for the kubelets' watch events", "kubelet.watchLag")
 FAULT_LAG = Cause("watchLag", "waiting for watch events, under a watchLag fault of the timeline")
+CAPACITY = Cause("apiserver.capacity", "waiting for the API server", "apiserver.capacity")
 ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change what the pods ask for")
 ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Correct what its message names")
 ANNOTATED_STARTUP = Cause("podStartup", "starting containers. The annotation schedlab/startup sets that time")
 
+UNSENT = Cause("other", "waiting for the API server to take an arrival. A fault or apiserver.latency can cause that")
 NO_POD = Cause(
     "other",
     "waiting for a controller to create the pod. "

@@ -14,6 +14,7 @@ from schedlab.state.workload import Workload
 from schedlab.summary import causes
 from schedlab.summary.causes import Cause, Spent
 from schedlab.summary.faults import Faults
+from schedlab.summary.server_waits import ServerWaits
 from schedlab.summary.stopwatch import Stopwatch
 from schedlab_actors.messages import AnyRecord
 
@@ -40,7 +41,8 @@ class _Stopwatches:
 
 
 class CreationWaits:
-    def __init__(self, state: ClusterState, faults: Faults) -> None:
+    def __init__(self, state: ClusterState, faults: Faults, server_waits: ServerWaits) -> None:
+        self._server_waits = server_waits
         self._state = state
         self._faults = faults
         self._rate_limited: defaultdict[str, Stopwatch] = defaultdict(Stopwatch)
@@ -63,6 +65,8 @@ class CreationWaits:
     def between(self, since: float, readings: Spent, at: float, workload: Workload) -> Spent:
         """Return what a replica has waited for since it took the `readings`."""
         ran = {cause: seconds - readings.get(cause, 0.0) for cause, seconds in self.read(at, workload).items()}
+        if server_s := self._server_waits.between(CONTROLLERS, since, at):
+            ran[causes.CAPACITY] = ran.get(causes.CAPACITY, 0.0) + server_s
         return causes.split(at - since, ran, rest=causes.NO_POD)
 
     def note_write(self, at: float, workload: Workload) -> None:

@@ -19,6 +19,7 @@ MAX_FAULTS = 200
 #: These kinds of fault can make a node NotReady, until this long after their end.
 _HEARTBEAT_FAULTS = ("crash", "pause", "partition")
 HEARTBEAT_FAULT_AFTERMATH_S = 60.0
+_OVERLOAD = "heartbeats failed at the overloaded API server"
 
 
 class _Fault(Struct):
@@ -39,7 +40,14 @@ class Faults:
         self._lag_faults: deque[_Fault] = deque(maxlen=MAX_FAULTS)
         #: This has the description of each fault step that has begun and whose fault has not, by the step's index.
         self._descriptions: dict[int, str] = {}
-        state.subscribe({trace.StepBegan: self._on_step_began, trace.FaultChanged: self._on_fault_changed})
+        self._heartbeats_missed_at = -math.inf
+        state.subscribe(
+            {
+                trace.StepBegan: self._on_step_began,
+                trace.FaultChanged: self._on_fault_changed,
+                trace.HeartbeatsMissed: self._on_heartbeats_missed,
+            }
+        )
 
     def lag_of(self, actor: str, written_at: float) -> tuple[Cause, float]:
         """Return why and for how long `actor` does not see a write that was made at `written_at`."""
@@ -52,13 +60,13 @@ class Faults:
         return causes.CONTROLLERS_LAG if actor == CONTROLLERS else causes.SCHEDULER_LAG, self._lags.get(actor, 0.0)
 
     def behind_not_ready(self, node: str, at: float) -> str:
-        """Return the text of the fault that has stopped a node's heartbeats, or "" if there is none."""
+        """Return the text of the fault or overload that has stopped a node's heartbeats, or "" if there is none."""
         for actor in (f"node/{node}", APISERVER, CONTROLLERS):
             for fault in self._faults:
                 can_stop_heartbeats = fault.kind in _HEARTBEAT_FAULTS or not actor.startswith("node/")
                 if can_stop_heartbeats and actor in fault.actors and at < fault.ended_at + HEARTBEAT_FAULT_AFTERMATH_S:
                     return fault.text
-        return ""
+        return _OVERLOAD if at < self._heartbeats_missed_at + HEARTBEAT_FAULT_AFTERMATH_S else ""
 
     def on_nodes(self) -> dict[str, str]:
         """Return the text of the crash or pause that is in force for each node that has one."""
@@ -73,6 +81,9 @@ class Faults:
     def between(self, start: float, end: float) -> list[str]:
         """Return the texts of the faults that were in force at some time between `start` and `end`."""
         return [fault.text for fault in self._faults if fault.began_at < end and fault.ended_at > start]
+
+    def _on_heartbeats_missed(self, record: AnyRecord) -> None:
+        self._heartbeats_missed_at = record.at
 
     def _on_step_began(self, record: AnyRecord) -> None:
         action, _, description = record.event.description.partition(" ")

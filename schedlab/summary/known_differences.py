@@ -7,6 +7,7 @@ from kube_model.taints import UNREACHABLE
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
 from schedlab.summary.stopwatch import Stopwatch
+from schedlab.summary.write_rate import UNLIMITED_SERVER
 from schedlab_actors.messages import AnyRecord
 
 _HOW_TO_CHECK = "Set controllers.real=true to run the real controllers."
@@ -16,6 +17,7 @@ RATE_LIMITED_ROLLOUT = (
 )
 UNREACHABLE_NODE = f"pods were evicted from an unreachable node. Kubernetes can evict them 10s later. {_HOW_TO_CHECK}"
 DELETED_NODE = f"the pods of a deleted node were removed. Kubernetes can remove them 20s later. {_HOW_TO_CHECK}"
+_FROM_THE_RUN = (RATE_LIMITED_ROLLOUT, UNREACHABLE_NODE, DELETED_NODE, UNLIMITED_SERVER)
 
 #: A shorter wait behind the rate limit is within the tolerance of `verify`.
 _NOTABLE_WAIT_S = 1.5
@@ -24,7 +26,7 @@ _NOTABLE_WAIT_S = 1.5
 def known_differences_in(summary: Obj) -> list[str]:
     """Return the warnings of a summary that came from the run, and not from reading its experiment."""
     warnings = summary.get("warnings", ())  # The summary of an older run has none.
-    return [warning for warning in warnings if warning in (RATE_LIMITED_ROLLOUT, UNREACHABLE_NODE, DELETED_NODE)]
+    return [warning for warning in warnings if warning in _FROM_THE_RUN]
 
 
 class KnownDifferences:

@@ -16,6 +16,7 @@ from schedlab.summary import causes
 from schedlab.summary.backlogs import Backlog
 from schedlab.summary.causes import Cause, Spent
 from schedlab.summary.faults import Faults
+from schedlab.summary.server_waits import ServerWaits
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.stopwatch import Stopwatch
 from schedlab_actors.messages import AnyRecord, Record
@@ -57,12 +58,18 @@ class _Pod(Struct):
 
 class PodWaits:
     def __init__(
-        self, state: ClusterState, settings: RunSettings, faults: Faults, on_room: Callable[[float, str, bool], None]
+        self,
+        state: ClusterState,
+        settings: RunSettings,
+        faults: Faults,
+        server_waits: ServerWaits,
+        on_room: Callable[[float, str, bool], None],
     ) -> None:
         """`on_room` gets a time, a uid and whether that pod now lacks room, each time that this changes."""
         self._state = state
         self._settings = settings
         self._faults = faults
+        self._server_waits = server_waits
         self._on_room = on_room
         self._shards: defaultdict[str, _Shard] = defaultdict(_Shard)
         self._pods: dict[str, _Pod] = {}
@@ -111,6 +118,7 @@ class PodWaits:
             known[lag_cause] = min(lag_s, admitted.at - state.bound_at)
             startup_cause = self._startup_causes.get(admitted.event.startup_pool, causes.ANNOTATED_STARTUP)
             known[startup_cause] = min(admitted.event.startup_s, at - admitted.at)
+        known[causes.CAPACITY] = self._server_waits.between(f"node/{state.node}", state.bound_at, at)
         causes.add(spent, causes.split(at - state.bound_at, known, rest=causes.KUBELET))
         return spent, pod.backlogs
 
@@ -236,11 +244,15 @@ class PodWaits:
         stage = pod.stage
         if elapsed_s <= 0:
             return {}
-        if not isinstance(stage, str):
+        if not isinstance(stage, str) and stage is not causes.BINDING:
             return {stage: elapsed_s}
+        client = pod.shard or next(iter(self._settings.shards), "")
+        server_s = self._server_waits.between(client, since, at)
+        if stage is causes.BINDING:
+            return causes.split(elapsed_s, {causes.CAPACITY: server_s}, rest=causes.BINDING)
         if stage is _UNSEEN:
-            cause, lag_s = self._faults.lag_of(pod.shard or next(iter(self._settings.shards), ""), since)
-            return causes.split(elapsed_s, {cause: lag_s}, rest=causes.NO_ATTEMPT)
+            cause, lag_s = self._faults.lag_of(client, since)
+            return causes.split(elapsed_s, {cause: lag_s, causes.CAPACITY: server_s}, rest=causes.NO_ATTEMPT)
         shard = self._shards[pod.shard]
         rate_limited_s = shard.rate_limited.read(at) - pod.rate_limited_s
         if stage is not _IN_QUEUE:
@@ -251,6 +263,7 @@ class PodWaits:
             return {failure: elapsed_s}  # An earlier attempt would have failed too.
         # Between two cycles, the shard can wait for the rate limit to write the status of a pod that did not fit.
         known = {causes.CYCLE_TIME: shard.in_cycle.read(at) - pod.in_cycle_s, causes.SCHEDULER_QPS: rate_limited_s}
+        known[causes.CAPACITY] = server_s
         return causes.split(elapsed_s, known, rest=causes.NO_ATTEMPT)
 
 

@@ -1,9 +1,12 @@
 """The settings of a run that its summary needs, since the trace does not hold them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from schedlab.state.pod_state import PodState
 from schedlab.state.workload import Workload
+from schedlab.summary.loads import Loads
 
 #: In `RunSettings.lags`, this key stands for every kubelet.
 KUBELETS = "kubelets"
@@ -25,9 +28,12 @@ class RunSettings:
     rates: Mapping[str, float] = field(default_factory=dict)
     #: This maps the name of each pool to the text of its `podStartup`, and of the other pools' that are equal to it.
     pod_startups: Mapping[str, str] = field(default_factory=dict)
-    #: This maps the key of each Deployment of a `load` step to the step's name. It grows if steps are added.
-    loads: Mapping[str, str] = field(default_factory=dict)
+    loads: Loads = field(default_factory=Loads)
+    #: The packaged capacity `small` serves this many writes a second.
+    small_writes_per_s: float = math.inf
 
-    def load_of(self, workload: Workload | None) -> str:
-        """Return the name of the `load` step that made a workload, or ""."""
-        return self.loads.get(workload.key, "") if workload and workload.kind == "Deployment" else ""
+    def load_of(self, workload: Workload | None, pod: PodState | None = None) -> str:
+        """Return the name of the `load` step that made a workload, or else a pod without one. Return "" if none did."""
+        if workload:
+            return self.loads.of(workload.kind, workload.key)
+        return self.loads.of("Pod", pod.created.pod) if pod and not pod.owner else ""

@@ -20,9 +20,11 @@ from schedlab.summary import causes
 from schedlab.summary.backlogs import charge_backlogs
 from schedlab.summary.causes import Spent
 from schedlab.summary.creation_waits import CreationWaits
+from schedlab.summary.due_arrivals import DueArrivals
 from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram
 from schedlab.summary.pod_waits import PodWaits
+from schedlab.summary.server_waits import ServerWaits
 from schedlab.summary.settings import RunSettings
 from schedlab_actors.messages import AnyRecord
 
@@ -41,6 +43,8 @@ class _Replicas(Struct):
     readings: Spent = field(default_factory=dict)
     #: A rollout wants these in addition to the workload's desired replicas.
     is_extra: bool = False
+    #: This names the load of replicas that have no workload.
+    load: str = ""
 
 
 class _Missing:
@@ -96,8 +100,10 @@ class Startups:
     def __init__(self, state: ClusterState, settings: RunSettings, faults: Faults) -> None:
         self._state = state
         self._settings = settings
-        self._creation_waits = CreationWaits(state, faults)
-        self._pod_waits = PodWaits(state, settings, faults, self._on_room)
+        server_waits = ServerWaits(state)
+        self._arrivals = DueArrivals(state, server_waits)
+        self._creation_waits = CreationWaits(state, faults, server_waits)
+        self._pod_waits = PodWaits(state, settings, faults, server_waits, self._on_room)
         self._missing: dict[Workload, _Missing] = {}
         #: These replicas have a pod that has never been Ready. They are indexed by its uid.
         self._starting: dict[str, _Replicas] = {}
@@ -124,11 +130,18 @@ class Startups:
                 spent = self._spent_without_pod(at, batch)
                 charge_backlogs(spent, ahead, batch.wanted_at)
                 self._record(totals, at, batch, spent, outcome="unfinished")
+        for arrival, spent in self._arrivals.not_stored(at):
+            replicas = _Replicas(arrival.due, None, arrival.replicas, load=arrival.load)
+            self._record(totals, at, replicas, spent, outcome="unfinished")
         return totals
 
     def _on_spec(self, at: float, workload: Workload) -> None:
         self._creation_waits.note_write(at, workload)
         self._match_missing(at, workload)
+        wanted_at, spent = self._arrivals.take(at, workload.kind, workload.key)
+        if spent and workload in self._missing:
+            first = self._missing[workload].batches[0]
+            first.wanted_at, first.spent = wanted_at, spent
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         if type(record.event) is trace.PodBound:
@@ -154,6 +167,9 @@ class Startups:
         workload = self._state.workloads.of(pod)
         if pod.is_active and not pod.ready:
             replica = self._starting[uid] = self._take_missing(at, workload)
+            if not pod.owner:
+                replica.load = self._settings.load_of(None, pod)
+                replica.wanted_at, replica.spent = self._arrivals.take(at, "Pod", pod.created.pod)
             if workload and replica.is_extra:
                 self._extra_pods.setdefault(workload, {})[uid] = None
             self._notify_wanted(uid, replica)
@@ -265,7 +281,7 @@ class Startups:
     def _record(self, totals: Totals, at: float, replicas: _Replicas, spent: Spent, *, outcome: _Outcome) -> None:
         waited_s = max(0.0, at - replicas.wanted_at)
         causes.add(totals.spent, spent, replicas.count)
-        times = totals.by_load[self._settings.load_of(replicas.workload)]
+        times = totals.by_load[replicas.load or self._settings.load_of(replicas.workload)]
         histogram = times.abandoned if outcome == "abandoned" else times.wanted
         histogram.add(waited_s, replicas.count)
         if outcome == "unfinished":

@@ -1,6 +1,7 @@
 """Writes the sentences of a summary's answer that say how long start-up took, and where that time went."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
@@ -13,8 +14,12 @@ from schedlab.summary.settings import RunSettings
 CLOSE_LIMIT_FACTOR = 1.25
 
 
-def startup_lines(figures: Obj, spent: Spent, settings: RunSettings, faults: list[str]) -> Iterator[Obj]:
-    """Yield the lines that say how long replicas took to start, and why."""
+def startup_lines(
+    figures: Obj, spent: Spent, settings: RunSettings, faults: list[str], server_rate: float | None
+) -> Iterator[Obj]:
+    """Yield the lines that say how long replicas took to start, and why. `server_rate` is in pods a second."""
+    if server_rate:
+        settings = replace(settings, rates={**settings.rates, "apiserver.capacity": server_rate})
     if figures["startup"]["maxSeconds"] is not None:
         yield answer_line(INFO, _startup_sentence(figures["startup"]))
     if bottleneck := figures["bottleneck"]:
@@ -50,9 +55,14 @@ def _bottleneck_sentence(bottleneck: str, spent: Spent, settings: RunSettings) -
 def _next_limit(bottleneck: str, settings: RunSettings) -> str:
     """Return the sentences that say how much it can help to raise a throughput limit, or "" for another bottleneck."""
     others = {path: rate for path, rate in settings.rates.items() if path != bottleneck}
-    if bottleneck not in settings.rates or not others:
+    if bottleneck not in settings.rates:
         return ""
     rate = settings.rates[bottleneck]
+    if bottleneck == "apiserver.capacity":
+        # Another limit can be lower in name only: each controller has a rate limit of its own, and bare pods meet none.
+        return f" At the cost that pods had in this run, it can serve about {rate:,g} pods a second."
+    if not others:
+        return ""
     path = min(others, key=others.__getitem__)
     advice = ", so raise both" if others[path] < CLOSE_LIMIT_FACTOR * rate else ""
     return (

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from kube_model import trace
-from kube_model.api import CONFLICT
+from kube_model.api import APISERVER, CONFLICT
 from kube_model.node import POOL
 from kube_model.objects import Obj
 from schedlab.checking.hazards import HAZARDS
@@ -17,12 +17,16 @@ from schedlab.summary.causes import shares
 from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram, rounded
 from schedlab.summary.jobs import Jobs
+from schedlab.summary.loads import Loads
 from schedlab.summary.losses import Losses, without_generated_name
 from schedlab.summary.pending import PendingReasons
+from schedlab.summary.server_answer import server_lines, server_trouble
+from schedlab.summary.server_load import ServerLoad
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.startup import Startups
 from schedlab.summary.startup_answer import startup_lines
-from schedlab_actors.messages import AnyRecord
+from schedlab.summary.write_rate import UNLIMITED_SERVER
+from schedlab_actors.messages import AnyRecord, Record
 
 FORMAT_VERSION = 1
 #: The summary lists at most this many pending reasons, and this many refusals.
@@ -42,6 +46,8 @@ class Summary:
         self._breakdown = Breakdown(state, settings)
         self._allocation = AllocationOverTime(state)
         self._jobs = Jobs(state)
+        self._server = ServerLoad(state, settings)
+        self._went_not_ready = 0
         #: These have every zone and pool that ever had a node, with the number of nodes that it has now.
         self._nodes_by_zone: Counter[str] = Counter()
         self._nodes_by_pool: Counter[str] = Counter()
@@ -85,13 +91,16 @@ class Summary:
         """Return the number of placements that the API server or a kubelet refused."""
         return self._bind_conflicts + self._state.event_counts[trace.Rejected]
 
+    def warnings(self) -> list[str]:
+        return [UNLIMITED_SERVER] if self._server.write_rate.outran_small and not self._server.capacity else []
+
     def figures(self, now: float, last_bind_wall_s: float | None = None) -> Obj:
         """Return the figures as they are at the time `now`. Taking them changes nothing."""
         workloads = self._availabilities.up_to(now)
         totals = self._startups.totals(now)
         waits = shares(totals.spent) if self._settings.waits_are_traced else {}
         breakdown = self._breakdown
-        figures = self._counts(last_bind_wall_s) | {
+        figures = self._counts(now, last_bind_wall_s) | {
             "startup": totals.figures(),
             "waits": waits,
             "bottleneck": max(waits, key=lambda key: waits[key] or 0) if any(waits.values()) else None,
@@ -102,7 +111,7 @@ class Summary:
                     "startup": totals.by_load[name].figures(),
                     "conflictFraction": breakdown.by_load[name].conflict_fraction,
                 }
-                for name in dict.fromkeys(self._settings.loads.values())
+                for name in self._settings.loads.names
             },
             "byShard": breakdown.figures(now),
             "allocation": self._allocation.figures(now),
@@ -110,16 +119,19 @@ class Summary:
         }
         other_trouble = [
             *failures(figures, self._losses, self._jobs.failed()),
+            *server_trouble(figures, self._server),
             *still_awaited(now, totals.unfinished, workloads),
             *other_warnings(figures, workloads, self._losses),
         ]
+        faults = self._faults.between(0.0, now)
         answer = [
             *news(now, workloads, other_trouble),
-            *startup_lines(figures, totals.spent, self._settings, self._faults.between(0.0, now)),
+            *startup_lines(figures, totals.spent, self._settings, faults, self._server.pods_per_second(now)),
+            *server_lines(now, figures, self._server),
         ]
         return {"answer": answer, **figures}
 
-    def _counts(self, last_bind_wall_s: float | None) -> Obj:
+    def _counts(self, now: float, last_bind_wall_s: float | None) -> Obj:
         counts = self._state.event_counts
         admitted = counts[trace.Admitted]
         ready_nodes = sum(1 for node in self._state.nodes.values() if node.ready)
@@ -128,6 +140,7 @@ class Summary:
             "nodes": {
                 "ready": ready_nodes,
                 "notReady": len(self._state.nodes) - ready_nodes,
+                "wentNotReady": self._went_not_ready,
                 "scaledUp": self._pool_changes[+1],
                 "scaledDown": self._pool_changes[-1],
                 "byZone": dict(sorted(self._nodes_by_zone.items())),
@@ -155,11 +168,8 @@ class Summary:
                 "oomKilled": counts[trace.OomKilled],
             },
             "evictions": {cause: self._evictions[cause] for cause in ("taint", "preemption", "pressure", "api")},
-            "apiserver": {
-                "throttled": counts[trace.Throttled],
-                "relists": counts[trace.Relisted],
-                "forbidden": self._forbidden,
-            },
+            "apiserver": {"forbidden": self._forbidden} | self._server.figures(now),
+            "leadersLost": counts[trace.StoppedLeading],
             "hostsLost": counts[trace.HostLost],
             "conflictFraction": self.conflicts / admitted if admitted else None,
             "latency": self._latency.figures(),
@@ -188,6 +198,8 @@ class Summary:
         }
 
     def _on_node(self, record: AnyRecord, old: trace.NodeWritten | None, new: trace.NodeWritten | None) -> None:
+        if old and new and old.ready and not new.ready:
+            self._went_not_ready += 1
         for node, change in ((old, -1), (new, +1)):
             if node and node.zone:
                 self._nodes_by_zone[node.zone] += change
@@ -248,7 +260,10 @@ class Summary:
 
 def blank_summary() -> Obj:
     """Return a summary that has every path that an expectation can name, except those with a name from the run."""
-    figures = Summary(ClusterState(), RunSettings()).figures(0.0)
+    state = ClusterState()
+    summary = Summary(state, RunSettings())
+    state.read([Record(0.0, APISERVER, 1, 1, trace.CapacitySet(workers=1, seats=1, priority_and_fairness=True))])
+    figures = summary.figures(0.0)
     del figures["answer"]
     return {
         "seed": 0,
@@ -267,7 +282,9 @@ def blank_summary() -> Obj:
 def blank_entries() -> dict[str, Obj]:
     """Return an example of one entry, for each section of a summary whose keys are names from the run."""
     state = ClusterState()
-    summary = Summary(state, RunSettings(shards=["0"], loads={"": ""}))
+    loads = Loads()
+    loads.add("")
+    summary = Summary(state, RunSettings(shards=["0"], loads=loads))
     state.workloads.write(0.0, "Deployment", "", trace.WorkloadSpec(replicas=0))
     example = summary.figures(0.0)
     return {

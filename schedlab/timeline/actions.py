@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from kube_model.api import List, Request
 from kube_model.node import POOL, ZONE
 from kube_model.objects import Obj
+from schedlab.experiment.loads import Load
 from schedlab.experiment.steps import Fault
+from schedlab.timeline.synthetic import Template
 
 #: Maps each kind of target to the node label that selects it. A single node is selected by its name.
 TARGET_LABELS = {"pool": POOL, "zone": ZONE}
@@ -65,11 +67,17 @@ class InjectFault:
 
 
 @dataclass(frozen=True, slots=True)
+class StartArrivals:
+    load: Load
+    templates: list[Template]
+
+
+@dataclass(frozen=True, slots=True)
 class CheckExpectations:
     """Check the expectations of the step."""
 
 
-Action = Send | PatchNodes | DrainNodes | InjectFault | CheckExpectations
+Action = Send | PatchNodes | DrainNodes | InjectFault | StartArrivals | CheckExpectations
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,3 +86,8 @@ class ScheduledAction:
     #: The index in the timeline of the step that the action belongs to.
     step: int
     action: Action
+
+    @property
+    def ends_at(self) -> float:
+        arrivals = self.action.load.arrivals if isinstance(self.action, StartArrivals) else None
+        return self.at + (arrivals.lasts if arrivals else 0.0)

@@ -20,7 +20,7 @@ def lint_expectations(
             continue
         section, name = entry
         noun, known = _known_names(section, inventory, loads, shards)
-        if name == "*" or fnmatch.filter(known, name):
+        if name == "*" or fnmatch.filter(known, name) or inventory.may_arrive("Deployment", name):
             continue
         in_a_namespace = [other for other in known if other.endswith(f"/{name}")]
         advice = f'Did you mean "{in_a_namespace[0]}"?' if in_a_namespace else suggest(name, known)
@@ -48,4 +48,5 @@ def _known_names(section: str, inventory: Inventory, loads: Collection[str], sha
             for key in inventory.objects.get(kind, ()):
                 kinds_by_key.setdefault(key, []).append(kind)
     shared_keys = [f"{key}/{kind}" for key, kinds in kinds_by_key.items() if len(kinds) > 1 for kind in kinds]
-    return "workload", [*kinds_by_key, *shared_keys]
+    first_arrivals = [f"{prefix}0" for prefix in inventory.arriving.get("Deployment", ())]
+    return "workload", [*kinds_by_key, *shared_keys, *first_arrivals]

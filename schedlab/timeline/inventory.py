@@ -30,6 +30,8 @@ class Inventory:
         self.targets: dict[str, dict[str, None]] = {"node": {}, "pool": {}, "zone": {}}
         #: Holds the resources that some node has, as an ordered set.
         self.resources: dict[str, None] = {}
+        #: The keys of the objects that arrive during the run are one of these, and a number. They are by kind.
+        self.arriving: dict[str, dict[str, None]] = {}
         for kind, names in _BUILT_IN_OBJECTS.items():
             self.objects[kind] = dict.fromkeys(names)
         for pool, max_nodes in pools:
@@ -58,6 +60,14 @@ class Inventory:
                 self.resources |= dict.fromkeys(dig(obj, "status", field, default=()))
         return last_applied
 
+    def add_arrivals(self, kind: str, namespaces: list[str], load: str) -> None:
+        self.objects.setdefault(kind, {})
+        self.arriving.setdefault(kind, {}).update({f"{namespace}/{load}-": None for namespace in namespaces})
+
+    def may_arrive(self, kind: str, key: str) -> bool:
+        prefix = key.rstrip("0123456789")
+        return prefix != key and prefix in self.arriving.get(kind, ())
+
     def add_targets_from(self, labels: Obj) -> None:
         """Record the pool and the zone in a node's labels as valid targets."""
         for kind, label in TARGET_LABELS.items():
@@ -73,7 +83,9 @@ class Inventory:
             lambda kind: resource_name(kind).partition(".")[0],
         ):
             for kind in kinds:
-                if spell(kind) == word.lower() and (self.objects.get(kind) or kind in _MADE_BY_CONTROLLERS):
+                if spell(kind) == word.lower() and (
+                    self.objects.get(kind) or kind in (*_MADE_BY_CONTROLLERS, *self.arriving)
+                ):
                     return kind
         raise ValueError(
             f'no earlier step creates a "{word}". {suggest(word, [kind for kind in kinds if self.objects.get(kind)])}'
@@ -85,6 +97,8 @@ class Inventory:
         known = self.objects.get(kind, {})
         owners = (owner for workload in WORKLOAD_KINDS for owner in self.objects.get(workload, ()))
         if key in known or (kind in _MADE_BY_CONTROLLERS and any(owner.partition("/")[2] in key for owner in owners)):
+            return key
+        if self.may_arrive(kind, key):
             return key
         in_other_namespace = next((other for other in known if other.endswith(f"/{name}")), None)
         suggestion = in_other_namespace or nearest(name, [other.removeprefix("default/") for other in known])

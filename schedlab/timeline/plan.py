@@ -17,11 +17,13 @@ from kube_model.taints import Taint
 from schedlab.experiment import steps
 from schedlab.experiment.expectations import Expectation
 from schedlab.experiment.load import Source
+from schedlab.experiment.loads import Load
 from schedlab.inputs import dumps, openb
 from schedlab.inputs.errors import InputError, report, within
 from schedlab.inputs.files import STANDARD_INPUT, File, read_file
 from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
+from schedlab.summary.loads import Loads
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import (
     Action,
@@ -32,6 +34,7 @@ from schedlab.timeline.actions import (
     PatchNodes,
     ScheduledAction,
     Send,
+    StartArrivals,
 )
 from schedlab.timeline.expected_names import lint_expectations
 from schedlab.timeline.faults import check_component
@@ -69,8 +72,7 @@ class Plan:
     descriptions: dict[int, str] = field(default_factory=dict)
     #: Maps each field of the experiment that names a file or a folder to the files that were read for it.
     files: dict[Path, list[File]] = field(default_factory=dict)
-    #: Maps the key of each Deployment of a `load` step to the name of that load.
-    loads: dict[str, str] = field(default_factory=dict)
+    loads: Loads = field(default_factory=Loads)
     #: The uids of the objects that are restored from dumps.
     dumped_uids: list[str] = field(default_factory=list)
     #: The kinds of object that can exist in the run.
@@ -84,6 +86,10 @@ class Plan:
     #: The second has the nodes that the real scheduler chose, so that the shards break ties in the same way.
     seed_offset: int = 0
     recorded_choices: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
+
+    @property
+    def last_action_at(self) -> float:
+        return max((scheduled.ends_at for scheduled in self.actions), default=0.0)
 
     @property
     def kubelet_hosts(self) -> int:
@@ -122,6 +128,7 @@ class Planner:
         self._inventory = Inventory(
             [(pool.as_pool(), pool.autoscale.max if pool.autoscale else pool.count) for pool in self._experiment.nodes]
         )
+        self._loads: dict[str, Load] = {}
         # These describe the step that is being planned: its index, its time, and the path of its action.
         self._index = 0
         self._at = 0.0
@@ -140,7 +147,7 @@ class Planner:
             self._add_step(len(self._experiment.timeline), step)
             self._lint_expectations(step.expect or [], self._path)
             self._experiment.timeline.append(step)
-            return actions[first_new:]
+            return sorted(actions[first_new:], key=lambda scheduled: scheduled.at)
         finally:
             del actions[first_new:]
             self._source = source
@@ -214,19 +221,54 @@ class Planner:
             self._apply_manifest(manifest, self._at)
         return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
 
-    def _load(self, load: steps.Load) -> str:
+    def _load(self, load: Load) -> str:
+        if load.name in self._loads and (load.arrivals or self._loads[load.name].arrivals):
+            self._report(f'there is a load "{load.name}" already, and its objects have the same names. Rename one.')
+        templates = [
+            self._template(load, index, shape.weight, each) for index, (shape, each) in enumerate(load.variants())
+        ]
+        self._loads[load.name] = load
+        self._plan.loads.add(load.name)
+        if load.arrivals:
+            for template in templates:
+                self._inventory.add_arrivals(template.load.kind, template.namespaces, load.name)
+                for namespace in template.namespaces:
+                    self._plan.loads.add_series(template.load.kind, namespace, load.name)
+            self._schedule(StartArrivals(load, templates))
+            return synthetic.description(load)
+        if load.over and load.deployments == 1:
+            message = (
+                f"`over` spreads out several objects, and this load has only one {load.kind}, so it does nothing. "
+                "To add pods over time, use `arrivals`, as in arrivals: {rate: 10, for: 1m}."
+            )
+            report([Problem((*self._path, "over"), message, is_warning=True)], self._source.locate, self._warnings)
+        place = self._place()
+        for drawn in synthetic.draw(load, templates, self._experiment.seed):
+            at = self._at + drawn.offset_s
+            self._apply_manifest(Manifest(drawn.build(), lambda _: place), at, lint=False)
+            self._plan.loads.add_object(drawn.kind, drawn.key, load.name)
+            if drawn.deleted_after_s is not None:
+                self._schedule(Send(api.Delete(drawn.kind, drawn.key)), at + drawn.deleted_after_s)
+        return synthetic.description(load)
+
+    def _template(self, load: Load, index: int, weight: float, variant: Load) -> synthetic.Template:
+        """Validate shape number `index` of a load, and create its namespaces."""
         step_path = self._path
+        locate_in_source = self._source.locate
 
         def locate(path: Path) -> str:
-            return self._source.locate((*step_path, *synthetic.path_in_step(path)))
+            return locate_in_source((*step_path, *load.place_of(index, synthetic.path_in_step(variant.kind, path))))
 
-        for index in range(load.deployments):
-            # The Deployments differ only in name, so only the first one gives warnings.
-            is_first = index == 0
-            manifest = check_manifest(synthetic.deployment(load, index), locate, self._warnings if is_first else [])
-            self._apply_manifest(manifest, self._at + load.over * index / load.deployments, lint=is_first)
-            self._plan.loads[manifest.key] = load.name
-        return f"{load.name}: {load.deployments:,} × {load.replicas:,} pods"
+        namespaces = variant.namespace_names()
+        # The objects differ only in their names. The first gives the warnings, and the last has the longest name.
+        first = check_manifest(synthetic.example(variant, 0, namespaces[0]), locate, self._warnings)
+        check_manifest(synthetic.example(variant, synthetic.highest_number(load), namespaces[-1]), locate, [])
+        if len(namespaces) == 1:
+            self._ensure_namespace(first)
+        for namespace in namespaces:
+            self._create_namespace(namespace)
+        self._lint(first)
+        return synthetic.Template(variant, weight, first.object, namespaces)
 
     def _replay(self, replay: steps.Replay) -> str:
         if replay.nodes:
@@ -313,9 +355,8 @@ class Planner:
     # The methods above share these helpers.
 
     def _lint_expectations(self, expectations: list[Expectation], path: Path) -> None:
-        loads = dict.fromkeys(self._plan.loads.values()) if expectations else ()
         shards = self._experiment.scheduler.shards
-        problems = lint_expectations(expectations, path, self._inventory, loads=loads, shards=shards)
+        problems = lint_expectations(expectations, path, self._inventory, loads=self._loads, shards=shards)
         report(problems, self._source.locate, self._warnings)
 
     def _read_manifests(self, source: Any, *subpath: int) -> list[Manifest]:
@@ -360,7 +401,11 @@ class Planner:
         if namespace and namespace not in self._inventory.objects["Namespace"]:
             place = manifest.locate(("metadata", "namespace"))
             self._warnings.append(f'{place}: there is no namespace "{namespace}", so it is created.')
-            obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+            self._create_namespace(namespace)
+
+    def _create_namespace(self, name: str) -> None:
+        if name not in self._inventory.objects["Namespace"]:
+            obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             self._schedule(Send(api.Apply(obj, self._inventory.add("Namespace", obj))))
 
     def _lint(self, manifest: Manifest) -> None:

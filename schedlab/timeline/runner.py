@@ -5,12 +5,13 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from kube_model.api import ApiError, Patch, Request
+from kube_model.api import ARRIVALS, ApiError, Patch, Request
 from kube_model.client import RETRY_AFTER_S, Client
 from kube_model.objects import Obj, key_of
 from kube_model.trace import StepBegan, StepRefused
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
+from schedlab.timeline import synthetic
 from schedlab.timeline.actions import (
     CheckExpectations,
     DrainNodes,
@@ -19,7 +20,9 @@ from schedlab.timeline.actions import (
     PatchNodes,
     ScheduledAction,
     Send,
+    StartArrivals,
 )
+from schedlab.timeline.arrivals import ArrivalsClient
 from schedlab.timeline.drain import Drain
 from schedlab.timeline.faults import FaultInjector, RealComponent, pick_at_random
 from schedlab.timeline.plan import Plan
@@ -50,6 +53,7 @@ class TimelineRunner(Actor):
             self._client, runtime, plan.source.experiment, plan.kubelet_hosts, real_components
         )
         self._retry_lock = asyncio.Lock()
+        self._unanswered: dict[asyncio.Task[None], None] = {}
         #: The drains that are under way, by the index of their step.
         self.drains: dict[int, Drain] = {}
 
@@ -71,7 +75,14 @@ class TimelineRunner(Actor):
     async def _perform(self, scheduled: ScheduledAction) -> None:
         match scheduled.action:
             case Send():
-                self.ctx.spawn(self._send(scheduled.step, scheduled.action))
+                task = self.ctx.spawn(self._send(scheduled.step, scheduled.action))
+                self._unanswered[task] = None
+                task.add_done_callback(self._unanswered.pop)
+            case StartArrivals(load, templates):
+                objects = synthetic.draw(load, templates, self._plan.source.experiment.seed)
+                arguments = scheduled.step, scheduled.at, objects, list(self._unanswered)
+                name = f"{ARRIVALS}/{load.name}"
+                self.ctx.start_local_actor(name, lambda ctx: ArrivalsClient(ctx, *arguments), self.ctx.link)
             case PatchNodes(target, patch):
                 await self._patch_nodes(scheduled.step, target, patch)
             case DrainNodes(target, timeout_s):

@@ -1,10 +1,10 @@
-"""Warns about the settings that have no effect when the scheduler is not the lab's own."""
+"""Warns about the settings that have no effect, given the other settings."""
 
 from collections.abc import Iterator
 
 from kube_model.shapes import Problem
 from schedlab.experiment.load import Source
-from schedlab.experiment.model import Scheduler
+from schedlab.experiment.model import ApiServer, Scheduler
 
 #: These settings act outside the scheduler, and so they apply to any scheduler.
 _FOR_ANY_SCHEDULER = ("shards", "conflicts", "watch_lag")
@@ -13,6 +13,7 @@ _FOR_REAL_SCHEDULER = (*_FOR_ANY_SCHEDULER, "real", "mode", "qps", "burst", "con
 
 def unused_settings(source: Source, served: bool) -> Iterator[Problem]:
     experiment = source.experiment
+    yield from _unused_server_settings(experiment.apiserver)
     section = experiment.scheduler
     if not section.shards:
         if not served:
@@ -29,6 +30,16 @@ def unused_settings(source: Source, served: bool) -> Iterator[Problem]:
             yield _warning(
                 "config", "the autoscaler and the descheduler cannot read this, and use the default profile."
             )
+
+
+def _unused_server_settings(section: ApiServer) -> Iterator[Problem]:
+    capacity = section.capacity
+    if capacity is None and section.priority_and_fairness is not None:
+        message = "this applies only to a server with a capacity. Add capacity: small."
+        yield Problem(("apiserver", "priorityAndFairness"), message, is_warning=True)
+    if capacity and not (capacity.write or capacity.read or capacity.list_item or capacity.watch_event):
+        message = "nothing costs any time, so the server is still unlimited. Add a cost, as in write: 4ms."
+        yield Problem(("apiserver", "capacity"), message, is_warning=True)
 
 
 def _changed_keys(section: Scheduler, but: tuple[str, ...]) -> Iterator[str]:
