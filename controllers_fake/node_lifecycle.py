@@ -76,6 +76,22 @@ class NodeLifecycleController(Controller):
 
     async def sync_node(self, key: str) -> None:
         """Give one node the taints that it should have. If it is NotReady, mark its pods as not ready too."""
+        await self._sync_taints(key)
+        if key in self._not_ready:
+            await self._mark_pods_not_ready(key)
+
+    def _sync_taints_now(self, name: str) -> None:
+        """Change a node's NoExecute taint without waiting in the work queue, which is long if many nodes are down."""
+
+        async def sync() -> None:
+            try:
+                await self._sync_taints(name)
+            except ApiError:
+                self.queue.add(name)
+
+        self.ctx.spawn(sync())
+
+    async def _sync_taints(self, key: str) -> None:
         if (node := self._nodes.get(key)) is None:
             return
         current = [taint for taint in node.taints if taint in _MANAGED_TAINTS]
@@ -85,8 +101,6 @@ class NodeLifecycleController(Controller):
         changes += [taint.as_object() | time_added for taint in desired if taint not in current]
         if changes:
             await self.client.call(Patch("Node", key, {"spec": {"taints": changes}}))
-        if key in self._not_ready:
-            await self._mark_pods_not_ready(key)
 
     def _desired_taints(self, node: Node) -> list[Taint]:
         taints = [
@@ -125,7 +139,7 @@ class NodeLifecycleController(Controller):
     def _mark_node_as_reachable(self, name: str) -> None:
         """Let a node that is Ready again lose its NoExecute taint. Upstream: markNodeAsReachable."""
         self._recovering_nodes.pop(name, None)
-        self.queue.add(name)
+        self._sync_taints_now(name)
 
     def _has_pending_work(self) -> bool:
         """Return whether a later pass will have something to do, even if nothing else happens."""
@@ -184,7 +198,7 @@ class NodeLifecycleController(Controller):
         if self._all_nodes_down:
             # It is more likely that the control plane is cut off than that every node has failed.
             for name in sorted(self._no_execute_nodes):
-                self.queue.add(name)
+                self._sync_taints_now(name)
             self._no_execute_nodes.clear()
         elif were_all_down:
             self._recovered_at |= dict.fromkeys(self._nodes, self.ctx.now())
@@ -203,7 +217,7 @@ class NodeLifecycleController(Controller):
             if name is None:
                 break
             self._no_execute_nodes.add(name)
-            self.queue.add(name)
+            self._sync_taints_now(name)
             await self.ctx.sleep(1 / rate)
         self._zones_being_tainted.remove(zone)
 

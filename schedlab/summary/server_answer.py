@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.sentences import counted, some_of
+from schedlab.sentences import counted
 from schedlab.summary.answer import INFO, WARNING, answer_line
 from schedlab.summary.server_load import ServerLoad
 
@@ -24,7 +24,7 @@ def server_trouble(figures: Obj, server: ServerLoad) -> Iterator[Obj]:
         f"it cut off {counted(load['watchersCutOff'], 'watcher')} for falling behind": load["watchersCutOff"],
     }
     if server.capacity and any(harm.values()):
-        text = f"The API server was overloaded: {some_of([phrase for phrase, count in harm.items() if count])}."
+        text = f"The API server was overloaded: {'; '.join(phrase for phrase, count in harm.items() if count)}."
         if load["missedHeartbeats"] and (nodes := figures["nodes"]["wentNotReady"]):
             text += f" Nodes went NotReady {counted(nodes, 'time')}."
         if not server.capacity.priority_and_fairness and (load["missedHeartbeats"] or lost):
@@ -50,6 +50,6 @@ def server_lines(now: float, figures: Obj, server: ServerLoad) -> Iterator[Obj]:
         text += "." if lag_s is None else f", and watch events waited {format_duration(lag_s)}."
     throttled = {name: level["throttled"] for name, level in load["byLevel"].items() if level["throttled"]}
     if throttled:
-        levels = some_of([f"{count:,} in {name}" for name, count in throttled.items()])
+        levels = ", ".join(f"{count:,} in {name}" for name, count in throttled.items())
         text += f" It refused requests with 429: {levels}."
     yield answer_line(INFO, text)
