@@ -43,11 +43,11 @@ class LimitedQueue:
             missed = self._renewals.on_heartbeat(heartbeat, self._nodes_by_host.on_host_of(heartbeat))
             call.message = replace(heartbeat, silent=(*heartbeat.silent, *missed))
             self._execute(request)
-        elif self._ctx.booted:
+        elif not self._ctx.booted or (request.access == "watch" and not self._ctx.now()):
+            self._execute(request)  # Booting takes no time. Its last watches arrive just as the clock starts.
+        else:
             self._renewals.catch_up()
             self._service.submit(self._ticket_for(request))
-        else:
-            self._execute(request)  # Booting takes no time.
 
     def _ticket_for(self, request: ClassifiedRequest) -> Ticket:
         message = request.call.message

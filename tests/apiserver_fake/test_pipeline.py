@@ -65,7 +65,7 @@ def outcomes(max_inflight, arrivals):
     """Submit each (time, message, sender) to a queue, and return "executed" or the status code for each."""
     ctx = FakeContext()
     results = []
-    queue = RequestQueue(max_inflight, ctx.now, execute=lambda request: results.append("executed"))
+    queue = RequestQueue(max_inflight, 1, ctx.now, execute=lambda request: results.append("executed"))
     for time, message, sender in arrivals:
         ctx.time = time
         call = FakeCall(message, sender=sender, round_trip_s=1)

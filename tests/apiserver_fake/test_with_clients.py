@@ -67,7 +67,7 @@ def test_an_informer_lists_again_after_410_and_misses_nothing(tmp_path):
 
 
 def test_requests_beyond_max_inflight_get_429_and_are_retried_a_second_later(tmp_path):
-    simulation = Simulation(tmp_path, max_inflight=2)
+    simulation = Simulation(tmp_path, max_inflight=2, latency_s=0.1)
 
     async def scenario(client):
         await asyncio.gather(*(client.create(pod(name)) for name in "abcde"))

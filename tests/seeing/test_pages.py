@@ -182,3 +182,16 @@ def test_a_deployment_from_kubectl_can_be_scaled_and_the_folder_still_runs(tmp_p
         )["ok"]
         eventually(lambda: kubectl.json("deployment hello")["spec"]["replicas"] == 4)
     assert command("run", "out", cwd=tmp_path).returncode == 0
+
+
+def test_a_server_with_a_capacity_has_charts_and_a_table_by_level(lab, page):
+    load = {"kind": "Pod", "arrivals": {"rate": 400, "for": 1, "process": "even"}}
+    experiment = {"nodes": [pool()], "scheduler": {"shards": 0}, "timeline": [{"load": load}]}
+    limited, unlimited = lab(**experiment, apiserver={"capacity": {"write": "50ms"}}), lab(**experiment)
+    page.goto(write_report([limited.folder, unlimited.folder], None, None)[0].as_uri())
+    cells = page.locator("#server").get_by_role("row", name="global-default").get_by_role("cell")
+    expect(cells.nth(1)).to_have_text("400")
+    expect(cells.nth(2)).to_have_text(str(limited["apiserver.throttled"]))
+    expect(page.locator("#server")).to_contain_text("It was unlimited.")
+    page.get_by_role("img", name="API server: waiting requests").first.hover(position={"x": 70, "y": 30})
+    expect(page.locator(".tooltip")).to_contain_text(re.compile(r"global-default: [1-9]"))
