@@ -52,6 +52,9 @@ class ManagerSettings(Struct, frozen=True):
     #: These kinds are in use. A real controller manager would learn them from API discovery.
     kinds: list[str] = []
     node_monitor_grace_period_s: float = 50.0
+    #: If this is set, NoExecute taints do not wait in the node controller's work queue, as in Kubernetes.
+    #: That is needed if the API server can be so slow that the queue takes minutes.
+    taints_skip_queue: bool = False
     terminated_pod_threshold: int = 12_500
     elastic_pools: list[ElasticPool] = []
     descheduler: DeschedulerSettings | None = None
@@ -109,7 +112,9 @@ def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings
         ReplicaSetController(informers),
         DeploymentController(informers, settings.hash_salt),
         *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS if kind in kinds),
-        NodeLifecycleController(informers, settings.node_monitor_grace_period_s),
+        NodeLifecycleController(
+            informers, settings.node_monitor_grace_period_s, taints_skip_queue=settings.taints_skip_queue
+        ),
         TaintEvictionController(informers),
         PodGarbageCollector(informers, settings.terminated_pod_threshold),
         PersistentVolumeController(informers),

@@ -42,9 +42,10 @@ class NodeLifecycleController(Controller):
     name = "node-controller"
     workers = 8
 
-    def __init__(self, informers: SharedInformerFactory, grace_period_s: float) -> None:
+    def __init__(self, informers: SharedInformerFactory, grace_period_s: float, *, taints_skip_queue: bool) -> None:
         super().__init__(informers, self.sync_node)
         self._grace_period_s = grace_period_s
+        self._taints_skip_queue = taints_skip_queue
         self._nodes = informers.nodes.objects
         self._host_count = 1
         #: These hold the time of the last heartbeat of each kubelet host, and of each node that its host reports as
@@ -80,8 +81,7 @@ class NodeLifecycleController(Controller):
         if key in self._not_ready:
             await self._mark_pods_not_ready(key)
 
-    def _sync_taints_now(self, name: str) -> None:
-        """Change a node's NoExecute taint without waiting in the work queue, which is long if many nodes are down."""
+    def _sync_no_execute_taint(self, name: str) -> None:
 
         async def sync() -> None:
             try:
@@ -89,7 +89,10 @@ class NodeLifecycleController(Controller):
             except ApiError:
                 self.queue.add(name)
 
-        self.ctx.spawn(sync())
+        if self._taints_skip_queue:
+            self.ctx.spawn(sync())
+        else:
+            self.queue.add(name)
 
     async def _sync_taints(self, key: str) -> None:
         if (node := self._nodes.get(key)) is None:
@@ -139,7 +142,7 @@ class NodeLifecycleController(Controller):
     def _mark_node_as_reachable(self, name: str) -> None:
         """Let a node that is Ready again lose its NoExecute taint. Upstream: markNodeAsReachable."""
         self._recovering_nodes.pop(name, None)
-        self._sync_taints_now(name)
+        self._sync_no_execute_taint(name)
 
     def _has_pending_work(self) -> bool:
         """Return whether a later pass will have something to do, even if nothing else happens."""
@@ -198,7 +201,7 @@ class NodeLifecycleController(Controller):
         if self._all_nodes_down:
             # It is more likely that the control plane is cut off than that every node has failed.
             for name in sorted(self._no_execute_nodes):
-                self._sync_taints_now(name)
+                self._sync_no_execute_taint(name)
             self._no_execute_nodes.clear()
         elif were_all_down:
             self._recovered_at |= dict.fromkeys(self._nodes, self.ctx.now())
@@ -217,7 +220,7 @@ class NodeLifecycleController(Controller):
             if name is None:
                 break
             self._no_execute_nodes.add(name)
-            self._sync_taints_now(name)
+            self._sync_no_execute_taint(name)
             await self.ctx.sleep(1 / rate)
         self._zones_being_tainted.remove(zone)
 

@@ -29,15 +29,22 @@ NODE_STATUS_UPDATE_PERIOD_S = 10.0
 
 
 class Kubelet(Actor):
-    def __init__(self, ctx: Context, name: str, pool: Pool, initial_node: Obj | None = None) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        name: str,
+        pool: Pool,
+        initial_node: Obj | None = None,
+        *,
+        separate_node_status: bool = False,
+    ) -> None:
         """Make the kubelet of the node `name`. It registers `initial_node`. If that is None, the Node must exist."""
         super().__init__(ctx)
         self.pool = pool
         self._initial_node = initial_node
         self._client = Client(ctx, RATE_LIMIT)
         self.status_manager = StatusManager(self._client)
-        #: The node's status does not wait behind those of its pods, and does not hold them up.
-        self._node_status_manager = StatusManager(self._client)
+        self._node_status_manager = StatusManager(self._client) if separate_node_status else self.status_manager
         self._admitted = AdmittedPods()
         self._workers: dict[str, PodWorker] = {}
         self._eviction_manager: EvictionManager | None = None

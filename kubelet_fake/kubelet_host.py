@@ -31,6 +31,9 @@ class KubeletHostSettings(Struct, frozen=True):
     hosts: int = 1
     heartbeat_s: float = 10.0
     kubelet_link: Link = Link()
+    #: If this is set, a kubelet sends its node's status apart from those of its pods, as in Kubernetes.
+    #: That is needed if the API server can be so slow that the node's status keeps timing out.
+    separate_node_status: bool = False
 
 
 class KubeletHost(Actor):
@@ -104,8 +107,11 @@ class KubeletHost(Actor):
 
     def _start_kubelet(self, name: str, pool: Pool, initial_node: Obj | None = None) -> asyncio.Future[None]:
         self._pool_by_node[name] = pool
-        link = self._settings.kubelet_link
-        return self.ctx.start_local_actor(f"node/{name}", lambda ctx: Kubelet(ctx, name, pool, initial_node), link)
+
+        def build(ctx: Context) -> Kubelet:
+            return Kubelet(ctx, name, pool, initial_node, separate_node_status=self._settings.separate_node_status)
+
+        return self.ctx.start_local_actor(f"node/{name}", build, self._settings.kubelet_link)
 
     def _is_on_this_host(self, node_name: str) -> bool:
         return kubelet_host(node_name, self._settings.hosts) == self._settings.host

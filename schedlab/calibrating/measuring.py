@@ -52,7 +52,9 @@ class Round:
     def write_s(self, workers: int) -> float:
         """Return the workers' time for one write: all their time that reads and watch events do not explain."""
         others_s = self.reads * self.read_s + self.watch_events * self.watch_event_s
-        return (workers * self.busy_s - others_s) / self.writes
+        all_s = workers * self.busy_s
+        # The other two costs are small. If they seem to explain most of the time, their measurement was disturbed.
+        return (all_s - min(others_s, all_s / 2)) / self.writes
 
 
 def measure_round(plane: Plane, size: Size) -> Round:

@@ -165,9 +165,9 @@ class Load(Section):
     requests: Amounts = {}
     """The resource requests of each pod, as in {cpu: 100m}."""
     lifetime: LifetimeField | None = None
-    """The run time of a Job's pods or of a Pod. A Deployment is deleted after it. By default they never end.
+    """The run time of a Job's pods or of a Pod. A Deployment is deleted after it.
 
-    Write 30s, {exponential: MEAN}, {uniform: [LOW, HIGH]} or {lognormal: {median: 30s, p99: 10m}}.
+    By default, a Job's pods run for 10s, and the others never end. Write 30s, {exponential: MEAN}, {uniform: [LOW, HIGH]} or {lognormal: {median: 30s, p99: 10m}}.
     """
     labels: Labels = {}
     """Extra labels for the pods."""

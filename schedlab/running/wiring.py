@@ -89,6 +89,7 @@ def _kubelet_host_specs(plan: Plan) -> list[ActorSpec]:
             hosts=plan.kubelet_hosts,
             heartbeat_s=experiment.kubelet.heartbeat,
             kubelet_link=apiserver_link(experiment, experiment.kubelet.watch_lag),
+            separate_node_status=experiment.apiserver.capacity is not None,
         )
         specs.append(_actor_spec(f"kubelets/{host}", KubeletHost, settings, apiserver_link(experiment)))
     return specs
@@ -101,6 +102,7 @@ def _controllers_spec(plan: Plan) -> ActorSpec:
         rate_limit=RateLimit(section.qps, section.burst),
         kinds=plan.kinds,
         node_monitor_grace_period_s=section.node_monitor_grace_period,
+        taints_skip_queue=experiment.apiserver.capacity is not None,
         terminated_pod_threshold=section.terminated_pod_threshold,
         elastic_pools=[_elastic_pool(pool, pool.autoscale) for pool in experiment.nodes if pool.autoscale],
         descheduler=_descheduler_settings(experiment),
