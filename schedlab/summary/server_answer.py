@@ -37,13 +37,15 @@ def server_lines(now: float, figures: Obj, server: ServerLoad) -> Iterator[Obj]:
     load = figures["apiserver"]
     if load["utilization"] is None:
         return
-    busy = f"busy {load['utilization']:.0%} of the whole run"
+    text = (
+        f"The API server was busy {load['utilization']:.0%} of the time, and {load['peakUtilization']:.0%} at its peak."
+    )
     if server.saturated_from is None:
-        text = f"The API server was {busy}, and never saturated."
+        text += " It was never saturated."
     else:
         until = "the end" if now - server.saturated_until < _RECENT_S else format_duration(server.saturated_until)
         period = f"between {format_duration(round(server.saturated_from, 1))} and {until}"
-        text = f"The API server was saturated for {format_duration(load['secondsSaturated'])}, {period}, and {busy}."
+        text += f" It was saturated for {format_duration(load['secondsSaturated'])}, {period}."
     if load["latencyP99Seconds"] is not None:
         text += f" At p99, a request took {format_duration(load['latencyP99Seconds'])}"
         lag_s = load["watchLagP99Seconds"]

@@ -15,6 +15,8 @@ _STEADY_LEVELS = (flow_schemas.LEADER_ELECTION, flow_schemas.NODE_HIGH)
 #: The server counts as saturated while a request waits longer than this, and longer than this many times its work.
 SATURATED_WAIT_S = 0.1
 SATURATED_WAIT_FACTOR = 10
+#: The peak utilization is that of the busiest period of this length.
+PEAK_WINDOW_S = 5.0
 #: The cost of a pod is estimated only from at least this many.
 _MIN_PODS_FOR_A_RATE = 50
 
@@ -55,6 +57,8 @@ class ServerLoad:
         self._latency = Histogram()
         self._watch_lag = Histogram()
         self._watch_work_s = 0.0
+        self._window = 0
+        self._window_work_s = self._peak_work_s = 0.0
         self._saturated = Periods(limit=64)
         self._renewals = 0
         self._missed_heartbeats = 0
@@ -76,6 +80,7 @@ class ServerLoad:
         levels = self._levels.values()
         refused = sum(level.throttled for level in levels)
         work_s = self._watch_work_s + sum(level.work_s for level in levels)
+        peak_s = self._peak_work_s * now / PEAK_WINDOW_S
         return {
             "throttled": refused + self._throttled_by_faults if capacity else self._counts[trace.Throttled],
             "relists": self._counts[trace.Relisted],
@@ -85,6 +90,7 @@ class ServerLoad:
             "workers": capacity.workers if capacity else None,
             "seats": capacity.seats if capacity else None,
             "utilization": _share(work_s, now * capacity.workers) if capacity else None,
+            "peakUtilization": _share(max(work_s, peak_s), now * capacity.workers) if capacity else None,
             "secondsSaturated": rounded(self._saturated.total_s),
             "timedOut": sum(level.timed_out for level in levels),
             "missedHeartbeats": self._missed_heartbeats,
@@ -124,10 +130,19 @@ class ServerLoad:
         if not event.retry_after_s:
             level.latency.add(event.waited_s + event.work_s, count)
         level.work_s += event.work_s * count
+        self._add_work(record.at, event.work_s * count)
         level.waited_s += event.waited_s * count
         level.peak_waiting = max(level.peak_waiting, event.waiting, int(event.waited_s > 0))
         if event.waited_s > max(SATURATED_WAIT_S, SATURATED_WAIT_FACTOR * event.work_s):
             self._note_saturation(record.at - event.work_s - event.waited_s, record.at - event.work_s)
+
+    def _add_work(self, at: float, work_s: float) -> None:
+        if (window := int(at / PEAK_WINDOW_S)) > self._window:
+            self._window = window
+            self._window_work_s = 0.0
+        self._window_work_s += work_s
+        if self._window_work_s > self._peak_work_s:
+            self._peak_work_s = self._window_work_s
 
     def _note_saturation(self, start: float, end: float) -> None:
         self.saturated_until = max(self.saturated_until, end)
@@ -136,6 +151,7 @@ class ServerLoad:
 
     def _on_events_sent(self, record: AnyRecord) -> None:
         self._watch_work_s += record.event.work_s
+        self._add_work(record.at, record.event.work_s)
         self._watch_lag.add(record.event.lag_s)
 
     def _on_heartbeats_missed(self, record: AnyRecord) -> None:

@@ -40,7 +40,7 @@ from schedlab.timeline.expected_names import lint_expectations
 from schedlab.timeline.faults import check_component
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.lint import lint_manifest
-from schedlab.timeline.unused_settings import unused_settings
+from schedlab.timeline.unused_settings import optimistic_cycle_time, unused_settings
 from scheduler_shard.setup import SchedulerConfig
 
 T = TypeVar("T")
@@ -181,6 +181,7 @@ class Planner:
             all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
             plan.kinds += [kind for kind in all_kinds if kind not in (*plan.kinds, "Event", "Lease")]
         plan.node_count = len(self._inventory.targets["node"])
+        report(optimistic_cycle_time(self._experiment, plan.node_count), self._source.locate, self._warnings)
         if not plan.node_count and plan.actions:
             self._warnings.append(
                 f"{self._source.name}: there are no nodes, so no pod can run. Add a pool under `nodes`."

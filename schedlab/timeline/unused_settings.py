@@ -1,11 +1,15 @@
-"""Warns about the settings that have no effect, given the other settings."""
+"""Warns about the settings that have no effect, or a misleading one, given the other settings."""
 
 from collections.abc import Iterator
 
+from kube_model.duration import format_duration
 from kube_model.shapes import Problem
 from schedlab.experiment.load import Source
-from schedlab.experiment.model import ApiServer, Scheduler
+from schedlab.experiment.model import ApiServer, Experiment, Scheduler
 
+#: docs/fidelity.md has the measurements behind these two.
+LARGE_CLUSTER = 1000
+LARGE_CLUSTER_CYCLE_S = 0.008
 #: These settings act outside the scheduler, and so they apply to any scheduler.
 _FOR_ANY_SCHEDULER = ("shards", "conflicts", "watch_lag")
 _FOR_REAL_SCHEDULER = (*_FOR_ANY_SCHEDULER, "real", "mode", "qps", "burst", "config")
@@ -30,6 +34,20 @@ def unused_settings(source: Source, served: bool) -> Iterator[Problem]:
             yield _warning(
                 "config", "the autoscaler and the descheduler cannot read this, and use the default profile."
             )
+
+
+def optimistic_cycle_time(experiment: Experiment, node_count: int) -> Iterator[Problem]:
+    """Warn if a run with a capacity could schedule a large cluster faster than the real scheduler was measured to."""
+    section = experiment.scheduler
+    has_default = section.shards and not section.real and section.cycle_time == Scheduler().cycle_time
+    can_be_faster = section.qps is None or section.qps > 1 / LARGE_CLUSTER_CYCLE_S
+    if experiment.apiserver.capacity and node_count >= LARGE_CLUSTER and has_default and can_be_faster:
+        cycle = format_duration(LARGE_CLUSTER_CYCLE_S)
+        yield _warning(
+            "cycleTime",
+            f"on {LARGE_CLUSTER:,} nodes or more, the real scheduler on two cores takes about {cycle} for a pod, "
+            f"and a capacity does not include that. Set this to {cycle}, or to what your own scheduler takes.",
+        )
 
 
 def _unused_server_settings(section: ApiServer) -> Iterator[Problem]:

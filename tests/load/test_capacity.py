@@ -251,3 +251,16 @@ def test_a_bad_capacity_is_refused_with_its_place(tmp_path, capacity, message):
 def test_a_setting_without_effect_gets_a_warning(tmp_path, section, message):
     [warning] = plan_of(f"apiserver: {section}", tmp_path).source.warnings
     assert message in warning
+
+
+def test_the_default_cycle_time_gets_a_warning_where_it_is_known_to_be_too_short(tmp_path):
+    text = "{nodes: [{count: 1000}], apiserver: {capacity: small}, scheduler: {qps: unlimited}}"
+    [warning] = plan_of(text, tmp_path).source.warnings
+    assert "scheduler.cycleTime: on 1,000 nodes or more" in warning
+    for change in ("nodes.0.count=999", "apiserver.capacity=null", "scheduler.qps=50", "scheduler.cycleTime=8ms"):
+        assert plan_of(text, tmp_path, change).source.warnings == []
+
+
+def test_the_peak_utilization_leaves_out_the_idle_time(lab):
+    run = lab(apiserver={"capacity": SLOW}, scheduler={"shards": 0}, timeline=[pods(10, 10)], duration=100)
+    assert (run["apiserver.utilization"], run["apiserver.peakUtilization"]) == (0.05, 0.5)
