@@ -45,7 +45,7 @@ def level_and_flow(sender: str, message: Message) -> tuple[str, str]:
     component = sender.partition("/")[0]
     if component not in ("scheduler", api.CONTROLLERS):
         return GLOBAL_DEFAULT, sender
-    if kind == "Lease" and type(message) is not api.Watch:
+    if kind == "Lease" and component == "scheduler":
         return LEADER_ELECTION, component
     return WORKLOAD_HIGH, f"{component}/{namespace}"
 

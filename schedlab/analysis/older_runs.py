@@ -91,7 +91,7 @@ class OlderRun:
             text = "This folder does not record what its workloads wanted over time, so it cannot tell who was short."
             figures["answer"] = [{"level": "warning", "text": text, "workload": ""}]
         sections = {name: figures[name] | stored[name] for name in ("pods", "nodes")}
-        return figures | {"warnings": []} | stored | sections
+        return figures | {"warnings": [], "leadersLost": None} | stored | sections
 
     def _note_request(self, at: float, request: api.Request) -> None:
         if isinstance(request, api.Patch):

@@ -167,7 +167,8 @@ class Load(Section):
     lifetime: LifetimeField | None = None
     """The run time of a Job's pods or of a Pod. A Deployment is deleted after it.
 
-    By default, a Job's pods run for 10s, and the others never end. Write 30s, {exponential: MEAN}, {uniform: [LOW, HIGH]} or {lognormal: {median: 30s, p99: 10m}}.
+    By default, a Job's pods run for 10s, and the others never end.
+    Write 30s, {exponential: MEAN}, {uniform: [LOW, HIGH]} or {lognormal: {median: 30s, p99: 10m}}.
     """
     labels: Labels = {}
     """Extra labels for the pods."""

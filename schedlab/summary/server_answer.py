@@ -26,7 +26,7 @@ def server_trouble(figures: Obj, server: ServerLoad) -> Iterator[Obj]:
     if server.capacity and any(harm.values()):
         text = f"The API server was overloaded: {'; '.join(phrase for phrase, count in harm.items() if count)}."
         if load["missedHeartbeats"] and (nodes := figures["nodes"]["wentNotReady"]):
-            text += f" Nodes went NotReady {counted(nodes, 'time')}."
+            text += f" Nodes went NotReady {counted(nodes, 'time')}, and {figures['nodes']['notReady']:,} still are."
         if not server.capacity.priority_and_fairness and (load["missedHeartbeats"] or lost):
             text += " apiserver.priorityAndFairness is off, so Leases waited behind all other requests."
         yield answer_line(WARNING, text)

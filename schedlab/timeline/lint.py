@@ -16,6 +16,7 @@ from schedlab.experiment.load import Source
 from schedlab.scheduling.load import PLUGIN_FOR
 from schedlab.timeline.inventory import Inventory
 
+_FLOW_CONTROL_KINDS = ("FlowSchema", "PriorityLevelConfiguration")
 _KINDS_WITHOUT_CONTROLLER = ("CronJob", "ReplicationController", "HorizontalPodAutoscaler")
 _DELETION_COST_WARNING = (
     "a ResourcePolicy decides first which pods are deleted, so pod-deletion-cost counts only within a subset."
@@ -35,6 +36,8 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
     kind = kind_of(obj)
     if kind in _KINDS_WITHOUT_CONTROLLER:
         yield ("kind",), "the lab has no controller for this kind. The object is stored, and does nothing."
+    if obj["kind"] in _FLOW_CONTROL_KINDS:
+        yield ("kind",), "the lab has only Kubernetes's default flow control. The object is stored, and does nothing."
     if kind == "Node":
         resources = dig(obj, "status", "allocatable") or dig(obj, "status", "capacity")
         if resources and "pods" not in resources:

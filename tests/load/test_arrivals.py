@@ -10,9 +10,14 @@ import pytest
 
 import schedlab
 from kube_model.trace import Arrived, ObjectWritten, PodCreated
+from schedlab.experiment.load import parse_experiment
 from schedlab.experiment.loads import Arrivals, Lifetime
+from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
+from schedlab.inputs.files import File
+from schedlab.session import Session
 from schedlab.timeline import arrivals, synthetic
+from schedlab.timeline.plan import make_plan
 from tests.lab import apply, plan_of, pool, thing
 
 
@@ -183,3 +188,12 @@ def test_an_error_in_a_shape_names_its_line(tmp_path):
 def test_two_loads_with_arrivals_need_two_names(tmp_path):
     with pytest.raises(InputError, match='there is a load "load" already'):
         plan_of(json.dumps({"timeline": [{"load": {"arrivals": even(1, 1)}}] * 2}), tmp_path)
+
+
+def test_arrivals_can_be_submitted_during_a_run(tmp_path):
+    source = parse_experiment(File("test.yaml", b"nodes: [{count: 1}]"), tmp_path)
+    with Session(make_plan(source, live=True), tmp_path / "run", paced=False) as session:
+        session.run_until(5)
+        session.submit(Step.model_validate({"load": {"kind": "Job", "arrivals": even(0.001, "2h"), "namespaces": 2}}))
+        summary = session.finish().summary
+    assert (summary["endedBy"], summary["loads"]["load"]["submitted"], summary["jobs"]["complete"]) == ("quiet", 8, 8)

@@ -264,3 +264,9 @@ def test_the_default_cycle_time_gets_a_warning_where_it_is_known_to_be_too_short
 def test_the_peak_utilization_leaves_out_the_idle_time(lab):
     run = lab(apiserver={"capacity": SLOW}, scheduler={"shards": 0}, timeline=[pods(10, 10)], duration=100)
     assert (run["apiserver.utilization"], run["apiserver.peakUtilization"]) == (0.05, 0.5)
+
+
+def test_a_flow_schema_of_ones_own_gets_a_warning(tmp_path):
+    schema = "{apiVersion: flowcontrol.apiserver.k8s.io/v1, kind: FlowSchema, metadata: {name: mine}}"
+    warnings = plan_of(f"{{nodes: [{{}}], timeline: [{{apply: [{schema}]}}]}}", tmp_path).source.warnings
+    assert any("only Kubernetes's default flow control" in warning for warning in warnings)

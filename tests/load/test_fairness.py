@@ -38,7 +38,7 @@ def outcomes(ends):
         ("scheduler/1", api.Update(LEASE), ("leader-election", "scheduler")),
         ("scheduler/1", api.Bind("shop/p", "", "n"), ("workload-high", "scheduler/shop")),
         ("controllers", api.Create(pod("p", namespace="shop")), ("workload-high", "controllers/shop")),
-        ("controllers", api.Watch(api.List("Lease"), 1), ("workload-high", "controllers/")),
+        ("controllers", api.List("Lease"), ("workload-high", "controllers/")),
         ("node/n", api.Patch("Node", "n", {}), ("node-high", "node/n")),
         ("node/n", api.pods_on("n"), ("system", "node/n")),
         ("kubectl", api.Update(LEASE), ("global-default", "kubectl")),
