@@ -50,7 +50,7 @@ def _settings(runs: list[StoredRun]) -> Iterator[list[str]]:
     differing = []
     for path in dict.fromkeys(itertools.chain(*settings_by_run)):
         values = [settings.get(path, "-") for settings in settings_by_run]
-        if len(set(values)) > 1 and not path.startswith("expect"):
+        if len(set(values)) > 1 and not path.startswith(("expect", "apiserver.capacity.measured")):
             differing.append([path, *values])
     yield from differing[:MAX_SETTINGS]
     if omitted := differing[MAX_SETTINGS:]:
