@@ -38,11 +38,14 @@ function controls(initialState) {
   }
 
   let replicasByDeployment = {};
+  // The field follows the Deployment for as long as it has this value, which the page put there.
+  let shownReplicas = "";
   const replicas = numberInput("Replicas", { value: 1, max: 100000 });
   const deployment = h("select", { "aria-label": "Deployment", onchange: showCurrentReplicas });
   const scaleButton = h("button", {}, "Scale");
   function showCurrentReplicas() {
     replicas.value = replicasByDeployment[deployment.value] ?? 1;
+    shownReplicas = replicas.value;
   }
   function sendScale() {
     const scale = { deployment: deployment.value, replicas: Number(replicas.value) };
@@ -77,7 +80,7 @@ function controls(initialState) {
   function update(run) {
     replicasByDeployment = run.deployments;
     const selectionChanged = setOptions(deployment, Object.keys(replicasByDeployment));
-    if (selectionChanged || (document.activeElement !== replicas && replicas.value === "0")) showCurrentReplicas();
+    if (selectionChanged || (document.activeElement !== replicas && replicas.value === shownReplicas)) showCurrentReplicas();
     scaleButton.disabled = !deployment.options.length;
     setOptions(target, run.targets);
   }

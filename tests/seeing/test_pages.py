@@ -160,6 +160,25 @@ def test_the_controls_change_a_live_run(tmp_path, page, arguments):
         assert "Score" in command("story", "out", run.names[run.all(PodBound)[4].event.uid], cwd=tmp_path).stdout
 
 
+def test_the_replicas_field_follows_the_deployment_until_the_user_edits_it(tmp_path, page):
+    def scale_from_elsewhere(replicas):
+        step = json.dumps({"scale": {"deployment": "web-0", "replicas": replicas}})
+        page.evaluate("(body) => request('/command', { method: 'POST', body })", step)
+        expect(page.locator("#findings")).to_contain_text(f"{replicas} pods running")
+
+    with live(tmp_path, "run", "--live") as address:
+        page.goto(address)
+        field = page.get_by_label("Replicas")
+        expect(page.locator("#findings")).to_contain_text("3 pods running")
+        scale_from_elsewhere(5)
+        expect(field).to_have_value("5")
+        field.fill("9")
+        field.blur()
+        scale_from_elsewhere(7)
+        expect(field).to_have_value("9")
+        page.goto("about:blank")
+
+
 def test_the_live_view_needs_its_token(tmp_path):
     with live(tmp_path, "run", "--live") as address:
         base, _, token = address.partition("/?")
