@@ -82,6 +82,7 @@ class NodeLifecycleController(Controller):
             await self._mark_pods_not_ready(key)
 
     def _sync_no_execute_taint(self, name: str) -> None:
+        """Add or remove a node's NoExecute taint: at once if taints skip the work queue, and otherwise in its turn."""
 
         async def sync() -> None:
             try:

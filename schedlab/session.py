@@ -189,7 +189,7 @@ class Session:
         known_warnings = len(warnings)
         at = timeline.submit(step, self.state.deployments)
         self._submitted_steps += 1
-        self._postpone_deadline(timeline, at + (step.load.arrivals.lasts if step.load and step.load.arrivals else 0.0))
+        self._postpone_deadline(timeline, at + (step.load.arrives_for_s if step.load else 0.0))
         return at, warnings[known_warnings:]
 
     def finish(self) -> Outcome:

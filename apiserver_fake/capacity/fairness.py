@@ -34,7 +34,10 @@ def default_seats(capacity: Capacity) -> int:
 
 class PriorityAndFairness:
     def __init__(self, ctx: Context, seats: int, run: Callable[[Ticket], None], refuse: Refuse) -> None:
-        self.levels = {name: _Level(ctx, configuration, seats, run, refuse) for name, configuration in LEVELS.items()}
+        self._levels = {
+            name: _Level(ctx, configuration, seats, run, refuse, self._adjust_limits)
+            for name, configuration in LEVELS.items()
+        }
         self._now = ctx.now
         self._seats = seats
         self._run = run
@@ -48,14 +51,14 @@ class PriorityAndFairness:
             self._exempt.change(+ticket.seats, now)
             self._run(ticket)
         else:
-            self.levels[ticket.level].admit(ticket, now, before_timeout=self._adjust_limits)
+            self._levels[ticket.level].admit(ticket, now)
 
     def release(self, ticket: Ticket) -> None:
         now = self._adjust_limits()
         if ticket.level == EXEMPT:
             self._exempt.change(-ticket.seats, now)
         else:
-            self.levels[ticket.level].release(ticket, now)
+            self._levels[ticket.level].release(ticket, now)
 
     def _adjust_limits(self) -> float:
         """End the periods that have passed, and return the time. This needs no timer, so quiet time costs nothing."""
@@ -63,14 +66,14 @@ class PriorityAndFairness:
         if now >= self._period_ends_at:
             count = int((now - self._period_ends_at) // borrowing.PERIOD_S) + 1
             self._period_ends_at += count * borrowing.PERIOD_S
-            for demand in (self._exempt, *(level.share.demand for level in self.levels.values())):
+            for demand in (self._exempt, *(level.share.demand for level in self._levels.values())):
                 demand.end_periods(count, self._period_ends_at - borrowing.PERIOD_S)
             self._set_limits()
         return now
 
     def _set_limits(self) -> None:
-        borrowing.set_limits([level.share for level in self.levels.values()], self._seats - self._exempt.peak)
-        for level in self.levels.values():
+        borrowing.set_limits([level.share for level in self._levels.values()], self._seats - self._exempt.peak)
+        for level in self._levels.values():
             level.dispatch()
 
 
@@ -84,8 +87,16 @@ class _Level:
     """The request that begins first in virtual time gets the next seat, so each busy queue gets equal work done."""
 
     def __init__(
-        self, ctx: Context, configuration: LevelConfiguration, seats: int, run: Callable[[Ticket], None], refuse: Refuse
+        self,
+        ctx: Context,
+        configuration: LevelConfiguration,
+        seats: int,
+        run: Callable[[Ticket], None],
+        refuse: Refuse,
+        adjust_limits: Callable[[], float],
     ) -> None:
+        """`adjust_limits` brings the limits of all levels up to date, and returns the time."""
+        self._adjust_limits = adjust_limits
         self.share = Share(configuration, seats)
         self._ctx = ctx
         self._configuration = configuration
@@ -102,7 +113,7 @@ class _Level:
         self._waiting: dict[Ticket, tuple[_Queue, Timer]] = {}
         self._retry_after = RetryAfter()
 
-    def admit(self, ticket: Ticket, now: float, before_timeout: Callable[[], object]) -> None:
+    def admit(self, ticket: Ticket, now: float) -> None:
         if ticket.objects:
             ticket.seats = min(self._max_seats, math.ceil(ticket.objects / OBJECTS_PER_SEAT))
         if not self._waiting and self._has_seats_for(ticket):
@@ -116,11 +127,11 @@ class _Level:
             return
         self.share.demand.change(+ticket.seats, now)
         begins_at = max(self._virtual_time, queue.ends_at)
-        queue.ends_at = begins_at + ticket.seats * max(ticket.cost_s, 1e-6)
+        queue.ends_at = begins_at + _virtual_work(ticket)
         queue.length += 1
         heappush(self._heap, (begins_at, next(self._order), ticket))
         wait_s = ticket.timeout_s * WAIT_SHARE_OF_TIMEOUT
-        timer = self._ctx.call_later(wait_s, self._time_out, ticket, before_timeout, background=ticket.is_background)
+        timer = self._ctx.call_later(wait_s, self._time_out, ticket, background=ticket.is_background)
         self._waiting[ticket] = queue, timer
 
     def release(self, ticket: Ticket, now: float) -> None:
@@ -153,16 +164,20 @@ class _Level:
         timer.cancel()
         return queue
 
-    def _time_out(self, ticket: Ticket, before_timeout: Callable[[], object]) -> None:
-        before_timeout()
+    def _time_out(self, ticket: Ticket) -> None:
+        now = self._adjust_limits()
         if ticket not in self._waiting:
-            return
-        now = self._ctx.now()
+            return  # The new limits have just given it a seat.
         # The queue does not pay for work that it did not get.
-        self._leave_queue(ticket).ends_at -= ticket.seats * max(ticket.cost_s, 1e-6)
+        self._leave_queue(ticket).ends_at -= _virtual_work(ticket)
         self.share.demand.change(-ticket.seats, now)
         self._refuse(ticket, "time-out", self._retry_after.for_refusal(now))
         self.dispatch()
+
+
+def _virtual_work(ticket: Ticket) -> float:
+    """Return how far a request moves its queue in virtual time. Requests that cost nothing still take turns."""
+    return ticket.seats * max(ticket.cost_s, 1e-6)
 
 
 @lru_cache(maxsize=8192)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from apiserver_fake.capacity.flow_schemas import LEVELS_IN_USE
 from kube_model import trace
 from schedlab.analysis.series import Series
 from schedlab.state.cluster_state import ClusterState
@@ -18,7 +19,6 @@ class ServerCharts:
         self._series = series
         self._advance = advance
         self._workers = 1
-        self._levels: dict[str, None] = {}
         self._window_began_at = 0.0
         self._window_work_s = 0.0
         state.subscribe(
@@ -32,12 +32,11 @@ class ServerCharts:
     def _on_capacity_set(self, record: AnyRecord) -> None:
         self._workers = record.event.workers
         self._advance(record)
-        for level in self._levels:  # A restarted server has lost its queues.
+        for level in LEVELS_IN_USE:  # A restarted server has lost its queues.
             self._series.set_level(f"server queue {level}", 0)
 
     def _on_request_ended(self, record: AnyRecord) -> None:
         event = record.event
-        self._levels[event.level] = None
         self._add_work(record, event.work_s * (event.renewals or 1))
         self._series.set_level(f"server queue {event.level}", event.waiting)
         if event.outcome != trace.SERVED:

@@ -40,7 +40,7 @@ def calibrate(out: Path, on_progress: Callable[[int], None], size: Size = Size()
             rounds.append(measure_round(plane, size))
         slowest_s = max(slowest_s, time.monotonic() - began)
         on_progress(len(rounds))
-    capacity = capacity_from(rounds, size, binaries[APISERVER].version, _usable_cores())
+    capacity = capacity_from(rounds, size, binaries[APISERVER].version, cores=len(os.sched_getaffinity(0)))
     out.write_text(f"# Written by `schedlab calibrate`.\n{as_yaml(capacity)}", encoding="utf-8")
     return capacity
 
@@ -96,7 +96,3 @@ def describe(capacity: Obj, out: Path) -> Iterator[Styled]:
 
 def _duration(seconds: float) -> str:
     return f"{seconds * 1e6:.0f}us" if seconds < 0.001 else format_duration(seconds)
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

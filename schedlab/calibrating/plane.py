@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from kube_model.objects import Obj
 from schedlab.real.binaries import APISERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER, Binary
 from schedlab.real.process import Process
+from schedlab.serving.kubeconfig import Kubeconfig
 from schedlab.serving.web_thread import HOST
 from schedlab_actors.runtime import RuntimeFailed
 
@@ -77,15 +78,7 @@ class Plane:
 
     def start_scheduler_and_controllers(self) -> None:
         kubeconfig = self._folder / "kubeconfig"
-        self._authority.cert_pem.write_to_path(self._folder / "ca.crt")
-        cluster = {"server": f"https://{HOST}:{self._port}", "certificate-authority": "ca.crt"}
-        config = {
-            "clusters": [{"name": "lab", "cluster": cluster}],
-            "users": [{"name": "lab", "user": {"token": self._token}}],
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-            "current-context": "lab",
-        }
-        kubeconfig.write_text(json.dumps(config))
+        Kubeconfig(kubeconfig).write(self._port, self._authority.cert_pem.bytes(), "admin", self._token)
         shared = {"kubeconfig": kubeconfig, "secure_port": 0, "leader_elect": "false"}
         shared |= {"kube_api_qps": _QPS, "kube_api_burst": 2 * _QPS}
         self._start(SCHEDULER, **shared, vmodule="schedule_one=2")

@@ -72,20 +72,25 @@ def read_duration(value: Any) -> float:
     return parse_duration(as_number(value))
 
 
-def _positive(value: Any) -> float:
+def _number(value: Any) -> float:
     value = as_number(value)
     if type(value) not in (int, float):
         raise ValueError(shapes.wrong_type(value, float))
-    if not 0 < value < math.inf:
-        raise ValueError(f"{value} is out of range. Use a number above 0.")
     return value  # type: ignore[no-any-return]
 
 
+def _positive(value: Any) -> float:
+    number = _number(value)
+    if not 0 < number < math.inf:
+        raise ValueError(f"{number} is out of range. Use a number above 0.")
+    return number
+
+
 def _not_negative(value: Any) -> float:
-    number = as_number(value)
-    if type(number) in (int, float) and not 0 <= number < math.inf:
+    number = _number(value)
+    if not 0 <= number < math.inf:
         raise ValueError(f"{value} is out of range. Use 0 or more.")
-    return 0 if type(number) in (int, float) and number == 0 else _positive(value)
+    return number
 
 
 def _positive_duration(value: Any) -> float:

@@ -181,6 +181,10 @@ class Load(Section):
     mix: list[Shape] = []
     """The shapes that the objects have."""
 
+    @property
+    def arrives_for_s(self) -> float:
+        return self.arrivals.lasts if self.arrivals else 0.0
+
     def variants(self) -> list[tuple[Shape, "Load"]]:
         """Return each shape, with the load as that shape changes it."""
         return [(shape, self.model_copy(update=shape.overrides())) for shape in self.mix or [Shape.model_construct()]]

@@ -89,5 +89,4 @@ class ScheduledAction:
 
     @property
     def ends_at(self) -> float:
-        arrivals = self.action.load.arrivals if isinstance(self.action, StartArrivals) else None
-        return self.at + (arrivals.lasts if arrivals else 0.0)
+        return self.at + (self.action.load.arrives_for_s if isinstance(self.action, StartArrivals) else 0.0)

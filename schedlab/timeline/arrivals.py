@@ -72,8 +72,9 @@ class ArrivalsClient(Actor):
                 await self._client.call(request)
                 return True
             except ApiError as error:
-                was_done = error.code == NOT_FOUND if type(request) is Delete else error.reason == "AlreadyExists"
-                if was_done and (is_repeat or type(request) is Delete):
+                is_already_gone = type(request) is Delete and error.code == NOT_FOUND
+                an_earlier_try_created_it = is_repeat and error.reason == "AlreadyExists"
+                if is_already_gone or an_earlier_try_created_it:
                     return True
                 if not error.is_retryable:
                     self.ctx.emit(StepRefused(self._step, error.message))

@@ -239,7 +239,7 @@ class Planner:
             return synthetic.description(load)
         if load.over and load.deployments == 1:
             message = (
-                f"`over` spreads out several objects, and this load has only one {load.kind}, so it does nothing. "
+                "`over` spreads out the load's `deployments`, and there is only one, so it does nothing. "
                 "To add pods over time, use `arrivals`, as in arrivals: {rate: 10, for: 1m}."
             )
             report([Problem((*self._path, "over"), message, is_warning=True)], self._source.locate, self._warnings)
@@ -254,11 +254,9 @@ class Planner:
 
     def _template(self, load: Load, index: int, weight: float, variant: Load) -> synthetic.Template:
         """Validate shape number `index` of a load, and create its namespaces."""
-        step_path = self._path
-        locate_in_source = self._source.locate
 
         def locate(path: Path) -> str:
-            return locate_in_source((*step_path, *load.place_of(index, synthetic.path_in_step(variant.kind, path))))
+            return self._place(*load.place_of(index, synthetic.path_in_step(variant.kind, path)))
 
         namespaces = variant.namespace_names()
         # The objects differ only in their names. The first gives the warnings, and the last has the longest name.
