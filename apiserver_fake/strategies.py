@@ -2,7 +2,7 @@
 
 from apiserver_fake.admission import admit_update, validate_and_default
 from apiserver_fake.store import Store
-from kube_model.kinds import API_VERSIONS
+from kube_model.kinds import API_VERSIONS, HPA
 from kube_model.objects import EMPTY, Obj, dig, with_spec, without
 from kube_model.patch import merge
 from kube_model.pod import PodSpec
@@ -16,9 +16,19 @@ SYSTEM_METADATA = (
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
 )
-KINDS_WITH_GENERATION = ("Pod", "Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job", "PodDisruptionBudget")
+KINDS_WITH_GENERATION = (
+    "Pod",
+    "Deployment",
+    "ReplicaSet",
+    "DaemonSet",
+    "StatefulSet",
+    "Job",
+    "CronJob",
+    "PodDisruptionBudget",
+)
 #: Clients refuse a status that lacks these counters.
 _REQUIRED_COUNTERS = {
+    HPA: ("desiredReplicas",),
     "ReplicaSet": ("replicas",),
     "StatefulSet": ("replicas", "availableReplicas"),
     "DaemonSet": ("currentNumberScheduled", "desiredNumberScheduled", "numberMisscheduled", "numberReady"),
@@ -43,7 +53,7 @@ def initial_fields(kind: str, obj: Obj) -> Obj:
         return {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
     if kind in ("PersistentVolume", "PersistentVolumeClaim"):
         return {"status": {"phase": "Pending"}}
-    if kind in KINDS_WITH_GENERATION:
+    if kind in KINDS_WITH_GENERATION or kind == HPA:
         return {"status": dict.fromkeys(_REQUIRED_COUNTERS.get(kind, ()), 0)}
     return EMPTY
 

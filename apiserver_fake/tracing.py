@@ -3,6 +3,7 @@
 from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
 from kube_model.api import APISERVER, CONTROLLERS, ApiError
+from kube_model.kinds import POD_GROUP
 from kube_model.node import node_view
 from kube_model.objects import Obj, controller_of, is_terminating, key_of, labels_of
 from kube_model.pod import Pod, pod_view
@@ -50,9 +51,9 @@ def trace_event_for(change: Change) -> TraceEvent | None:
     else:
         verb = "MODIFIED"
     workload = workload_spec(new) if new and kind in WORKLOAD_KINDS else None
-    return ObjectWritten(
-        change.version, verb, kind, change.key, change.writer, workload, bool(new and is_terminating(new))
-    )
+    terminating = bool(new and is_terminating(new))
+    min_member = new["spec"].get("minMember", 1) if new and kind == POD_GROUP else 0
+    return ObjectWritten(change.version, verb, kind, change.key, change.writer, workload, terminating, min_member)
 
 
 def create_refused_event(obj: Obj, error: ApiError, sender: str) -> CreateRefused | None:

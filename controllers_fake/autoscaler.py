@@ -1,4 +1,4 @@
-"""The cluster autoscaler adds a node where a pending pod would fit it, and removes nodes that stay unneeded."""
+"""The cluster autoscaler adds a node where a pending pod would fit it, and removes unneeded and dead nodes."""
 
 import asyncio
 import itertools
@@ -6,49 +6,28 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from msgspec import Struct
-
 from controllers_fake import autoscaler_rules as rules
 from controllers_fake.autoscaler_drain import drain_node
 from controllers_fake.autoscaler_orders import NodeOrders
 from controllers_fake.base import Controller
+from controllers_fake.elastic_pool import MAX_NODE_PROVISION_TIME_S, Backoffs, ElasticPool
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.rebalancing import is_daemon_or_mirror, utilization
 from kube_model.api import ApiError, Create, Patch
 from kube_model.client import deletion
 from kube_model.daemon import daemon_spec
-from kube_model.node import HOSTNAME, POOL, Node
-from kube_model.objects import Obj, annotations_of, condition_of, dig, labels_of, with_metadata
+from kube_model.machines import wait_for_machine
+from kube_model.node import POOL, ZONE, Node
+from kube_model.objects import Obj, condition_of, dig, labels_of
 from kube_model.patch import DELETE
 from kube_model.pod import Pod
 from kube_model.simulator import Simulator
-from kube_model.trace import PoolResized
+from kube_model.trace import PoolResized, ScaleUpFailed
 
 SCAN_INTERVAL_S = 10.0
 TO_BE_DELETED_TAINT = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
 #: An unneeded node has this taint. Its value is the Unix time since which the node has been unneeded.
 DELETION_CANDIDATE_TAINT = {"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}
-
-
-class ElasticPool(Struct, frozen=True):
-    """An elastic pool is a pool that the autoscaler may resize. Upstream calls it a node group."""
-
-    name: str
-    min_size: int
-    max_size: int
-    #: A new node appears this long after the autoscaler asks for it.
-    provision_delay_s: float
-    #: A node is removed after it has been unneeded for this long.
-    unneeded_time_s: float
-    #: A node is a candidate for removal if its utilization is below this fraction.
-    utilization_threshold: float
-    #: There is one template Node for each zone. Node number N uses template N modulo the number of zones.
-    templates: list[Obj]
-
-    def node(self, number: int) -> Obj:
-        template = self.templates[number % len(self.templates)]
-        name = f"{self.name}-{number}"
-        return with_metadata(template, name=name, labels=labels_of(template) | {HOSTNAME: name})
 
 
 class Autoscaler(Controller):
@@ -70,6 +49,8 @@ class Autoscaler(Controller):
         #: This has the time since which each node has been unneeded. The nodes' taints hold the same.
         self._unneeded_since: dict[str, float] = {}
         self._nodes_being_deleted: set[str] = set()
+        self._backoffs = Backoffs()
+        self._pools_to_refill: set[str] = set()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         self._budgets = informers.for_kind("PodDisruptionBudget").objects
         informers.pods.subscribe(self._on_pod)
@@ -81,8 +62,10 @@ class Autoscaler(Controller):
         self.ctx.spawn(self._resume_orders())
 
     async def run_once(self, key: None) -> None:
-        """Scan the cluster once: scale up, and then scale down. Upstream: RunOnce."""
+        """Scan the cluster once: replace dead nodes, scale up, and then scale down. Upstream: RunOnce."""
         await self._has_loaded_orders.wait()
+        self._remove_unready_nodes()
+        self._refill_pools()
         with self._simulator.trial():
             for pod in self._expendable_pods.values():
                 self._simulator.unschedule_pod(pod)
@@ -128,10 +111,9 @@ class Autoscaler(Controller):
                 self._simulate_new_node(node)
                 trial.keep = bool(self._simulator.feasible(pod, [name]))
             if trial.keep:
-                self.ctx.emit(PoolResized(pool.name, name, +1, f"for {pod.key}"))
                 message = f"pod triggered scale-up: {pool.name} (max: {pool.max_size})"
                 self.recorder.normal(pod.raw, "TriggeredScaleUp", message)
-                self._order_node(node, due=self.ctx.unix_time() + pool.provision_delay_s)
+                self._order_node(pool, node, f"for {pod.key}")
                 return name
         return None
 
@@ -140,18 +122,31 @@ class Autoscaler(Controller):
 
         Pools come in the configured order. Within a pool, the zone with the lowest free node number comes first.
         """
-        nodes = self._upcoming_nodes | {name: node.raw for name, node in self.informers.nodes.objects.items()}
         for pool in self._pools.values():
-            members = [node for node in nodes.values() if labels_of(node).get(POOL) == pool.name]
-            if len(members) >= pool.max_size:
-                continue
-            zone_count = len(pool.templates)
-            free_numbers = [
-                next(number for number in itertools.count(zone, zone_count) if f"{pool.name}-{number}" not in nodes)
-                for zone in range(zone_count)
-            ]
-            for number in sorted(free_numbers):
-                yield pool, pool.node(number)
+            if self._size_of(pool) < pool.max_size:
+                yield from ((pool, node) for node in self._next_nodes(pool))
+
+    def _next_nodes(self, pool: ElasticPool) -> Iterator[Obj]:
+        """Yield the next node of each of the pool's zones that is not backed off."""
+        zone_count = len(pool.templates)
+        free_numbers = [
+            next(number for number in itertools.count(zone, zone_count) if self._is_free(f"{pool.name}-{number}"))
+            for zone in range(zone_count)
+        ]
+        for number in sorted(free_numbers):
+            if backoff_s := self._backoffs.remaining_s(pool, number, self.ctx.now()):
+                self._schedule_scan(after_s=backoff_s)
+            else:
+                yield pool.node(number)
+
+    def _is_free(self, name: str) -> bool:
+        """Return whether a new node can have this name. It must not inherit the pods of a machine that has died."""
+        if name in self._upcoming_nodes or name in self.informers.nodes.objects:
+            return False
+        return all(
+            is_daemon_or_mirror(pod) or pod.finished or rules.is_expendable(pod)
+            for pod in self.informers.pod_index.on_node(name)
+        )
 
     def _simulate_new_node(self, node: Obj) -> None:
         """Add `node` to the simulation, with the DaemonSet pods that would run on it."""
@@ -164,12 +159,16 @@ class Autoscaler(Controller):
             if self._simulator.feasible(pod, [name]):
                 self._simulator.place(pod, name)
 
-    def _order_node(self, node: Obj, due: float) -> None:
+    def _order_node(self, pool: ElasticPool, node: Obj, reason: str) -> None:
+        self.ctx.emit(PoolResized(pool.name, node["metadata"]["name"], +1, reason))
+        self._await_node(pool, node, due=self.ctx.unix_time() + pool.provision_delay_s)
+
+    def _await_node(self, pool: ElasticPool, node: Obj, due: float) -> None:
         """Create `node` at the Unix time `due`, and count it as upcoming until then."""
         name = node["metadata"]["name"]
         self._upcoming_nodes[name] = node
         self._orders.due[name] = due
-        self.ctx.spawn(self._provision_node(node, max(0.0, round(due - self.ctx.unix_time(), 3))))
+        self.ctx.spawn(self._provision_node(pool, node, round(due - self.ctx.unix_time(), 3)))
 
     async def _resume_orders(self) -> None:
         """Take over the nodes that an earlier incarnation ordered."""
@@ -177,18 +176,71 @@ class Autoscaler(Controller):
         for name, due in list(self._orders.due.items()):
             pool_name, _, number = name.rpartition("-")
             if pool_name in self._pools and number.isdecimal() and name not in self.informers.nodes.objects:
-                self._order_node(self._pools[pool_name].node(int(number)), due)
+                pool = self._pools[pool_name]
+                self._await_node(pool, pool.node(int(number)), due)
             else:
                 del self._orders.due[name]
         self._has_loaded_orders.set()
 
-    async def _provision_node(self, node: Obj, delay_s: float) -> None:
-        await self.ctx.sleep(delay_s)
+    async def _provision_node(self, pool: ElasticPool, node: Obj, due_in_s: float) -> None:
+        ordered_at = self.ctx.now() + due_in_s - pool.provision_delay_s
+        # Ask one round trip early, so that the answer comes when the node is due.
+        await self.ctx.sleep(max(0.0, due_in_s - self.ctx.link.round_trip_s))
+        if not await wait_for_machine(self.ctx, labels_of(node), until=ordered_at + MAX_NODE_PROVISION_TIME_S):
+            self._give_up_order(pool, node)
+            return
         try:
             await self.client.call_with_retry(Create(node))
         except ApiError as error:
             if error.reason != "AlreadyExists":  # An earlier incarnation, or an earlier try, may have created it.
                 raise
+
+    def _give_up_order(self, pool: ElasticPool, node: Obj) -> None:
+        name = node["metadata"]["name"]
+        if self._upcoming_nodes.pop(name, None) is None:
+            return  # Something else has created a Node with this name.
+        del self._orders.due[name]
+        backoff_s = self._backoffs.add_failure(pool, int(name.rpartition("-")[2]), self.ctx.now())
+        self.ctx.emit(ScaleUpFailed(pool.name, name, labels_of(node).get(ZONE, ""), backoff_s))
+        self._pools_to_refill.add(pool.name)
+        self._schedule_scan()
+
+    # Replacing unready nodes.
+
+    def _remove_unready_nodes(self) -> None:
+        """Delete the nodes that have been NotReady for too long. No kubelet is there to drain them."""
+        for node in self.informers.nodes.objects.values():
+            pool = self._pools.get(node.labels.get(POOL, ""))
+            if pool is None or node.name in self._nodes_being_deleted or rules.is_kept(node):
+                continue
+            if (since := rules.unready_since(node)) is None:
+                continue
+            if (wait_s := since + pool.unready_time_s - self.ctx.unix_time()) > 0:
+                self.queue.add_after(None, wait_s)
+            else:
+                self._nodes_being_deleted.add(node.name)
+                self._pools_to_refill.add(pool.name)
+                self.ctx.spawn(self._delete_unready(node, pool))
+
+    async def _delete_unready(self, node: Node, pool: ElasticPool) -> None:
+        await self.client.call_with_retry(deletion(node.raw))
+        self.ctx.emit(PoolResized(pool.name, node.name, -1, "it had stayed NotReady"))
+
+    def _refill_pools(self) -> None:
+        """Order nodes for each pool that has fallen below its minimum because of dead or missing machines."""
+        for name in sorted(self._pools_to_refill):
+            pool = self._pools[name]
+            for _ in range(pool.min_size - self._size_of(pool)):
+                if node := next(self._next_nodes(pool), None):
+                    self._order_node(pool, node, "to keep the pool's minimum")
+            if self._size_of(pool) >= pool.min_size:
+                self._pools_to_refill.remove(name)
+
+    def _size_of(self, pool: ElasticPool) -> int:
+        """Return the number of the pool's nodes, with the upcoming ones and without the dead ones that are going."""
+        nodes = self.informers.nodes.objects.values()
+        staying = (node.raw for node in nodes if node.ready or node.name not in self._nodes_being_deleted)
+        return sum(labels_of(node).get(POOL) == pool.name for node in (*staying, *self._upcoming_nodes.values()))
 
     # Scaling down.
 
@@ -200,7 +252,9 @@ class Autoscaler(Controller):
         nodes = [
             node
             for node in self.informers.nodes.objects.values()
-            if node.labels.get(POOL) in self._pools and node.name not in self._nodes_being_deleted
+            if node.labels.get(POOL) in self._pools
+            and node.name not in self._nodes_being_deleted
+            and rules.unready_since(node) is None
         ]
         nodes_above_min = Counter(node.labels[POOL] for node in nodes)
         nodes_above_min.subtract({pool.name: pool.min_size for pool in self._pools.values()})
@@ -217,7 +271,7 @@ class Autoscaler(Controller):
             pool = self._pools[node.labels[POOL]]
             if nodes_above_min[pool.name] <= 0 or node.name in destinations:
                 continue
-            if annotations_of(node.raw).get(rules.SCALE_DOWN_DISABLED) == "true":
+            if rules.is_kept(node):
                 continue
             if not self._simulate_node_removal(node, pool, destinations, disruptions_allowed):
                 continue

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 
 from controllers_fake.rebalancing import local_volumes
 from kube_model.duration import parse_duration
-from kube_model.objects import Obj, dig
+from kube_model.node import Node
+from kube_model.objects import Obj, annotations_of, condition_of, dig, parse_timestamp
 from kube_model.pod import Pod
 from kube_model.selectors import Selector
 
@@ -30,6 +31,18 @@ _KNOWN_CONTROLLERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job
 def is_expendable(pod: Pod) -> bool:
     """Return whether `pod` neither causes a scale-up nor prevents a scale-down. Upstream: IsExpendablePod."""
     return pod.priority < EXPENDABLE_PRIORITY_CUTOFF
+
+
+def is_kept(node: Node) -> bool:
+    return annotations_of(node.raw).get(SCALE_DOWN_DISABLED) == "true"
+
+
+def unready_since(node: Node) -> float | None:
+    """Return the Unix time since which `node` has been NotReady, or None if it is Ready or has yet to report."""
+    condition = condition_of(node.raw, "Ready")
+    if condition.get("status", "True") == "True":
+        return None
+    return parse_timestamp(condition.get("lastTransitionTime") or node.raw["metadata"]["creationTimestamp"])
 
 
 def may_scale_up_at(pod: Pod) -> float:

@@ -30,14 +30,17 @@ class Controller:
     def start(self) -> None:
         self.queue.start()
 
-    async def update_status(self, obj: Obj, status: Obj, keep_zero: tuple[str, ...] = ("replicas",)) -> None:
+    async def update_status(
+        self, obj: Obj, status: Obj, keep_zero: tuple[str, ...] = ("replicas",), *, is_conditional: bool = False
+    ) -> None:
         """Write `status` to `obj` if it has changed.
 
         Kubernetes omits most fields that are zero or empty, so only those in `keep_zero` are kept.
+        If it `is_conditional`, the write fails when `obj` is not the stored version.
         """
         status = {field: value for field, value in status.items() if value or field in keep_zero}
         if status != obj.get("status"):
-            metadata = without(obj["metadata"], "resourceVersion")
+            metadata = obj["metadata"] if is_conditional else without(obj["metadata"], "resourceVersion")
             await self.client.call(Update({**obj, "metadata": metadata, "status": status}, "status"))
 
     def make_condition(self, obj: Obj, condition_type: str, status: bool | None, reason: str, message: str = "") -> Obj:

@@ -10,6 +10,7 @@ from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.revisions import POD_TEMPLATE_HASH, template_hash
 from controllers_fake.rollout import ReplicaSetSize, RolloutBounds
 from kube_model.api import ApiError, Patch
+from kube_model.cpu_usage import CPU_DEMAND
 from kube_model.objects import (
     AFTER_DEPENDENTS,
     EMPTY,
@@ -40,6 +41,7 @@ _NOT_INHERITED = (
     MAX_REPLICAS,
     AFTER_DEPENDENTS,
     OWNER_NOT_IN_DUMP,
+    CPU_DEMAND,
     "kubectl.kubernetes.io/last-applied-configuration",
 )
 

@@ -5,13 +5,16 @@ from functools import partial
 
 from msgspec import Struct
 
-from controllers_fake.autoscaler import Autoscaler, ElasticPool
+from controllers_fake.autoscaler import Autoscaler
 from controllers_fake.base import Controller
+from controllers_fake.cronjob import CronJobController
 from controllers_fake.daemonset import DaemonSetController
 from controllers_fake.deployment import DeploymentController
 from controllers_fake.descheduler import Descheduler, DeschedulerSettings
 from controllers_fake.disruption import DisruptionController
+from controllers_fake.elastic_pool import ElasticPool
 from controllers_fake.garbage_collector import GarbageCollector
+from controllers_fake.hpa import HorizontalPodAutoscalerController
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.job import JobController
 from controllers_fake.job_ttl import TTLAfterFinishedController
@@ -24,6 +27,7 @@ from controllers_fake.resource_policy import ResourcePolicyController
 from controllers_fake.statefulset import StatefulSetController
 from controllers_fake.taint_eviction import TaintEvictionController
 from kube_model.client import RateLimit
+from kube_model.kinds import HPA
 from kube_model.objects import Obj
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.simulator import Simulator
@@ -39,6 +43,7 @@ _OPTIONAL_CONTROLLERS = (
     ("StatefulSet", StatefulSetController),
     ("Job", JobController),
     ("Job", TTLAfterFinishedController),
+    ("CronJob", CronJobController),
     ("PodDisruptionBudget", DisruptionController),
     (RESOURCE_POLICY, ResourcePolicyController),
 )
@@ -112,6 +117,7 @@ def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings
         ReplicaSetController(informers),
         DeploymentController(informers, settings.hash_salt),
         *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS if kind in kinds),
+        *([HorizontalPodAutoscalerController(informers, kinds)] if HPA in kinds else []),
         NodeLifecycleController(
             informers, settings.node_monitor_grace_period_s, taints_skip_queue=settings.taints_skip_queue
         ),

@@ -246,6 +246,7 @@ class NodeLifecycleController(Controller):
             assert old
             self._not_ready.pop(old.name, None)
             self._recovered_at.pop(old.name, None)
+            self._last_node_heartbeat.pop(old.name, None)
             self._no_execute_nodes.discard(old.name)
             return
         self._zone_sizes[new.zone] += _weight_in_zone(new)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from kube_model.kinds import is_namespaced, kind_of
+from kube_model.kinds import API_VERSIONS, HPA, has_retired_version, is_namespaced, kind_of
 from kube_model.objects import EMPTY, Obj, dig, labels_of, with_metadata, with_spec, without
 from kube_model.pod import DEFAULT_SCHEDULER
 from kube_model.quantity import format_quantity
@@ -20,7 +20,7 @@ def with_defaults(obj: Obj) -> Obj:
         obj = with_metadata(obj, namespace=obj["metadata"].get("namespace") or "default")
     else:
         obj = {**obj, "metadata": without(obj["metadata"], "namespace")}
-    return _DEFAULTERS[kind](obj) if kind in _DEFAULTERS else obj
+    return _DEFAULTERS[kind](obj) if kind in _DEFAULTERS and not has_retired_version(obj) else obj
 
 
 def _fill(given: Obj, **defaults: object) -> Obj:
@@ -157,6 +157,35 @@ def _default_job(job: Obj) -> Obj:
     )
 
 
+def _default_cron_job(cron_job: Obj) -> Obj:
+    spec = _fill(
+        cron_job["spec"],
+        concurrencyPolicy="Allow",
+        suspend=False,
+        successfulJobsHistoryLimit=3,
+        failedJobsHistoryLimit=1,
+    )
+    return cron_job | {"spec": spec}
+
+
+def _default_hpa(hpa: Obj) -> Obj:
+    """Fill in the defaults of a HorizontalPodAutoscaler, and convert it from autoscaling/v1."""
+    spec = _fill(hpa["spec"], minReplicas=1)
+    percent = spec.pop("targetCPUUtilizationPercentage", None)
+    if percent or not spec.get("metrics"):
+        target = {"type": "Utilization", "averageUtilization": percent or 80}
+        spec["metrics"] = [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]
+    if (behavior := spec.get("behavior")) is not None:
+        double = {"type": "Percent", "value": 100, "periodSeconds": 15}
+        four_pods = {"type": "Pods", "value": 4, "periodSeconds": 15}
+        up, down = behavior.get("scaleUp", EMPTY), behavior.get("scaleDown", EMPTY)
+        spec["behavior"] = {
+            "scaleUp": _fill(up, stabilizationWindowSeconds=0, selectPolicy="Max", policies=[four_pods, double]),
+            "scaleDown": _fill(down, selectPolicy="Max", policies=[double]),
+        }
+    return hpa | {"apiVersion": API_VERSIONS[HPA], "spec": spec}
+
+
 def _default_node(node: Obj) -> Obj:
     status = node.get("status", EMPTY)
     return {**node, "spec": node.get("spec", {}), "status": _fill(status, allocatable=status.get("capacity", {}))}
@@ -178,6 +207,8 @@ _DEFAULTERS: dict[str, Callable[[Obj], Obj]] = {
     ),
     "StatefulSet": _default_stateful_set,
     "Job": _default_job,
+    "CronJob": _default_cron_job,
+    HPA: _default_hpa,
     "PersistentVolumeClaim": lambda obj: obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem")},
     "PersistentVolume": lambda obj: (
         obj | {"spec": _fill(obj["spec"], volumeMode="Filesystem", persistentVolumeReclaimPolicy="Retain")}

@@ -2,7 +2,10 @@
 
 from kube_model.objects import Obj
 
-#: These are the kinds that the lab acts on, each with the one version that Kubernetes 1.34 serves.
+HPA = "HorizontalPodAutoscaler"
+SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet")
+
+#: These are the kinds that the lab acts on, each with the version in which it stores them.
 API_VERSIONS = {
     **dict.fromkeys(
         "Pod Node Namespace Event Service ReplicationController ResourceQuota LimitRange "
@@ -11,12 +14,22 @@ API_VERSIONS = {
     ),
     **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "ControllerRevision"], "apps/v1"),
     **dict.fromkeys(["StorageClass", "CSINode"], "storage.k8s.io/v1"),
-    "Job": "batch/v1",
+    **dict.fromkeys(["Job", "CronJob"], "batch/v1"),
+    HPA: "autoscaling/v2",
     "Lease": "coordination.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "RuntimeClass": "node.k8s.io/v1",
     "Heartbeat": "schedlab/v1",
+}
+#: The lab converts objects of these versions to those above.
+CONVERTED_VERSIONS = {(HPA, "autoscaling/v1")}
+#: Kubernetes 1.34 no longer serves these versions. The lab stores their objects, and does nothing with them.
+RETIRED_VERSIONS = {
+    ("CronJob", "batch/v1beta1"),
+    ("CronJob", "batch/v2alpha1"),
+    (HPA, "autoscaling/v2beta1"),
+    (HPA, "autoscaling/v2beta2"),
 }
 
 POD_GROUP = "PodGroup.scheduling.x-k8s.io"
@@ -48,6 +61,17 @@ def kind_of(obj: Obj) -> str:
         return kind
     group = version.rpartition("/")[0]
     return kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}"
+
+
+def has_retired_version(obj: Obj) -> bool:
+    return (obj["kind"], obj["apiVersion"]) in RETIRED_VERSIONS
+
+
+def has_known_version(obj: Obj) -> bool:
+    """Return whether the lab takes this kind in this API version."""
+    version = obj["apiVersion"]
+    is_older = (obj["kind"], version) in CONVERTED_VERSIONS or has_retired_version(obj)
+    return is_older or API_VERSIONS.get(obj["kind"], version) == version
 
 
 def is_namespaced(kind: str) -> bool:

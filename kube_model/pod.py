@@ -75,11 +75,36 @@ class PodSpec:
 
     @cached_property
     def memory_limit(self) -> int | None:
-        """Return the pod's memory limit, or None unless the pod itself or every one of its containers has a limit."""
-        holders = [self.raw] if dig(self.raw, "resources", "limits", "memory") else self.raw["containers"]
-        if not all(dig(holder, "resources", "limits", "memory") for holder in holders):
+        return self._limit("memory")
+
+    @cached_property
+    def cpu_limit(self) -> int | None:
+        return self._limit("cpu")
+
+    def _limit(self, resource: str) -> int | None:
+        """Return the pod's limit, or None unless the pod itself or every one of its containers has a limit."""
+        holders = [self.raw] if dig(self.raw, "resources", "limits", resource) else self.raw["containers"]
+        if not all(dig(holder, "resources", "limits", resource) for holder in holders):
             return None
-        return pod_total(self.raw, "limits")["memory"] or None
+        return pod_total(self.raw, "limits")[resource] or None
+
+    @cached_property
+    def probe_delay_s(self) -> int:
+        """Return for how long the initial delays of its probes keep the pod from being Ready after it has started.
+
+        A container starts only when the start-up probes of the sidecars before it have passed.
+        """
+
+        def delay_s(container: Obj, probe: str) -> int:
+            return int(dig(container, probe, "initialDelaySeconds", default=0))
+
+        starts_after_s = ready_after_s = 0
+        for container in (*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]):
+            own_delay_s = max(delay_s(container, "startupProbe"), delay_s(container, "readinessProbe"))
+            ready_after_s = max(ready_after_s, starts_after_s + own_delay_s)
+            if container not in self.raw["containers"]:
+                starts_after_s += delay_s(container, "startupProbe")
+        return ready_after_s
 
     @cached_property
     def qos_class(self) -> str:
@@ -206,6 +231,11 @@ class Pod:
     def critical(self) -> bool:
         """Return whether this is a static pod, or has a system-critical priority."""
         return self.priority >= SYSTEM_CRITICAL_PRIORITY or MIRROR in self.annotations
+
+    @property
+    def is_marked_not_ready(self) -> bool:
+        """Return whether the pod is not Ready although its containers were, because its node seems to be down."""
+        return not self.ready and condition_of(self.raw, "ContainersReady").get("status") == "True"
 
     @property
     def owner_kind(self) -> str:

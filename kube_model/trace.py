@@ -146,6 +146,8 @@ class ObjectWritten(TraceEvent):
     workload: WorkloadSpec | None = None
     #: The object's deletion has begun, and it waits for a finalizer.
     terminating: bool = False
+    #: This is set when a PodGroup is added or modified.
+    min_member: int = 0
 
 
 class UntracedWrites(TraceEvent):
@@ -465,6 +467,10 @@ class Admitted(TraceEvent):
     startup_pool: str = ""
     #: These are the requests that the kubelet allocated. None means those with which the pod was created.
     requests: dict[str, int] | None = None
+    #: After they have started, the initial delays of their probes keep the pod from being Ready for this long.
+    probe_delay_s: float = 0.0
+    #: The kubelet had admitted this pod before its machine lost power.
+    after_power_loss: bool = False
 
 
 class ResizeDecided(TraceEvent):
@@ -504,16 +510,43 @@ class OomKilled(TraceEvent):
     cause: str
 
 
-# The autoscaler emits this event.
+# The autoscalers emit these events.
 
 
 class PoolResized(TraceEvent):
-    """The autoscaler emits this when it adds a node to a pool (`change` is 1) or removes one (`change` is -1)."""
+    """The cluster autoscaler emits this when it orders a node (`change` is 1) or removes one (`change` is -1).
+
+    The driver emits it too, when a step adds or removes a node.
+    """
 
     pool: str
     node: str
     change: int
     reason: str
+
+
+class ScaleUpFailed(TraceEvent):
+    """The cluster autoscaler emits this when it gives up on an ordered node, and backs off from its pool and zone."""
+
+    pool: str
+    node: str
+    zone: str
+    backoff_s: float
+
+
+class ReplicasRecommended(TraceEvent):
+    """A HorizontalPodAutoscaler emits this when it scales its target, and when what holds it back changes.
+
+    `wanted` is what its metrics ask for. If it cannot compute that, `problem` says why.
+    """
+
+    autoscaler: str
+    target: str
+    before: int
+    after: int
+    wanted: int
+    max_replicas: int
+    problem: str = ""
 
 
 # Any component that evicts pods emits this event.
@@ -540,6 +573,13 @@ class StepBegan(TraceEvent):
 
     index: int
     description: str
+    name: str = ""
+
+
+class StepEnded(TraceEvent):
+    """The driver emits this when a step that has a name ends. It has finished, unless a StepRefused is about it."""
+
+    index: int
 
 
 class Arrived(TraceEvent):
@@ -561,7 +601,10 @@ class StepRefused(TraceEvent):
 
 
 class FaultChanged(TraceEvent):
-    """The driver emits this when the fault of step number `index` begins or ends for `actors`."""
+    """The driver emits this when the fault of step number `index` begins or ends for `actors`.
+
+    A kubelet host emits it too, for the nodes that have joined a zone or a pool during its fault.
+    """
 
     index: int
     kind: str

@@ -70,12 +70,20 @@ class Kubelet(Actor):
         self._pods.subscribe(self._on_pod)
         pods = self._pods.objects.values()
         sandboxes = self.ctx.disk.entries
-        for uid in sorted(sandboxes.keys() - {pod.uid for pod in pods if not pod.finished}):
-            self.ctx.disk.delete(uid)
-            self.ctx.emit(Released(uid, "deleted while its kubelet was down"))
+        self._release_old_sandboxes({pod.uid: pod for pod in pods if not pod.finished})
         # The pods that are running already get their resources first, and then the oldest pods.
         for pod in sorted(pods, key=lambda pod: (pod.uid not in sandboxes, pod.phase != "Running", pod.created)):
             self._on_pod(None, pod)
+
+    def _release_old_sandboxes(self, pods: dict[str, Pod]) -> None:
+        """Release the pods that ended while this kubelet was down. `pods` has the unfinished pods by uid."""
+        for uid, sandbox in sorted(self.ctx.disk.entries.items()):
+            if uid not in pods or (sandbox.is_dead and pods[uid].terminating):
+                self.ctx.disk.delete(uid)
+            if sandbox.is_dead:
+                self.ctx.emit(Released(uid, "its machine had lost power"))
+            elif uid not in pods:
+                self.ctx.emit(Released(uid, "deleted while its kubelet was down"))
 
     def on_signal(self, message: Message) -> None:
         assert isinstance(message, ReportPressure)
@@ -154,16 +162,18 @@ class Kubelet(Actor):
             allocated = sized(pod, container_sizes(sandbox.allocated.raw))
         elif reports_resources(pod.raw):
             allocated = sized(pod, container_sizes(allocated_spec(pod.raw)))
-        if sandbox:
+        if sandbox and not sandbox.is_dead:
             self._admitted.add(allocated)  # Its containers kept running while the kubelet was down.
         elif failure := self._admit(allocated):
+            self.ctx.disk.delete(pod.uid)
             self._reject_pod(pod, failure)
             return
         else:
             startup_pool = "" if STARTUP in pod.annotations else self.pool.name
             may_be_resized = allocated is not pod or pod.raw["metadata"].get("generation", 1) > 1
             requests = allocated.requests if may_be_resized else None
-            self.ctx.emit(Admitted(pod.uid, startup_seconds(pod, self.pool), startup_pool, requests))
+            startup_s = startup_seconds(pod, self.pool)
+            self.ctx.emit(Admitted(pod.uid, startup_s, startup_pool, requests, pod.spec.probe_delay_s, bool(sandbox)))
         self._workers[pod.uid] = worker = PodWorker(self, allocated)
         if allocated is not pod and any(condition_of(pod.raw, kind) for kind in (RESIZE_PENDING, RESIZE_IN_PROGRESS)):
             self._get_resize_manager().on_pod(worker, pod)

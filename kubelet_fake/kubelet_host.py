@@ -8,20 +8,23 @@ from msgspec import Struct
 from kube_model.api import ApiError, List, RenewNodeLeases
 from kube_model.client import Client
 from kube_model.informer import Informer, unparsed
+from kube_model.machines import CanMachineStart, MachineCanStart
 from kube_model.node import POOL, kubelet_host
 from kube_model.objects import Obj, labels_of, timestamp
+from kube_model.trace import FaultChanged
 from kubelet_fake.kubelet import Kubelet
+from kubelet_fake.node_faults import NodeFaults
 from kubelet_fake.node_status import NODE_INFO, node_conditions
 from kubelet_fake.pool import NO_POOL, Pool
-from kubelet_fake.signals import NodeFault, ReportPressure
+from kubelet_fake.sandbox import kill_containers
+from kubelet_fake.signals import CRASH, POWER_OFF, NodeFault, ReportPressure
 from schedlab_actors.context import Actor, Context
-from schedlab_actors.link import Link
+from schedlab_actors.faults import LAG, SetFault
+from schedlab_actors.link import Call, Link
 from schedlab_actors.messages import Message
 
 #: This many kubelets start at a time, which limits the memory that starting takes.
 START_BATCH_SIZE = 1000
-#: A node sends no heartbeat while it has one of these faults.
-FAULTS_WITHOUT_HEARTBEAT = frozenset({"crash", "silence"})
 
 
 class KubeletHostSettings(Struct, frozen=True):
@@ -48,51 +51,106 @@ class KubeletHost(Actor):
         self._client = Client(ctx)
         #: This has an entry for each node of this host.
         self._pool_by_node: dict[str, Pool] = {}
-        #: For each node that has faults, this maps the id of each fault to its kind.
-        self._faults: dict[str, dict[int, str]] = {}
+        self._nodes = Informer(self._client, List("Node"), unparsed)
+        self._faults = NodeFaults()
+        #: These machines have lost power since their kubelets last started.
+        self._lost_power: set[str] = set()
 
     async def start(self) -> None:
-        for pool in self._settings.pools:
-            await self._start_pool(pool)
-        nodes = Informer(self._client, List("Node"), unparsed)
-        nodes.subscribe(self._on_node)
-        await nodes.start()
+        if not self.ctx.booted:  # After a restart, the Nodes in the store say which machines exist.
+            for pool in self._settings.pools:
+                await self._start_pool(pool)
+        self._nodes.subscribe(self._on_node)
+        await self._nodes.start()
         await self._send_heartbeat()
         self.ctx.spawn(self._run_heartbeats())
 
+    def handle(self, call: Call) -> None:
+        assert isinstance(call.message, CanMachineStart)
+        call.reply(MachineCanStart(self._faults.can_register(call.message.labels)))
+
     def on_signal(self, message: Message) -> None:
         assert isinstance(message, NodeFault)
-        for name in message.nodes:
-            if name in self._pool_by_node:
-                self._apply_fault(name, message)
-
-    def _apply_fault(self, name: str, fault: NodeFault) -> None:
-        """Begin or end `fault` on the node `name`."""
-        faults = self._faults.setdefault(name, {})
-        was_down = "crash" in faults.values()
-        if fault.active:
-            faults[fault.id] = fault.kind
+        if message.active:
+            self._begin_fault(message)
         else:
-            faults.pop(fault.id, None)
-        if "crash" in faults.values():
-            self.ctx.stop_local_actor(f"node/{name}")
-        elif was_down:
-            self._start_kubelet(name, self._pool_by_node[name])
-        # `fault` is included even if it has ended, so that the kubelet hears when the last pressure is over.
-        if pressures := [kind for kind in (*faults.values(), fault.kind) if kind.endswith("Pressure")]:
-            active_pressures = [kind for kind in pressures if kind in faults.values()]
-            self.ctx.signal_local_actor(f"node/{name}", ReportPressure(active_pressures))
-        if not faults:
-            del self._faults[name]
+            self._end_fault(message)
+
+    def _begin_fault(self, fault: NodeFault) -> None:
+        self._apply_fault(fault, fault.nodes)
+        if fault.group:
+            self._faults.of_groups[fault.id] = fault
+            for name, node in self._nodes.objects.items():
+                if name in self._pool_by_node:
+                    self._join_fault(fault, name, node)
+
+    def _end_fault(self, fault: NodeFault) -> None:
+        self._faults.of_groups.pop(fault.id, None)
+        names = self._faults.nodes_with(fault)
+        if joined := sorted(set(names).difference(fault.nodes)):
+            self._trace_fault(fault, joined)
+        self._apply_fault(fault, names)
+
+    def _join_fault(self, fault: NodeFault, name: str, node: Obj) -> None:
+        """Begin the fault of a zone or a pool on a node that has joined it."""
+        if fault.covers_group_of(labels_of(node)) and not self._faults.has(name, fault):
+            self._trace_fault(fault, [name])
+            self._apply_fault(fault, [name])
+
+    def _trace_fault(self, fault: NodeFault, names: list[str]) -> None:
+        lag_s = fault.actor_fault.seconds if fault.actor_fault and fault.actor_fault.kind == LAG else 0.0
+        self.ctx.emit(FaultChanged(fault.id, fault.kind, [f"node/{name}" for name in names], fault.active, lag_s))
+
+    def _apply_fault(self, fault: NodeFault, names: list[str]) -> None:
+        """Begin or end `fault` on these nodes."""
+        for name in names:
+            was_down = self._is_down(name)
+            self._faults.apply(name, fault)
+            if fault.effect == POWER_OFF:
+                self._lost_power.add(name)
+            if self._is_down(name):
+                self.ctx.stop_local_actor(f"node/{name}")
+            elif was_down and name in self._pool_by_node:
+                self._start_kubelet(name, self._pool_by_node[name])
+            elif fault.effect.endswith("Pressure"):
+                self._report_pressure(name)
+        self._set_actor_fault(fault, names, active=fault.active)
+
+    def _set_actor_fault(self, fault: NodeFault, names: list[str], *, active: bool) -> None:
+        if fault.actor_fault:
+            actors = [f"node/{name}" for name in names]
+            self.ctx.signal_local_actor(self.ctx.name, SetFault(fault.id, actors, fault.actor_fault, active))
+
+    def _is_down(self, name: str) -> bool:
+        return any(effect in (CRASH, POWER_OFF) for effect in self._faults.effects_on(name))
+
+    def _pressures(self, name: str) -> list[str]:
+        return [effect for effect in self._faults.effects_on(name) if effect.endswith("Pressure")]
+
+    def _report_pressure(self, name: str) -> None:
+        self.ctx.signal_local_actor(f"node/{name}", ReportPressure(self._pressures(name)))
 
     def _on_node(self, old: Obj | None, new: Obj | None) -> None:
         name = (new or old or {})["metadata"]["name"]
-        if new is None and name in self._pool_by_node:
-            del self._pool_by_node[name]
-            self._faults.pop(name, None)
-            self.ctx.stop_local_actor(f"node/{name}")
-        elif new and name not in self._pool_by_node and self._is_on_this_host(name):
-            self._start_kubelet(name, self._pools.get(labels_of(new).get(POOL, ""), NO_POOL))
+        if not self._is_on_this_host(name):
+            return
+        if new is None:
+            self._remove_machine(name)
+            return
+        for fault in self._faults.of_groups.values():
+            self._join_fault(fault, name, new)
+        if name not in self._pool_by_node:
+            self._pool_by_node[name] = pool = self._pools.get(labels_of(new).get(POOL, ""), NO_POOL)
+            if not self._is_down(name):
+                self._start_kubelet(name, pool)
+
+    def _remove_machine(self, name: str) -> None:
+        """Stop a machine, and forget its faults. A later Node with this name is another machine."""
+        del self._pool_by_node[name]
+        self._lost_power.discard(name)
+        self.ctx.stop_local_actor(f"node/{name}")
+        for fault in self._faults.remove_node(name):
+            self._set_actor_fault(fault, [name], active=False)
 
     async def _start_pool(self, pool: Pool) -> None:
         """Start a kubelet for each node of `pool` that is on this host. Each kubelet registers its own Node."""
@@ -109,9 +167,15 @@ class KubeletHost(Actor):
         self._pool_by_node[name] = pool
 
         def build(ctx: Context) -> Kubelet:
+            if name in self._lost_power:
+                self._lost_power.remove(name)
+                kill_containers(ctx.disk)
             return Kubelet(ctx, name, pool, initial_node, separate_node_status=self._settings.separate_node_status)
 
-        return self.ctx.start_local_actor(f"node/{name}", build, self._settings.kubelet_link)
+        started = self.ctx.start_local_actor(f"node/{name}", build, self._settings.kubelet_link)
+        if self._pressures(name):
+            self._report_pressure(name)
+        return started
 
     def _is_on_this_host(self, node_name: str) -> bool:
         return kubelet_host(node_name, self._settings.hosts) == self._settings.host
@@ -125,10 +189,7 @@ class KubeletHost(Actor):
 
     async def _send_heartbeat(self) -> None:
         """Renew the Leases of this host's nodes, except those that a fault keeps silent."""
-        silent = tuple(
-            name for name, faults in self._faults.items() if not FAULTS_WITHOUT_HEARTBEAT.isdisjoint(faults.values())
-        )
         settings = self._settings
-        heartbeat = RenewNodeLeases(settings.host, settings.hosts, silent, settings.heartbeat_s)
+        heartbeat = RenewNodeLeases(settings.host, settings.hosts, self._faults.silent_nodes(), settings.heartbeat_s)
         with contextlib.suppress(ApiError):  # The next heartbeat is the retry.
             await self._client.call(heartbeat, background=True)

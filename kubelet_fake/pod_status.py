@@ -7,14 +7,16 @@ from kube_model.resources import is_sidecar
 
 
 @parse_cache
-def running(spec: PodSpec, admitted_at: str, started_at: str, restarts: int) -> Obj:
+def running(spec: PodSpec, admitted_at: str, started_at: str, ready_at: str, restarts: int) -> Obj:
+    """Return the status of a running pod. `ready_at` is empty until its probes have passed."""
     return _generate_status(
         spec,
         phase="Running",
         admitted_at=admitted_at,
-        changed_at=started_at,
+        changed_at=ready_at or started_at,
         restarts=restarts,
         state={"running": {"startedAt": started_at}},
+        not_ready_reason="" if ready_at else "ContainersNotReady",
     )
 
 
@@ -30,14 +32,14 @@ def creating(spec: PodSpec, admitted_at: str) -> Obj:
     )
 
 
-def crash_looping(spec: PodSpec, *, admitted_at: str, now: str, restarts: int) -> Obj:
+def waiting_to_restart(spec: PodSpec, *, admitted_at: str, now: str, restarts: int, reason: str) -> Obj:
     return _generate_status(
         spec,
         phase="Running",
         admitted_at=admitted_at,
         changed_at=now,
         restarts=restarts,
-        state={"waiting": {"reason": "CrashLoopBackOff"}},
+        state={"waiting": {"reason": reason}},
         not_ready_reason="ContainersNotReady",
     )
 

@@ -3,19 +3,18 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from msgspec import Struct
-
 from kube_model import behaviour
 from kube_model.behaviour import used_memory, wanted_memory
 from kube_model.client import deletion, status_patch
 from kube_model.duration import parse_duration
-from kube_model.objects import Obj, condition_of, parse_timestamp, timestamp
-from kube_model.pod import Pod, PodSpec
+from kube_model.objects import Obj, parse_timestamp, timestamp
+from kube_model.pod import Pod
 from kube_model.resize import RESIZE_IN_PROGRESS, container_sizes
 from kube_model.trace import OomKilled
 from kubelet_fake import pod_status
 from kubelet_fake.pool import Pool
 from kubelet_fake.resize_status import ResizeStatus, check_memory_limit, needs_restart, sized
+from kubelet_fake.sandbox import Sandbox
 from kubelet_fake.status_manager import StatusManager
 from schedlab_actors.context import Context, Timer
 
@@ -31,21 +30,9 @@ TIME_TO_MEMORY_LIMIT_S = 1.0
 EVICTION_GRACE_S = 1.0
 SIGKILL_EXIT_CODE = 137
 SIGTERM_EXIT_CODE = 143
+#: The container runtime reports this for a container whose end it did not see.
+UNKNOWN_EXIT_CODE = 255
 _NEVER_EXITS = -1
-
-
-class Sandbox(Struct):
-    """A sandbox is what the container runtime knows about a pod. It survives a restart of the kubelet."""
-
-    #: This has the resources that the kubelet has allocated to each container.
-    allocated: PodSpec
-    admitted_at: float
-    #: The containers last started at this time, or will start at it if it is in the future.
-    starts_at: float
-    restarts: int = 0
-    #: The next restart waits this long.
-    backoff_s: float = 0.0
-    last_state: Obj | None = None
 
 
 class KubeletCallbacks(Protocol):
@@ -66,9 +53,9 @@ class KubeletCallbacks(Protocol):
 
 
 class PodWorker:
-    """A worker has at most one timer, for the next thing that happens to its pod."""
+    """A worker has one timer for the next thing that happens to its containers, and one for their probes."""
 
-    __slots__ = ("_ctx", "_kubelet", "_stops_at", "_timer", "pod", "resize", "running", "sandbox")
+    __slots__ = ("_ctx", "_kubelet", "_probe_timer", "_stops_at", "_timer", "pod", "resize", "running", "sandbox")
 
     def __init__(self, kubelet: KubeletCallbacks, pod: Pod) -> None:
         self._kubelet = kubelet
@@ -78,12 +65,16 @@ class PodWorker:
         #: This is None until the pod is first resized.
         self.resize: ResizeStatus | None = None
         self._timer: Timer | None = None
+        self._probe_timer: Timer | None = None
         self._stops_at: float | None = None
         self.running = False
         if pod.uid not in self._ctx.disk.entries:
             self._ctx.disk.put(pod.uid, self._new_sandbox())
         self.sandbox: Sandbox = self._ctx.disk.entries[pod.uid]
-        self._set_timer(self.sandbox.starts_at, self._start_containers)
+        if self.sandbox.is_dead:
+            self._restart_after_power_loss()
+        else:
+            self._set_timer(self.sandbox.starts_at, self._start_containers)
 
     @property
     def has_started(self) -> bool:
@@ -98,8 +89,7 @@ class PodWorker:
         self.pod = pod
         if pod.terminating:
             self._kill_pod(pod.raw["metadata"]["deletionGracePeriodSeconds"], self._on_stopped)
-        elif self.running and _is_marked_not_ready(pod):
-            # The node lifecycle controller marked the pod as not ready, because the node seemed to be down.
+        elif self.running and pod.is_marked_not_ready:
             self._report_running()
 
     def actuate_resize(self) -> None:
@@ -125,7 +115,7 @@ class PodWorker:
         elif sandbox.starts_at <= self._ctx.now():
             return  # The containers are about to start, which reports the status.
         elif sandbox.last_state:
-            self._report_crash_looping(sandbox.last_state, sandbox.restarts - 1)
+            self._report_waiting_to_restart(sandbox.last_state, sandbox.restarts - 1)
         else:
             self._report(pod_status.creating(self.pod.spec, self._timestamp(sandbox.admitted_at)))
 
@@ -160,9 +150,10 @@ class PodWorker:
             self._on_exit(SIGKILL_EXIT_CODE, "OOMKilled")
 
     def clean_up(self) -> None:
-        """Cancel the timer and delete the sandbox."""
-        if self._timer:
-            self._timer.cancel()
+        """Cancel the timers and delete the sandbox."""
+        for timer in (self._timer, self._probe_timer):
+            if timer:
+                timer.cancel()
         self._ctx.disk.delete(self.pod.uid)
 
     @property
@@ -197,13 +188,57 @@ class PodWorker:
         # A pod that is Running but has no sandbox comes from a dump of another cluster.
         status = self.pod.raw["status"]
         admitted_at = parse_timestamp(status["startTime"]) - self._ctx.epoch if "startTime" in status else now
-        return Sandbox(self.pod.spec, admitted_at=admitted_at, starts_at=now)
+        return Sandbox(self.pod.spec, admitted_at=admitted_at, starts_at=now, came_ready=self.pod.ready)
+
+    def _restart_after_power_loss(self) -> None:
+        """Start the containers afresh. A pod that was running and may not restart fails instead."""
+        sandbox = self.sandbox
+        now = self._ctx.now()
+        sandbox.is_dead = False
+        was_running = self.pod.phase == "Running"
+        if was_running and self.pod.spec.raw["restartPolicy"] == "Never":
+            self._set_timer(now, lambda: self._finish(UNKNOWN_EXIT_CODE, "exited", "Unknown"))
+            return
+        if was_running:
+            started_at = self._timestamp(min(now, sandbox.starts_at))
+            sandbox.last_state = pod_status.terminated_state(
+                UNKNOWN_EXIT_CODE, started_at, self._timestamp(now), "Unknown"
+            )
+            sandbox.restarts += 1
+            sandbox.reboots += 1
+            sandbox.backoff_s = 0.0
+            self._report_waiting_to_restart(sandbox.last_state, sandbox.restarts - 1)
+        sandbox.starts_at = now + startup_seconds(self.pod, self._kubelet.pool)
+        self._set_timer(sandbox.starts_at, self._start_containers)
+
+    @property
+    def _ready_at(self) -> float:
+        """Return when the probes of the running containers first pass."""
+        sandbox = self.sandbox
+        if sandbox.came_ready and not sandbox.restarts:
+            return sandbox.starts_at
+        return sandbox.starts_at + self.pod.spec.probe_delay_s
+
+    def _wait_for_probes(self) -> None:
+        if self._probe_timer:
+            self._probe_timer.cancel()
+            self._probe_timer = None
+        if self.pod.spec.probe_delay_s and self._ready_at > self._ctx.now():
+            self._probe_timer = self._ctx.call_at(
+                self._ready_at, self._on_probes_passed, background=self._is_crash_loop()
+            )
+
+    def _on_probes_passed(self) -> None:
+        self._probe_timer = None
+        if self.running and not self.stopping:
+            self._report_running()
 
     def _start_containers(self) -> None:
         """Report the pod as running, and set the timer for its exit if it has one."""
         pod = self.pod
         started_at = self.sandbox.starts_at
         self.running = True
+        self._wait_for_probes()
         if not pod.ready or self.sandbox.restarts or self.resize:
             self._report_running()
         default_run_s = DEFAULT_JOB_RUN_S if pod.owner_kind == "Job" else _NEVER_EXITS
@@ -234,7 +269,7 @@ class PodWorker:
             exit_code, self._timestamp(sandbox.starts_at), exited_at, reason
         )
         self._take_allocated_resources()
-        self._report_crash_looping(sandbox.last_state, sandbox.restarts)
+        self._report_waiting_to_restart(sandbox.last_state, sandbox.restarts)
         wait_s = sandbox.backoff_s if now - sandbox.starts_at < BACKOFF_RESET_AFTER_S else 0.0
         sandbox.backoff_s = min(MAX_BACKOFF_S, 2 * wait_s) if wait_s else INITIAL_BACKOFF_S
         sandbox.starts_at = now + wait_s
@@ -283,19 +318,24 @@ class PodWorker:
 
     def _report_running(self) -> None:
         sandbox = self.sandbox
-        status = pod_status.running(
-            self.pod.spec, self._timestamp(sandbox.admitted_at), self._timestamp(sandbox.starts_at), sandbox.restarts
-        )
+        spec = self.pod.spec
+        started_at = self._timestamp(sandbox.starts_at)
+        ready_at = started_at
+        if spec.probe_delay_s:
+            ready_at = "" if self._probe_timer else self._timestamp(self._ready_at)
+        status = pod_status.running(spec, self._timestamp(sandbox.admitted_at), started_at, ready_at, sandbox.restarts)
         if sandbox.last_state:
             status = pod_status.with_last_state(status, sandbox.last_state)
         self._report(status)
 
-    def _report_crash_looping(self, last_state: Obj, restarts: int) -> None:
-        status = pod_status.crash_looping(
+    def _report_waiting_to_restart(self, last_state: Obj, restarts: int) -> None:
+        lost_power = last_state["terminated"]["reason"] == "Unknown"
+        status = pod_status.waiting_to_restart(
             self.pod.spec,
             admitted_at=self._timestamp(self.sandbox.admitted_at),
             now=last_state["terminated"]["finishedAt"],
             restarts=restarts,
+            reason="ContainerCreating" if lost_power else "CrashLoopBackOff",
         )
         self._report(pod_status.with_last_state(status, last_state))
 
@@ -309,19 +349,15 @@ class PodWorker:
         """Replace the worker's timer. `is_exit` says that `action` makes the containers exit."""
         if self._timer:
             self._timer.cancel()
-        # A crash loop never ends, so after the first restart its timers do not keep the run alive.
-        restarts = self.sandbox.restarts - self.resize.restarts if self.resize else self.sandbox.restarts
-        exits = restarts + 1 if is_exit else restarts
-        is_crash_loop = exits > 1 and not self.stopping and self.pod.owner_kind != "Job"
-        self._timer = self._ctx.call_at(due, action, background=is_crash_loop)
+        self._timer = self._ctx.call_at(due, action, background=self._is_crash_loop(is_exit))
+
+    def _is_crash_loop(self, is_exit: bool = False) -> bool:
+        """A crash loop never ends, so after the first restart its timers do not keep the run alive."""
+        exits = self.sandbox.restarts - self.sandbox.reboots - (self.resize.restarts if self.resize else 0) + is_exit
+        return exits > 1 and not self.stopping and self.pod.owner_kind != "Job"
 
     def _timestamp(self, run_time: float) -> str:
         return timestamp(self._ctx.epoch + run_time)
-
-
-def _is_marked_not_ready(pod: Pod) -> bool:
-    """Tell whether the pod is not Ready although its status says that its containers are."""
-    return not pod.ready and condition_of(pod.raw, "ContainersReady").get("status") == "True"
 
 
 def startup_seconds(pod: Pod, pool: Pool) -> float:

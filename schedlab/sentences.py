@@ -152,10 +152,14 @@ def describe_expectation(result: Mapping[str, Any]) -> str:
     text: str = result["expect"]
     if "atSeconds" in result:
         text += f" at {format_duration(result['atSeconds'])}"
+    if "after" in result:
+        text += f" after the step {result['after']}"
     if result["held"]:
         return text
     if not result.get("reached", True):
         return f"{text}, but the run ended before that"
+    if unfinished := result.get("unfinishedStep"):
+        return f"{text}, but the step {unfinished} has not finished"
     if result.get("matches") == 0:
         return f"{text}, but nothing matches that path"
     value = "null" if result["value"] is None else f"{result['value']:g}"

@@ -172,13 +172,14 @@ class Session:
         """
         self.start()
         if self._timeline and not self._timeline.ctx.stopped and seconds >= self._deadline:
-            self._postpone_deadline(self._timeline, seconds)
+            self.on_busy(seconds)
         self._advance(seconds)
 
-    def submit(self, step: Step) -> tuple[float, list[str]]:
+    def submit(self, step: Step) -> tuple[float | None, list[str]]:
         """Add a step to the timeline, and return the time at which it happens and its warnings.
 
-        A step whose time has passed happens in the next millisecond. A bad step raises InputError.
+        A step whose time has passed happens in the next millisecond. The time is None if the step waits for another
+        that has not ended. A bad step raises InputError.
         """
         if not self.plan.interactive:
             raise ValueError("the controllers watch only the kinds that the plan names: make the plan with live=True")
@@ -189,7 +190,8 @@ class Session:
         known_warnings = len(warnings)
         at = timeline.submit(step, self.state.deployments)
         self._submitted_steps += 1
-        self._postpone_deadline(timeline, at + (step.load.arrives_for_s if step.load else 0.0))
+        if at is not None:
+            self.on_busy(at + (step.load.arrives_for_s if step.load else 0.0))
         return at, warnings[known_warnings:]
 
     def finish(self) -> Outcome:
@@ -271,10 +273,10 @@ class Session:
         try:
             for observer in self.observers:
                 await observer.on_start(timeline)
-            await timeline.play(self.plan.actions)
+            await timeline.play_plan()
             await self._wait_for_end(timeline)
         finally:
-            timeline.abandon_drains()
+            timeline.abandon_operations()
             self._clock_seconds = min(self._deadline, timeline.ctx.now())
             self._wall_seconds = self._since_time_zero(time.perf_counter())
 
@@ -286,7 +288,7 @@ class Session:
         real_components = self.real.components if self.real else {}
         await runtime.driver.start_actor(
             TIMELINE,
-            lambda ctx: TimelineRunner(ctx, plan, runtime, self._on_expect, real_components),
+            lambda ctx: TimelineRunner(ctx, plan, runtime, self, real_components),
             apiserver_link(self.experiment),
         )
         timeline = runtime.driver.actors[TIMELINE]
@@ -326,17 +328,23 @@ class Session:
         self._deadline = at
         self._deadline_timer = timeline.ctx.call_at(at, self.runtime.abort, _TimeIsUp(), background=True)
 
-    def _postpone_deadline(self, timeline: TimelineRunner, busy_at: float) -> None:
-        """Give a run without `duration` its full overtime after `busy_at`."""
-        if self.experiment.duration is None and busy_at + OVERTIME_S > self._deadline:
-            self._set_deadline(timeline, busy_at + OVERTIME_S)
+    # What the timeline needs from its session.
 
-    # The results.
+    def on_busy(self, until: float) -> None:
+        """Give a run without `duration` its full overtime after `until`."""
+        if self._timeline and self.experiment.duration is None and until + OVERTIME_S > self._deadline:
+            self._set_deadline(self._timeline, until + OVERTIME_S)
 
-    def _on_expect(self, step: int) -> None:
+    def current_state(self) -> ClusterState:
+        self._recorder.flush()
+        return self.state
+
+    def on_expect(self, step: int) -> None:
         wall_seconds = self._since_time_zero(time.perf_counter())
         summary = self.figures() | self._times(self.now, wall_seconds) | self._recorder.counts()
         self._gates.judge_step(step, summary | {"seed": self.experiment.seed})
+
+    # The results.
 
     def _complete_folder(self) -> Outcome:
         ended_by, error = self._ending()
@@ -378,6 +386,7 @@ class Session:
             "endedBy": ended_by,
             "interactive": self.plan.interactive,
             "real": {name: binary.version for name, binary in self.real.binaries.items()} if self.real else {},
+            **({"rayNodes": self.runtime.nodes_of_hosts} if self.experiment.runtime == "ray" else {}),
             "digest": digest,
             **self._figures_at(self._clock_seconds),
             **self._recorder.findings(self._clock_seconds),
@@ -392,7 +401,8 @@ class Session:
 
     def _figures_at(self, now: float) -> Obj:
         last_bind = self._recorder.last_bind_counter
-        figures = self.summary.figures(now, None if last_bind is None else self._since_time_zero(last_bind))
+        last_bind_wall_s = None if last_bind is None else self._since_time_zero(last_bind)
+        figures = self.summary.figures(now, last_bind_wall_s, self._recorder.lasting_hazards(now))
         differences = self._known_differences.warnings(now) if self._known_differences else []
         return figures | {"warnings": [*self.plan.source.warnings, *differences, *self.summary.warnings()]}
 

@@ -147,18 +147,23 @@ class VirtualClock(Clock):
 class WallClock(Clock):
     """A wall clock follows real time, multiplied by `speed`."""
 
-    def __init__(self, speed: float) -> None:
+    def __init__(self, speed: float, on_late: Callable[[float], None] = lambda lag_s: None) -> None:
+        """`on_late` is told by how much each timer is late, in the run's seconds."""
         super().__init__()
+        self._on_late = on_late
         self._speed = speed
         self._origin = 0.0
         self._loop = asyncio.get_running_loop()
         self._wake: asyncio.Handle | None = None
         self._wake_due = math.inf
+        #: A timer can be set for a time that has passed. It is late only from when it was set.
+        self._wake_asked_at = 0.0
 
     def start(self, origin_unix: float) -> None:
         """Start the clock, with time 0 at the Unix time `origin_unix`."""
         self._origin = time.monotonic() + origin_unix - time.time()
         self.started = True
+        self._wake_asked_at = self.now()
         self._fire_due()
 
     def now(self) -> float:
@@ -177,7 +182,8 @@ class WallClock(Clock):
         if self._wake:
             self._wake.cancel()
         self._wake_due = due
-        wait = (due - self.now()) / self._speed
+        self._wake_asked_at = self.now()
+        wait = (due - self._wake_asked_at) / self._speed
         if wait <= 0:
             self._wake = self._loop.call_soon(self._fire_due)
         elif self.started:
@@ -185,9 +191,12 @@ class WallClock(Clock):
 
     def _fire_due(self) -> None:
         now = self.now()
+        if self._wake_due < now:
+            self._on_late(now - max(self._wake_due, self._wake_asked_at))
         self._wake_due = -math.inf  # Timers that the callbacks set need no wake-up of their own.
         while self.fire_next(now):
             pass
         self._wake_due = math.inf
         if (due := self.next_due()) < math.inf:
             self._wake_at(due)
+            self._wake_asked_at = now

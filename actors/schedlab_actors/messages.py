@@ -15,6 +15,13 @@ class TraceEvent(Struct, tag=True, tag_field="$", array_like=True):
     """A trace event says what happened. Stored traces hold fields by position, so add a field last, with a default."""
 
 
+class FellBehind(TraceEvent):
+    """A host on the real clock emits this when a timer or a message is later than any before, by `lag_s`."""
+
+    host: str
+    lag_s: float
+
+
 class Record(Struct, Generic[Body], array_like=True):
     """A record is a trace event with its time and its position in its actor's history."""
 

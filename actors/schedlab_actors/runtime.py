@@ -48,8 +48,10 @@ class Runtime(ABC):
         #: This is called when a host's process dies unexpectedly. The runtime then restarts the host.
         self.on_host_lost: Callable[[str], None] = lambda host: None
         #: This is called when a host has restarted in a new process, which has no faults set.
-        #: The future is done when the host's actors are ready.
-        self.on_host_restarted: Callable[[str, asyncio.Future[Any]], None] = lambda host, ready: None
+        #: A signal that it sends arrives when the host's actors exist, and before they are ready.
+        self.on_host_restarted: Callable[[str], None] = lambda host: None
+        #: On Ray, this has the nodes on which each host has run, in order of time.
+        self.nodes_of_hosts: dict[str, list[str]] = {}
         self._main: asyncio.Task[Any] | None = None
         self._stopped_by: Exception | None = None
 
@@ -115,6 +117,14 @@ class Runtime(ABC):
     @abstractmethod
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         """Return the entries of a durable actor's disk. Call this after the run has ended."""
+
+    def has_node(self, index: int) -> bool:
+        """Return whether the hosts run on a cluster that has this worker node, and that the lab has started."""
+        return False
+
+    async def kill_node(self, index: int) -> None:
+        """Kill every process of a node for which `has_node` holds. Its hosts restart on the other nodes."""
+        raise NotImplementedError
 
     async def sleep_on_wall_clock(self, seconds: float) -> None:
         """Wait for real time to pass. This is for the boot, when the run's clock stays at 0."""

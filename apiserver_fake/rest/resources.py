@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kube_model.kinds import API_VERSIONS, POD_GROUP, is_namespaced, kind_of, resource_name
+from kube_model.kinds import API_VERSIONS, HPA, POD_GROUP, SCALABLE, is_namespaced, kind_of, resource_name
 from kube_model.objects import Obj, dig
 from kube_model.resource_policy import RESOURCE_POLICY
 
@@ -34,9 +34,8 @@ _BUILT_IN_KINDS = {
     f"{POD_GROUP.partition('.')[2]}/v1alpha1": "PodGroup:pg",
     f"{RESOURCE_POLICY.partition('.')[2]}/v1beta1": "ResourcePolicy",
 }
-SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet")
 #: `kubectl get all` shows these kinds.
-_CATEGORY_ALL = (*SCALABLE, "Pod", "Service", "ReplicationController", "DaemonSet", "Job", "CronJob")
+_CATEGORY_ALL = (*SCALABLE, "Pod", "Service", "ReplicationController", "DaemonSet", "Job", "CronJob", HPA)
 _WITHOUT_STATUS = "Event LimitRange Lease PriorityClass StorageClass CSINode ControllerRevision RuntimeClass".split()
 
 

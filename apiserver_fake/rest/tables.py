@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from kube_model.cpu_usage import is_cpu_metric
 from kube_model.objects import EMPTY, Obj, annotations_of, condition_of, dig, is_terminating, labels_of, parse_timestamp
 from kube_model.pod import FINISHED
 from kube_model.resources import is_sidecar
@@ -168,6 +169,31 @@ def _job(job: Obj, ago: Ago) -> Iterable[Any]:
     yield from _template_cells(job)
 
 
+def _cron_job(cron_job: Obj, ago: Ago) -> Iterable[Any]:
+    spec, status = cron_job["spec"], cron_job["status"]
+    yield from (spec["schedule"], spec.get("timeZone", NONE), str(spec["suspend"]), len(status.get("active", ())))
+    yield ago(status["lastScheduleTime"]) if "lastScheduleTime" in status else NONE
+    *containers, _ = _template_cells({"spec": {"selector": {}, **spec["jobTemplate"]["spec"]}})
+    yield from (*containers, NONE)
+
+
+def _hpa(hpa: Obj, ago: Ago) -> Iterable[Any]:
+    def value(of: Obj, field: str) -> str:
+        return f"{of[field]}{'%' if field == 'averageUtilization' else ''}" if field in of else UNKNOWN
+
+    spec, status = hpa["spec"], hpa["status"]
+    readings = iter(status.get("currentMetrics") or ())
+    targets = []
+    for metric in filter(is_cpu_metric, spec["metrics"]):
+        target = metric["resource"]["target"]
+        field = "averageUtilization" if "averageUtilization" in target else "averageValue"
+        current = dig(next(readings, EMPTY), "resource", "current", default=EMPTY)
+        targets.append(f"cpu: {value(current, field)}/{value(target, field)}")
+    yield "{kind}/{name}".format_map(spec["scaleTargetRef"])
+    yield from (", ".join(targets) or UNKNOWN, str(spec["minReplicas"]), spec["maxReplicas"])
+    yield status.get("currentReplicas", 0)
+
+
 def _event(event: Obj, ago: Ago) -> Iterable[Any]:
     involved = event["involvedObject"]
     first = event.get("firstTimestamp") or event.get("eventTime")
@@ -266,6 +292,8 @@ _TABLES: dict[str, tuple[str, Callable[[Obj, Ago], Iterable[Any]]]] = {
         _daemon_set,
     ),
     "Job": ("Name,Status,Completions,Duration,Age|Containers,Images,Selector", _job),
+    "CronJob": ("Name,Schedule,Timezone,Suspend,Active,Last Schedule,Age|Containers,Images,Selector", _cron_job),
+    "HorizontalPodAutoscaler": ("Name,Reference,Targets,MinPods,MaxPods,Replicas,Age", _hpa),
     "Event": ("Last Seen,Type,Reason,Object,Message|Subobject,Source,First Seen,Count,Name", _event),
     "Namespace": ("Name,Status,Age", lambda obj, _: [obj["status"]["phase"]]),
     "ResourceQuota": ("Name,Request,Limit,Age", _quota),

@@ -1,12 +1,19 @@
 """This package validates the kinds that the lab acts on. An object of any other kind needs only a name."""
 
-from kube_model.kinds import API_VERSIONS, kind_of
+from kube_model.kinds import API_VERSIONS, has_known_version, has_retired_version, kind_of
 from kube_model.objects import Obj
-from kube_model.schemas import cluster, governance, jobs, storage, workloads
+from kube_model.schemas import autoscaling, cluster, governance, jobs, storage, workloads
 from kube_model.schemas.common import OTHER_KIND, TYPE_META
 from kube_model.shapes import Problem, validate_shape
 
-SHAPES = {**cluster.SHAPES, **governance.SHAPES, **jobs.SHAPES, **storage.SHAPES, **workloads.SHAPES}
+SHAPES = {
+    **autoscaling.SHAPES,
+    **cluster.SHAPES,
+    **governance.SHAPES,
+    **jobs.SHAPES,
+    **storage.SHAPES,
+    **workloads.SHAPES,
+}
 
 
 def validate(obj: Obj) -> tuple[Obj, list[Problem]]:
@@ -17,6 +24,12 @@ def validate(obj: Obj) -> tuple[Obj, list[Problem]]:
     if problems:
         return obj, problems
     kind = kind_of(obj)
-    if (served := API_VERSIONS.get(kind, obj["apiVersion"])) != obj["apiVersion"]:
-        return obj, [Problem(("apiVersion",), f"Kubernetes 1.34 has no {kind} in {obj['apiVersion']}. Use {served}.")]
+    if kind in API_VERSIONS and (has_retired_version(obj) or not has_known_version(obj)):
+        message = f"Kubernetes 1.34 has no {kind} in {obj['apiVersion']}. Use {API_VERSIONS[kind]}."
+        if not has_retired_version(obj):
+            return obj, [Problem(("apiVersion",), message)]
+        problems.append(
+            Problem(("apiVersion",), f"{message} This object is stored, and does nothing.", is_warning=True)
+        )
+        return validate_shape(obj, OTHER_KIND, problems), problems
     return validate_shape(obj, SHAPES.get(kind, OTHER_KIND), problems), problems

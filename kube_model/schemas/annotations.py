@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from kube_model.behaviour import EXIT_CODE, MEMORY_USAGE, RUN_FOR, SHARD, SHUTDOWN, STARTUP
+from kube_model.cpu_usage import CPU_DEMAND
 from kube_model.duration import parse_duration
 from kube_model.objects import Obj
 from kube_model.schemas.common import quantity
@@ -18,6 +19,14 @@ _CHECKS: dict[str, Callable[[str], object]] = {
 }
 
 
+def check_cpu_demand(annotations: Obj) -> Iterator[Problem]:
+    """Check the one annotation that a workload itself can have."""
+    try:
+        quantity(annotations.get(CPU_DEMAND, "0"))
+    except ValueError as error:
+        yield Problem((CPU_DEMAND,), str(error))
+
+
 def check_annotations(annotations: Obj) -> Iterator[Problem]:
     for name, value in annotations.items():
         if name in _CHECKS:
@@ -25,5 +34,9 @@ def check_annotations(annotations: Obj) -> Iterator[Problem]:
                 _CHECKS[name](value)
             except ValueError as error:
                 yield Problem((name,), str(error))
+        elif name == CPU_DEMAND:
+            yield Problem(
+                (name,), "the demand is for all of a workload's pods. Move it to the workload's own metadata."
+            )
         elif name.startswith("schedlab/"):
             yield Problem((name,), f"this version of schedlab has no such annotation. {suggest(name, _CHECKS)}")

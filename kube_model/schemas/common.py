@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kube_model import quantity as quantities
-from kube_model.kinds import API_VERSIONS
+from kube_model.kinds import API_VERSIONS, has_known_version
 from kube_model.objects import Obj, parse_timestamp
 from kube_model.shapes import Fields, Map, Partial, Problem, Rule, Shape, integer, matching, nearest, one_of, text
 from kube_model.taints import EFFECTS
@@ -162,8 +162,8 @@ def _check_kind_and_version(obj: Obj) -> Iterator[Problem]:
     kinds_in_version = [name for name, version in API_VERSIONS.items() if version == obj["apiVersion"]]
     if obj["kind"] not in API_VERSIONS and (suggestion := nearest(obj["kind"], kinds_in_version, cutoff=0.85)):
         yield Problem(("kind",), f'{obj["apiVersion"]} has no kind "{obj["kind"]}". Did you mean "{suggestion}"?')
-    version = API_VERSIONS.get(obj["kind"], obj["apiVersion"])
-    if version != obj["apiVersion"] and "." not in obj["apiVersion"]:
+    if not has_known_version(obj) and "." not in obj["apiVersion"]:
+        version = API_VERSIONS[obj["kind"]]
         yield Problem(("apiVersion",), f"Kubernetes 1.34 has no {obj['kind']} in {obj['apiVersion']}. Use {version}.")
 
 

@@ -1,16 +1,19 @@
-"""This is the shape of a Job."""
+"""These are the shapes of a Job and a CronJob."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+from kube_model.cron import Schedule, time_zone
 from kube_model.job_indexes import IndexSet, parse_range
 from kube_model.objects import Obj, dig
-from kube_model.schemas.common import SELECTOR, count, dns_label, kind, label_key, moment, status
+from kube_model.schemas.common import SELECTOR, count, dns_label, kind, label_key, metadata, moment, status
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, TEMPLATE
-from kube_model.shapes import Fields, Partial, Problem, integer, matching, one_of, suggest
+from kube_model.shapes import Fields, Partial, Problem, integer, matching, one_of, suggest, text
 from kube_model.workloads import JOB_CONTROLLER
 
 _MAX_RULES = 20
+_MAX_CRON_JOB_NAME = 52
 _MAX_EXIT_CODES = 255
 #: These limits keep the lists of indexes in the status short.
 _MAX_INDEXES = 100_000
@@ -137,6 +140,20 @@ def _check_hostnames(job: Obj) -> Iterator[Problem]:
             yield Problem(("metadata", "name"), message)
 
 
+def _check_name_length(cron_job: Obj) -> Iterator[Problem]:
+    if len(cron_job["metadata"].get("name", "")) > _MAX_CRON_JOB_NAME:
+        message = f"the name is too long to add a time to it. Use up to {_MAX_CRON_JOB_NAME} characters."
+        yield Problem(("metadata", "name"), message)
+
+
+def _checked_by(parse: Callable[[str], object]) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        parse(text(value))
+        return str(value)
+
+    return check
+
+
 _FAILURE_RULE = Fields(
     requires="action",
     rule=_check_failure_rule,
@@ -157,31 +174,33 @@ _CONTROLLER_NAME = matching(
     "Use up to 63 characters, with a domain and a path, like example.com/controller.",
 )
 
+_SPEC = Fields(
+    requires="template",
+    closed=False,
+    rule=_check_spec,
+    misplaced=BELONGS_IN_TEMPLATE,
+    template=TEMPLATE,
+    selector=SELECTOR,
+    manualSelector=bool,
+    parallelism=count,
+    completions=count,
+    completionMode=one_of("NonIndexed", "Indexed"),
+    backoffLimit=count,
+    backoffLimitPerIndex=count,
+    maxFailedIndexes=count,
+    activeDeadlineSeconds=count,
+    ttlSecondsAfterFinished=count,
+    suspend=bool,
+    podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
+    podFailurePolicy=Fields(rule=_check_rule_count, rules=[_FAILURE_RULE]),
+    successPolicy=Fields(requires="rules", rule=_check_rule_count, rules=[_SUCCESS_RULE]),
+    managedBy=_CONTROLLER_NAME,
+)
+
 SHAPES = {
     "Job": kind(
         rule=_check_hostnames,
-        spec=Fields(
-            requires="template",
-            closed=False,
-            rule=_check_spec,
-            misplaced=BELONGS_IN_TEMPLATE,
-            template=TEMPLATE,
-            selector=SELECTOR,
-            manualSelector=bool,
-            parallelism=count,
-            completions=count,
-            completionMode=one_of("NonIndexed", "Indexed"),
-            backoffLimit=count,
-            backoffLimitPerIndex=count,
-            maxFailedIndexes=count,
-            activeDeadlineSeconds=count,
-            ttlSecondsAfterFinished=count,
-            suspend=bool,
-            podReplacementPolicy=one_of("TerminatingOrFailed", "Failed"),
-            podFailurePolicy=Fields(rule=_check_rule_count, rules=[_FAILURE_RULE]),
-            successPolicy=Fields(requires="rules", rule=_check_rule_count, rules=[_SUCCESS_RULE]),
-            managedBy=_CONTROLLER_NAME,
-        ),
+        spec=_SPEC,
         status=status(
             "active succeeded failed ready terminating",
             startTime=moment,
@@ -189,6 +208,27 @@ SHAPES = {
             completedIndexes=str,
             failedIndexes=str,
             uncountedTerminatedPods=Partial({"succeeded": [str], "failed": [str]}),
+        ),
+    ),
+    "CronJob": kind(
+        rule=_check_name_length,
+        spec=Fields(
+            requires="schedule jobTemplate",
+            closed=False,
+            misplaced={"template": "jobTemplate.spec"},
+            schedule=_checked_by(Schedule.parse),
+            timeZone=_checked_by(time_zone),
+            startingDeadlineSeconds=count,
+            concurrencyPolicy=one_of("Allow", "Forbid", "Replace"),
+            suspend=bool,
+            jobTemplate=Fields(requires="spec", metadata=metadata(name=None), spec=_SPEC),
+            successfulJobsHistoryLimit=count,
+            failedJobsHistoryLimit=count,
+        ),
+        status=status(
+            active=[Partial({"name": str, "uid": str}, requires="name uid")],
+            lastScheduleTime=moment,
+            lastSuccessfulTime=moment,
         ),
     ),
 }

@@ -132,9 +132,10 @@ _PLACEMENT_FIELDS = (
     "nodeSelector nodeName affinity tolerations topologySpreadConstraints priorityClassName schedulerName "
     "schedulingGates".split()
 )
+_PROBE = Partial({"initialDelaySeconds": count})
 _CONTAINER = Fields(
     "command args workingDir envFrom env restartPolicyRules volumeMounts volumeDevices livenessProbe "
-    "readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy "
+    "lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy "
     "securityContext stdin stdinOnce tty",
     requires="name",
     closed=False,
@@ -143,6 +144,8 @@ _CONTAINER = Fields(
     name=dns_label,
     image=str,
     ports=[_PORT],
+    readinessProbe=_PROBE,
+    startupProbe=_PROBE,
     resources=_RESOURCES,
     resizePolicy=[
         Fields(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
+from kube_model.schemas.annotations import check_cpu_demand
 from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata, status
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, POD, TEMPLATE
 from kube_model.schemas.storage import CLAIM_SPEC
@@ -55,7 +56,7 @@ def _workload(unchecked: str = "", **fields: Shape) -> Fields:
     counts = (
         "replicas readyReplicas availableReplicas updatedReplicas observedGeneration collisionCount currentReplicas"
     )
-    return kind(spec=spec, status=status(counts))
+    return kind(metadata=metadata(annotations=check_cpu_demand), spec=spec, status=status(counts))
 
 
 def _update_strategy(rolling: Fields) -> Fields:

@@ -9,7 +9,14 @@ from schedlab.analysis.story import Line, Story, fault_line, faults_affecting, s
 from schedlab.sentences import amounts, counted, describe_pod_event, node_change
 from schedlab_actors.messages import AnyRecord
 
-_EVENTS_WITH_NODE = (trace.PodBound, trace.BindRefused, trace.Nominated, trace.Evicted, trace.PoolResized)
+_EVENTS_WITH_NODE = (
+    trace.PodBound,
+    trace.BindRefused,
+    trace.Nominated,
+    trace.Evicted,
+    trace.PoolResized,
+    trace.ScaleUpFailed,
+)
 
 
 def node_story(history: History, name: str, records: Iterable[AnyRecord], *, full: bool = False) -> Story:
@@ -52,6 +59,8 @@ def _line(history: History, record: AnyRecord) -> Line:
     elif type(event) is trace.PoolResized:
         verb = "requested" if event.change > 0 else "removed"
         text = f"{verb} the node: {event.reason}"
+    elif type(event) is trace.ScaleUpFailed:
+        text = "gave up on the node, which had not come up"
     else:
         text = describe_pod_event(event, history.name_of, pod=history.name_of(event.uid))
     return Line(record.at, record.actor, text, tone_of(event))

@@ -68,7 +68,8 @@ class SeriesTable:
         state.workloads.listeners.append(self._on_workload)
         state.allocation.listeners.append(self._on_allocation)
         # These change which pods serve, without a write to a pod.
-        state.subscribe(dict.fromkeys([trace.Admitted, trace.HostLost], lambda record: self._count_pods(record.at)))
+        without_write = (trace.Admitted, trace.HostLost, trace.FaultChanged)
+        state.subscribe(dict.fromkeys(without_write, lambda record: self._count_pods(record.at)))
 
     def columns(self) -> list[str]:
         return list(COLUMNS)

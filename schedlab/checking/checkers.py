@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from kube_model import trace
+from kube_model.kinds import POD_GROUP, POD_GROUP_LABEL
 from schedlab.checking.finding import Finding
+from schedlab.checking.group_hazards import DeschedulerChecker, GangChecker
 from schedlab.checking.hazards import HAZARDS, PlacementChecker, ProgressChecker
 from schedlab.checking.history import CheckerHistory, TrackedPod
 from schedlab.checking.violations import ConvergenceChecker, DurabilityChecker, LimitChecker
@@ -22,12 +24,13 @@ class Checkers:
         #: This counts the findings of each rule, including those that were not kept.
         self.counts: Counter[str] = Counter()
         self._history = CheckerHistory()
-        self._last_written_rv = 0
         self._limits = LimitChecker(self._history, self._report)
         self._durability = DurabilityChecker(self._history, self._report)
         self._convergence = ConvergenceChecker(self._history, self._report)
         self._placement = PlacementChecker(self._history, self._report)
         self._progress = ProgressChecker(self._history, self._report)
+        self._gangs = GangChecker(self._report)
+        self._descheduler = DeschedulerChecker(self._history, self._report)
         self._handlers: dict[type, Callable[[AnyRecord], None]] = {
             trace.PodCreated: self._on_pod_created,
             trace.PodBound: self._on_pod_bound,
@@ -41,7 +44,7 @@ class Checkers:
             trace.Admitted: self._limits.on_admitted,
             trace.ResizeDecided: self._limits.on_resize_decided,
             trace.Released: self._limits.on_released,
-            trace.Evicted: self._limits.on_evicted,
+            trace.Evicted: self._on_evicted,
             trace.Acknowledged: self._durability.on_acknowledged,
             trace.WatchWentBack: self._on_watch_went_back,
             trace.Queued: self._on_queued,
@@ -67,11 +70,16 @@ class Checkers:
 
     def end_audit(self) -> None:
         """Compare the store with the caches that were shown since the AuditBegan event."""
-        self._convergence.end_audit(self._last_written_rv)
+        self._convergence.end_audit(self._history.last_written_rv)
 
     def finish(self, at: float) -> None:
         """Run the checks that need the whole trace."""
         self._durability.finish(at)
+        self.advance_to(at)
+
+    def advance_to(self, at: float) -> None:
+        """Report the hazards that have lasted long enough by this time."""
+        self._gangs.check_all(at)
 
     def hazards(self) -> dict[str, int]:
         """Return how often each hazard occurred."""
@@ -87,17 +95,26 @@ class Checkers:
         self._limits.count_quota_usage(pod, sign)
         self._placement.count_pod(pod, sign)
 
+    def _check_gang(self, pod: TrackedPod, at: float, *, exists: bool = True) -> None:
+        if POD_GROUP_LABEL in pod.labels:
+            self._gangs.on_pod(pod, at, exists=exists)
+
+    def _on_evicted(self, record: AnyRecord) -> None:
+        self._limits.on_evicted(record)
+        self._descheduler.on_evicted(record)
+
     def _on_pod_created(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         pod = self._history.add_pod(event, record.at)
         self._count_pod(pod, +1)
+        self._check_gang(pod, record.at)
         if not event.restored:
             self._limits.check_quotas(pod, record.at)
 
     def _on_pod_bound(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         pod = self._history.pods[event.uid]
         if pod.node:
             message = f"{pod.created.pod} was bound to {pod.node}, and then to {event.node}"
@@ -109,11 +126,12 @@ class Checkers:
         self._history.count_requests(pod, +1)
         self._placement.count_pod(pod, +1)
         self._placement.check_bind(pod, record.at)
+        self._check_gang(pod, record.at)
         self._progress.remove_from_queues(event.uid)
 
     def _on_pod_changed(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         pod = self._history.pods[event.uid]
         pod.ready = event.ready
         pod.rv = event.rv
@@ -126,22 +144,25 @@ class Checkers:
         pod.phase = event.phase
         pod.terminating = event.terminating
         if event.labels is not None:
+            self._check_gang(pod, record.at, exists=False)
             pod.labels = event.labels
         if event.requests is not None:
             self._history.set_requests(pod, event.requests)
         self._history.count_requests(pod, +1)
         self._count_pod(pod, +1)
+        self._check_gang(pod, record.at)
 
     def _on_pod_deleted(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         self._count_pod(self._history.pods[event.uid], -1)
+        self._check_gang(self._history.pods[event.uid], record.at, exists=False)
         self._history.remove_pod(event.uid)
         self._progress.remove_from_queues(event.uid)
 
     def _on_node_written(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         nodes = self._history.nodes
         if event.node not in nodes or nodes[event.node].labels != event.labels:
             self._placement.clear_cache()
@@ -149,11 +170,13 @@ class Checkers:
 
     def _on_object_written(self, record: AnyRecord) -> None:
         event = record.event
-        self._last_written_rv = event.rv
+        self._history.last_written_rv = event.rv
         if event.kind == "Node":  # It was deleted. Every other write of a node is a NodeWritten event.
             del self._history.nodes[event.key]
             self._placement.clear_cache()
             self._limits.forget_kubelet(event.key)
+        elif event.kind == POD_GROUP:
+            self._gangs.on_pod_group_written(record)
         elif event.verb == "DELETED":
             self._limits.on_object_deleted(event.kind, event.key)
 
@@ -161,7 +184,7 @@ class Checkers:
         """Check what the API server recovered from its journal, and then replace the history with it."""
         event = record.event
         history = self._history
-        self._durability.on_recovered(record, self._last_written_rv)
+        self._durability.on_recovered(record, self._history.last_written_rv)
         self._placement.clear_cache()
         self._limits.forget_quotas_and_budgets()
 
@@ -176,6 +199,9 @@ class Checkers:
             if old_pod := old_pods.get(recovered.uid):
                 pod.gated_or_waiting = old_pod.gated_or_waiting
             self._count_pod(pod, +1)
+            self._check_gang(pod, record.at)
+        for uid in sorted(old_pods.keys() - history.pods.keys()):
+            self._check_gang(old_pods[uid], record.at, exists=False)
         history.nodes = {node.node: node for node in event.nodes}
 
     def _on_watch_went_back(self, record: AnyRecord) -> None:
@@ -206,4 +232,4 @@ class Checkers:
             self._limits.forget_all_kubelets()
 
     def _on_audit_began(self, record: AnyRecord) -> None:
-        self._convergence.begin_audit(record, self._last_written_rv)
+        self._convergence.begin_audit(record, self._history.last_written_rv)

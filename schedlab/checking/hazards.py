@@ -7,7 +7,17 @@ from schedlab.checking.finding import Report, describe_excess
 from schedlab.checking.history import CheckerHistory, TrackedPod, selector_from_trace
 from schedlab_actors.messages import AnyRecord
 
-HAZARDS = ("nodeOverbooked", "antiAffinityBroken", "spreadBroken", "lostWakeup", "starvation", "failedPodLoop")
+#: These do not pass by themselves, so a run's answer names them.
+LASTING_HAZARDS = ("splitGang", "deschedulerLoop")
+HAZARDS = (
+    "nodeOverbooked",
+    "antiAffinityBroken",
+    "spreadBroken",
+    "lostWakeup",
+    "starvation",
+    "failedPodLoop",
+    *LASTING_HAZARDS,
+)
 #: A pod starves if a pod that joined the active queue this much later gets its attempt first.
 STARVATION_S = 30.0
 #: A failed-pod loop is reported when one node has rejected this many pods of one owner.

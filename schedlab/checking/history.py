@@ -63,6 +63,7 @@ class CheckerHistory:
 
     def __init__(self) -> None:
         self.pods: dict[str, TrackedPod] = {}
+        self.last_written_rv = 0
         self.nodes: dict[str, trace.NodeWritten] = {}
         #: For each node, this sums the requests of the unfinished pods that are bound to it.
         self.requested: defaultdict[str, Amounts] = defaultdict(zero_amounts)

@@ -45,12 +45,21 @@ class Expectation:
         A list counts as its length, and a null value fails. With a wildcard, the result shows the worst match.
         """
         values = matches(summary, self.path)
-        failed = [path for path, value in values.items() if not self._holds_for(value)]
+        unfinished = {path: step for path in values if (step := self._unfinished_step(summary, path))}
+        failed = [path for path, value in values.items() if not self._holds_for(value) or path in unfinished]
         worst = max(failed or values, key=lambda path: self._excess(values[path]), default="")
         result = {"expect": str(self), "value": values.get(worst), "held": bool(values) and not failed}
         if "*" in self.path or not values:
             result |= {"path": worst, "matches": len(values), "failedMatches": len(failed)}
+        if worst in unfinished:
+            result["unfinishedStep"] = unfinished[worst]
         return result
+
+    def _unfinished_step(self, summary: Obj, path: str) -> str:
+        """Return the name of the step whose length `path` gives, if that length would still grow beyond the number."""
+        if self.comparison.startswith(">") or not (match := re.fullmatch(r"steps\.(.+)\.seconds", path)):
+            return ""
+        return "" if summary["steps"][match[1]]["finished"] else match[1]
 
     def _holds_for(self, value: float | None) -> bool:
         return value is not None and _COMPARISONS[self.comparison](value, float(self.number))

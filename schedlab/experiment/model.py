@@ -48,6 +48,7 @@ from schedlab_actors.link import Link
 
 RUNTIMES = ("sim", "grpc", "ray")
 MAX_NODES = 1_000_000
+DEFAULT_NODE_DELAY_S = 90.0
 
 
 class Lag(NamedTuple):
@@ -113,12 +114,14 @@ class Autoscale(Section):
 
     max: Count
     """The maximum number of nodes. The pool's `count` is the minimum, and may be 0."""
-    delay: Duration = 90.0
+    delay: Duration = DEFAULT_NODE_DELAY_S
     """The time from the decision to add a node until that node is Ready."""
     idle_for: Duration = 600.0
     """How long a node must be unneeded before it is removed."""
     utilization: Percent = 50
     """A node is unneeded if less than this percentage of it is requested, and its pods fit on other nodes."""
+    unready_for: Duration = 1200.0
+    """How long a node must be NotReady before it is removed."""
 
 
 class Virtual(Section):
@@ -357,7 +360,10 @@ class Ray(Section):
     """These settings apply to the ray runtime."""
 
     address: Text = "local"
-    """`local` starts a private Ray cluster and stops it afterwards. Any other value is a running cluster's address."""
+    """`local` starts a private Ray cluster and stops it afterwards. `lab` joins the cluster of `schedlab ray up`.
+
+    Any other value is a running cluster's address.
+    """
     nodes: HostCount = 1
     """How many Ray nodes a local cluster has."""
 

@@ -1,5 +1,6 @@
 """Defines the steps of a timeline. Their docstrings become docs/reference.md."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -17,6 +18,7 @@ from schedlab.experiment.fields import (
     Flag,
     Positive,
     PositiveCount,
+    Quantity,
     Section,
     TaintText,
     Text,
@@ -26,6 +28,17 @@ from schedlab.experiment.fields import (
     whole_number,
 )
 from schedlab.experiment.loads import Load
+
+HEAL_ALL = "all"
+#: A fault of ray/N kills that node of the Ray cluster.
+RAY_NODE = "ray/"
+_STEP_NAME = shapes.matching(
+    r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}", "a step's name", "Use up to 63 letters, digits, dots, hyphens and underscores."
+)
+StepName = Annotated[str, *checked(_STEP_NAME, {"type": "string"})]
+CountOrPercent = Annotated[
+    int | str, *checked(common.count_or_percent, {"type": ["integer", "string"], "title": "count or percentage"})
+]
 
 
 def _apply_sources(value: Any) -> Any:
@@ -69,6 +82,13 @@ class Scale(Rollout):
     """Set a Deployment's replicas."""
 
     replicas: Count
+
+
+class Demand(Rollout):
+    """Set how much CPU a Deployment's pods use together. A HorizontalPodAutoscaler follows that."""
+
+    cpu: Quantity
+    """The Ready pods share this equally, each up to its limit."""
 
 
 class ResizePod(Section):
@@ -117,6 +137,8 @@ class Targeted(Section):
     """Select only this many of the target's nodes. The seed decides which."""
     percent: Positive | None = None
     """Select only this percentage of the target's nodes, rounded up."""
+    pick: Annotated[str, *choice("same", "fresh")] | None = None
+    """By default, equal steps select the same nodes. `fresh` leaves out those that earlier steps picked."""
 
     @model_validator(mode="after")
     def _check_selection(self) -> Self:
@@ -158,6 +180,46 @@ class Drain(Targeted):
     """The drain gives up after this time. By default, it never gives up."""
 
 
+class Reclaim(Targeted):
+    """Take spot machines away. They are cordoned and drained together, then lose power, and their Nodes are deleted."""
+
+    notice: Duration = 120.0
+    """The machines lose power after this time, even if pods are still on them."""
+
+
+class PoolChange(Section):
+    """These keys apply to both `resize` and `upgrade`."""
+
+    pool: Text
+    """The name of a pool under `nodes`."""
+    delay: Duration | None = None
+    """The time that a new machine takes to be Ready. The default is the pool's `autoscale.delay`, or else 90s."""
+    timeout: Duration | None = None
+    """The step gives up if the drain of one node takes longer than this. By default, it never gives up."""
+
+
+class Resize(PoolChange):
+    """Grow or shrink a pool. A node is drained before it is removed."""
+
+    count: Count
+    """The new number of nodes."""
+
+
+class Upgrade(PoolChange):
+    """Replace every node of a pool with a new one in the same zone. Each drain waits for PodDisruptionBudgets."""
+
+    max_surge: CountOrPercent = 1
+    """This many nodes at a time are drained only after their replacement is Ready."""
+    max_unavailable: CountOrPercent = 0
+    """This many more nodes at a time are drained and deleted first, and replaced afterwards."""
+
+    @model_validator(mode="after")
+    def _check_pace(self) -> Self:
+        if self.max_surge in (0, "0%") and self.max_unavailable in (0, "0%"):
+            raise ValueError("maxSurge and maxUnavailable are both 0, so no node could ever be replaced. Raise one.")
+        return self
+
+
 #: Maps each kind of fault to the keys that it takes in addition to its target and `for`.
 FAULT_KEYS = {
     "crash": (),
@@ -170,16 +232,20 @@ FAULT_KEYS = {
     "reject": ("code", "verb", "probability", "times"),
     "loseReply": ("verb", "probability", "times"),
     "pressure": ("resource",),
+    "powerOff": (),
 }
 VERBS = ("bind", "create", "update", "patch", "delete", "evict", "get", "list")
 
 
 class Fault(Targeted):
-    """Inject a fault. The target is nodes, or apiserver, controllers, scheduler, scheduler/N or scheduler/leader."""
+    """Inject a fault.
+
+    The target is nodes, or apiserver, controllers, scheduler, scheduler/N, scheduler/leader or ray/N.
+    """
 
     kind: Annotated[str, *choice(*FAULT_KEYS)]
     lasts: Duration | None = Field(default=None, alias="for")
-    """How long the fault lasts. By default it lasts until the end of the run, but a watchReset happens once."""
+    """How long the fault lasts. By default it lasts until a `heal` step ends it, but a watchReset happens once."""
     direction: Annotated[str, *choice("in", "out", "both")] | None = None
     """For partition: the direction that is cut, as seen from the target. The default is both."""
     latency: Duration | None = None
@@ -198,6 +264,13 @@ class Fault(Targeted):
     """For reject and loseReply: the maximum number of requests that fail on each host."""
     resource: Annotated[str, *choice("memory", "disk", "pid")] | None = None
     """For pressure: the resource that runs low. The default is memory."""
+
+    @property
+    def length_s(self) -> float:
+        """Return how long the fault lasts if nothing heals it."""
+        if self.lasts is not None:
+            return self.lasts
+        return 0.0 if self.kind == "watchReset" or self.target.startswith(RAY_NODE) else math.inf
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -219,17 +292,25 @@ class Fault(Targeted):
         return self
 
 
+_COMMON_KEYS = ("at", "name", "after")
+
+
 class Step(Section):
     """Each step has a time and one action."""
 
     at: Duration = 0.0
     """When the step runs. Steps with the same time run in the order in which they are written."""
+    name: StepName | None = None
+    """Other steps can refer to a step by its name, and the summary has its start and length under `steps`."""
+    after: StepName | None = None
+    """The step waits until the step with this name has ended. `at` then counts from that moment."""
     apply: Annotated[Any, *checked(_apply_sources, {"type": ["string", "array", "object"]})] = None
     """Create or update objects. Give a file, a folder, or a list of files, folders and inline objects."""
     load: Load | None = None
     replay: Replay | None = None
     scale: Scale | None = None
     rollout: Rollout | None = None
+    demand: Demand | None = None
     resize_pod: ResizePod | None = None
     delete: Delete | None = None
     taint: AddTaint | None = None
@@ -238,7 +319,12 @@ class Step(Section):
     cordon: Targeted | None = None
     uncordon: Targeted | None = None
     drain: Drain | None = None
+    resize: Resize | None = None
+    upgrade: Upgrade | None = None
+    reclaim: Reclaim | None = None
     fault: Fault | None = None
+    heal: StepName | None = None
+    """End the fault of the step with this name. `all` ends every fault."""
     expect: Expectations | None = None
     """Checks to make at this moment. They are written like those of the experiment's own `expect`."""
 
@@ -253,7 +339,7 @@ class Step(Section):
         return self._action_fields()[0]
 
     def _action_fields(self) -> list[str]:
-        return [name for name, value in self if name != "at" and value is not None]
+        return [name for name, value in self if name not in _COMMON_KEYS and value is not None]
 
     @classmethod
     def _key_of(cls, field: str) -> str:
@@ -263,8 +349,10 @@ class Step(Section):
     def _check_one_action(self) -> Self:
         actions = list(map(self._key_of, self._action_fields()))
         if not actions:
-            keys = map(self._key_of, list(type(self).model_fields)[1:])
+            keys = map(self._key_of, list(type(self).model_fields)[len(_COMMON_KEYS) :])
             raise ValueError(f"this step has no action. Add one of: {', '.join(keys)}.")
+        if self.name == HEAL_ALL:
+            raise FieldProblems([Problem(("name",), f'"heal: {HEAL_ALL}" means every fault. Choose another name.')])
         if self.expect == []:
             raise FieldProblems(
                 [Problem(("expect",), 'there is nothing to check. Add a line like "pods.pending == 0".')]

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from schedlab.experiment.model import Controllers
+from kube_model.kinds import HPA
 from schedlab.scheduling.kube import API_VERSION
 from schedlab.scheduling.load import KUBE_KIND
 from schedlab.timeline.plan import Plan
@@ -14,6 +14,7 @@ REAL_CONTROLLERS = (
     "deployment replicaset statefulset daemonset job ttl-after-finished disruption node-lifecycle taint-eviction "
     "pod-garbage-collector garbage-collector namespace"
 ).split()
+_OPTIONAL_CONTROLLERS = {"CronJob": "cronjob", HPA: "horizontal-pod-autoscaler"}
 #: This rate stands for "unlimited".
 _NO_LIMIT_QPS = 1_000_000
 #: With these levels, kube-scheduler logs when it is ready, each attempt, and each move of a pod between its queues.
@@ -39,12 +40,14 @@ def scheduler_arguments(plan: Plan, kubeconfig: Path) -> list[str]:
     return [f"--config={path}", _NO_SERVING, f"--vmodule={_SCHEDULER_LOG_LEVELS}"]
 
 
-def controller_manager_arguments(section: Controllers, kubeconfig: Path) -> list[str]:
+def controller_manager_arguments(plan: Plan, kubeconfig: Path) -> list[str]:
+    section = plan.source.experiment.controllers
+    names = [*REAL_CONTROLLERS, *(name for kind, name in _OPTIONAL_CONTROLLERS.items() if kind in plan.kinds)]
     return [
         f"--kubeconfig={kubeconfig}",
         _NO_SERVING,
         "--leader-elect=false",
-        f"--controllers={','.join(f'{name}-controller' for name in REAL_CONTROLLERS)}",
+        f"--controllers={','.join(f'{name}-controller' for name in names)}",
         "--kube-api-content-type=application/json",
         f"--kube-api-qps={section.qps or _NO_LIMIT_QPS}",
         f"--kube-api-burst={section.burst}",

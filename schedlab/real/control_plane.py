@@ -82,7 +82,7 @@ class RealControlPlane:
 
     def _command(self, name: str, kubeconfig: Path) -> list[str]:
         if name == CONTROLLERS:
-            arguments = controller_manager_arguments(self._experiment.controllers, kubeconfig)
+            arguments = controller_manager_arguments(self._plan, kubeconfig)
             return [self.binaries[CONTROLLER_MANAGER].path, *arguments]
         return [self.binaries[SCHEDULER].path, *scheduler_arguments(self._plan, kubeconfig)]
 

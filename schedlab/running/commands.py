@@ -12,10 +12,11 @@ from schedlab.inputs.yaml_reader import Documents
 
 MAX_COMMAND_BYTES = 2**20
 MAX_DEPLOYMENTS = 10_000
+MAX_POOL_SIZE = 10_000
 NOT_RUNNING = "the run has not started, or has ended"
 
-#: Adds a step to the run, and returns the time at which it happens and its warnings.
-Submit = Callable[[Step], tuple[float, list[str]]]
+#: Adds a step to the run, and returns the time at which it happens, if that is known, and its warnings.
+Submit = Callable[[Step], tuple[float | None, list[str]]]
 
 
 def handle_command(payload: bytes, submit: Submit) -> Obj:
@@ -51,3 +52,5 @@ def _check_is_harmless(step: Step) -> None:
         raise InputError("the command names a file, which commands may not. Put the objects themselves in it.")
     if step.load and step.load.deployments > MAX_DEPLOYMENTS:
         raise InputError(f"the command asks for more than {MAX_DEPLOYMENTS:,} Deployments. Ask for fewer.")
+    if step.resize and step.resize.count > MAX_POOL_SIZE:
+        raise InputError(f"the command asks for more than {MAX_POOL_SIZE:,} nodes. Ask for fewer.")

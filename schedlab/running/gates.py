@@ -1,5 +1,7 @@
 """Collects the results of an experiment's expectations: those of its `expect` steps, and those for the end."""
 
+import math
+
 from kube_model.objects import Obj
 from schedlab.experiment.model import Experiment
 
@@ -13,14 +15,17 @@ class Gates:
     def judge_step(self, index: int, summary: Obj) -> None:
         """Check the expectations of a step against the summary as it is at that moment."""
         step = self._experiment.timeline[index]
-        self._judged[index] = [expectation.check(summary) | {"atSeconds": step.at} for expectation in step.expect or ()]
+        at = summary["clockSeconds"] if step.after else step.at
+        self._judged[index] = [expectation.check(summary) | {"atSeconds": at} for expectation in step.expect or ()]
 
     def results(self, summary: Obj) -> list[Obj]:
         """Return every result, in order of time. A step that the run did not reach fails."""
         results: list[Obj] = []
-        for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
-            if index not in self._judged and round(step.at, 6) == summary["clockSeconds"]:
+        for index, step in enumerate(self._experiment.timeline):
+            if index not in self._judged and not step.after and round(step.at, 6) == summary["clockSeconds"]:
                 self.judge_step(index, summary)  # The run's duration ended at the moment of this step.
-            not_reached = {"value": None, "held": False, "atSeconds": step.at, "reached": False}
+            when = {"after": step.after} if step.after else {"atSeconds": step.at}
+            not_reached = {"value": None, "held": False, **when, "reached": False}
             results += self._judged.get(index) or ({"expect": str(line)} | not_reached for line in step.expect or ())
+        results.sort(key=lambda result: result.get("atSeconds", math.inf))
         return [*results, *(expectation.check(summary) for expectation in self._experiment.expect)]

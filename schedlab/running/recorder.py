@@ -8,7 +8,8 @@ from pathlib import Path
 from kube_model import trace
 from kube_model.objects import Obj
 from schedlab.checking.checkers import Checkers
-from schedlab.checking.hazards import HAZARDS
+from schedlab.checking.finding import Finding
+from schedlab.checking.hazards import HAZARDS, LASTING_HAZARDS
 from schedlab.checking.story import stories
 from schedlab.running.folder import EVENTS
 from schedlab.running.observer import RunObserver
@@ -57,6 +58,10 @@ class TraceRecorder:
         """Write the last records, close the trace file, and return its digest."""
         self.flush()
         return self._writer.close()
+
+    def lasting_hazards(self, now: float) -> list[Finding]:
+        self.checkers.advance_to(now)
+        return [finding for finding in self.checkers.findings if finding.rule in LASTING_HAZARDS]
 
     def counts(self) -> Obj:
         """Return how many violations and hazards the checkers have found so far."""

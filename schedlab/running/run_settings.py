@@ -29,6 +29,8 @@ def run_settings(plan: Plan) -> RunSettings:
         rates=_rates(experiment),
         pod_startups=_pod_startups(experiment),
         loads=plan.loads,
+        speed=experiment.speed,
+        step_names=[step.name for step in experiment.timeline if step.name],
         small_writes_per_s=small().workers / small().write,
     )
 

@@ -70,7 +70,7 @@ class Settler:
             periods.append(FLUSH_AFTER_S + FLUSH_EVERY_S)
         if state.backing_off:
             periods.append(self._plan.scheduler_config.backoff.max_s)
-        if self._timeline.drains:
+        if self._timeline.operations:
             periods.append(drain.RETRY_S)
         if self._experiment.descheduler:
             periods.append(self._experiment.descheduler.interval)

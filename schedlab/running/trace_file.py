@@ -18,7 +18,7 @@ FLUSH_BYTES = 2**18
 EVENT_TYPES = {
     event_type.__struct_config__.tag: event_type
     for event_type in TraceEvent.__subclasses__()
-    if event_type.__module__ == trace.__name__
+    if event_type.__module__ in (trace.__name__, TraceEvent.__module__)
 }
 #: These events have structures inside them.
 _NESTED_EVENTS = ("Recovered", "ObjectWritten")

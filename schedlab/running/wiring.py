@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import msgspec
 
 from apiserver_fake.server import ApiServer, ApiServerSettings
-from controllers_fake.autoscaler import ElasticPool
 from controllers_fake.descheduler import DeschedulerSettings
+from controllers_fake.elastic_pool import ElasticPool
 from controllers_fake.manager import ControllerManager, ManagerSettings
 from kube_model.api import APISERVER, CONTROLLERS
 from kube_model.client import RateLimit
@@ -135,6 +135,7 @@ def _elastic_pool(section: NodePool, autoscale: Autoscale) -> ElasticPool:
         max_size=autoscale.max,
         provision_delay_s=autoscale.delay,
         unneeded_time_s=autoscale.idle_for,
+        unready_time_s=autoscale.unready_for,
         utilization_threshold=autoscale.utilization / 100,
         templates=[pool.node(index, pool.resources()) for index in range(len(pool.zones) or 1)],
     )

@@ -47,6 +47,8 @@ class ClusterState:
         self.workloads = Workloads(self.nodes)
         self.allocation = Allocation()
         self.shards: dict[str, ShardState] = {}
+        #: This shard was the last to take over pods. With a leader, that is the leader.
+        self.last_in_charge = ""
         self.watch_lag = WatchLag(self.pods)
         #: The number of pods in each phase, terminating ones included.
         self.phases: Counter[str] = Counter()
@@ -79,10 +81,11 @@ class ClusterState:
                 trace.NodeWritten: self._on_node_written,
                 trace.ObjectWritten: self._on_object_written,
                 trace.BudgetWritten: self._on_budget_written,
-                trace.Admitted: lambda record: self._switch_machine(record, record.event.uid, on=True),
+                trace.Admitted: self._on_admitted,
                 trace.Recovered: self._on_recovered,
                 trace.Queued: self._on_queued,
                 trace.Attempted: self._on_attempted,
+                trace.InCharge: self._on_in_charge,
                 trace.FaultChanged: self._on_fault_changed,
                 trace.HostLost: self._on_host_lost,
                 **dict.fromkeys(_SHARD_COUNTS, self._on_shard_count),
@@ -139,7 +142,19 @@ class ClusterState:
             new = replace(new, owner=owner_id(old.created.pod, event.owner))
         if event.requests is not None:
             new = replace(new, created=replace(old.created, requests=event.requests))
+        if event.ready and event.uid in self._machines.pods_off and event.by.startswith("node/"):
+            self._on_kubelet_runs_pod(record)
         self._replace_pod(record, old, new)
+
+    def _on_admitted(self, record: AnyRecord) -> None:
+        # After a loss of power, the containers have yet to start. The kubelet's status tells when they have.
+        if record.event.uid in self._machines.pods_off and not record.event.after_power_loss:
+            self._on_kubelet_runs_pod(record)
+
+    def _on_kubelet_runs_pod(self, record: AnyRecord) -> None:
+        node = self.pods[record.event.uid].node
+        if node in self.nodes and self._machines.has_power(node):
+            self._switch_machine(record, record.event.uid, on=True)
 
     def _on_pod_deleted(self, record: AnyRecord) -> None:
         uid = record.event.uid
@@ -194,7 +209,7 @@ class ClusterState:
             if node := self.nodes.get(before):
                 self.allocation.count_pod(at, node, old.created.requests, -1)
         if new and after:
-            self._machines.add(uid, after, is_on=after in self.nodes)
+            self._machines.add(uid, after, is_on=after in self.nodes and self._machines.has_power(after))
             if node := self.nodes.get(after):
                 self.allocation.count_pod(at, node, new.created.requests, +1)
 
@@ -232,7 +247,9 @@ class ClusterState:
         self.workloads.node_changed(record.at, name)
         if old is None or new is None:
             for uid in uids:
-                self._switch_machine(record, uid, on=new is not None)
+                self._switch_machine(record, uid, on=new is not None and self._machines.has_power(name))
+        if new is None:
+            self._machines.remove_node(name)
         for listener in self.node_listeners:
             listener(record, old, new)
 
@@ -276,15 +293,24 @@ class ClusterState:
         if shard := self._running_shard(record):
             shard.dequeue(record.event.uid)
 
+    def _on_in_charge(self, record: AnyRecord) -> None:
+        self.last_in_charge = record.actor
+
     def _on_shard_count(self, record: AnyRecord) -> None:
         if shard := self._running_shard(record):
             count, change = _SHARD_COUNTS[type(record.event)]
             shard.counts[count] += change
 
     def _on_fault_changed(self, record: AnyRecord) -> None:
-        if record.event.kind == "crash" and record.event.active:
-            for actor in record.event.actors:
+        event = record.event
+        if event.kind == "crash" and event.active:
+            for actor in event.actors:
                 self._crash_shard(actor)
+        elif event.kind == "powerOff":
+            for node in (actor.removeprefix("node/") for actor in event.actors):
+                self._machines.set_power(node, event.index, on=not event.active)
+                for uid in self._machines.pods_on(node) if event.active else ():
+                    self._switch_machine(record, uid, on=False)
 
     def _on_host_lost(self, record: AnyRecord) -> None:
         self._crash_shard(record.event.host)

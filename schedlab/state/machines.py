@@ -9,8 +9,10 @@ from kube_model.node import kubelet_host
 
 class Machines:
     def __init__(self) -> None:
-        #: The machines of these pods are gone, or have restarted and not yet admitted the pods again.
+        #: The machines of these pods are gone or off, or have restarted and do not yet run the pods again.
         self.pods_off: set[str] = set()
+        #: For each node that has no power, this has the steps that switched it off.
+        self._without_power: dict[str, set[int]] = {}
         #: The inner dicts are ordered sets of uids.
         self._pods_on: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
@@ -31,6 +33,21 @@ class Machines:
         if is_change:
             self.pods_off ^= {uid}
         return is_change
+
+    def has_power(self, node: str) -> bool:
+        return node not in self._without_power
+
+    def set_power(self, node: str, step: int, *, on: bool) -> None:
+        steps = self._without_power.setdefault(node, set())
+        if on:
+            steps.discard(step)
+        else:
+            steps.add(step)
+        if not steps:
+            del self._without_power[node]
+
+    def remove_node(self, node: str) -> None:
+        self._without_power.pop(node, None)
 
     def pods_on(self, node: str) -> Collection[str]:
         return self._pods_on.get(node, ())

@@ -1,10 +1,11 @@
 """Writes the sentences that a summary begins with: which workloads suffered, when and why."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
+from schedlab.checking.finding import Finding
 from schedlab.sentences import counted, some_of
 from schedlab.state.workload import Workload
 from schedlab.summary.availability import Availability, Shortfall, severity
@@ -156,6 +157,11 @@ def failures(figures: Obj, losses: Losses, failed_jobs: list[str]) -> Iterator[O
         yield answer_line(BAD, f"{counted(failed, 'Job')} failed{names}.")
 
 
+def hazard_lines(findings: Iterable[Finding]) -> Iterator[Obj]:
+    for finding in findings:
+        yield answer_line(WARNING, f"At {format_duration(finding.at)}, {finding.message} (the hazard {finding.rule}).")
+
+
 def still_awaited(
     now: float, unfinished: Counter[Workload | None], workloads: dict[str, Availability]
 ) -> Iterator[Obj]:
@@ -179,9 +185,9 @@ def _purpose(workload: Workload | None) -> str:
     return f"for the {workload.kind} {workload.key}"
 
 
-def other_warnings(figures: Obj, workloads: dict[str, Availability], losses: Losses) -> Iterator[Obj]:
+def other_warnings(refusals: list[str], workloads: dict[str, Availability], losses: Losses) -> Iterator[Obj]:
     for fault, pods in losses.unnoticed().most_common(1):
         text = f"Kubernetes has not yet noticed {fault}, so it still counts {counted(pods, 'pod')} there as Ready."
         yield answer_line(WARNING, f"{text} A longer run shows what follows.")
-    if figures["refusals"] and not any(workload.refusals for workload in workloads.values()):
-        yield answer_line(WARNING, f"A request was refused: {figures['refusals'][0]['message'].rstrip('.')}.")
+    if refusals and not any(workload.refusals for workload in workloads.values()):
+        yield answer_line(WARNING, f"A request was refused: {refusals[0].rstrip('.')}.")

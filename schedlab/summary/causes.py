@@ -46,6 +46,7 @@ CAPACITY = Cause("apiserver.capacity", "waiting for the API server", "apiserver.
 ROOM = Cause("room", "waiting for a node that fits. Add such nodes, or change what the pods ask for")
 ADMISSION = Cause("admission", "without a pod, because admission refused to create one. Correct what its message names")
 ANNOTATED_STARTUP = Cause("podStartup", "starting containers. The annotation schedlab/startup sets that time")
+PROBES = Cause("podStartup", "waiting for the initialDelaySeconds of readiness and start-up probes")
 
 UNSENT = Cause("other", "waiting for the API server to take an arrival. A fault or apiserver.latency can cause that")
 NO_POD = Cause(

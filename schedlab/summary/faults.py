@@ -17,7 +17,8 @@ from schedlab_actors.messages import AnyRecord
 #: Only this many faults are kept. An older one is no longer named.
 MAX_FAULTS = 200
 #: These kinds of fault can make a node NotReady, until this long after their end.
-_HEARTBEAT_FAULTS = ("crash", "pause", "partition")
+_HEARTBEAT_FAULTS = ("crash", "pause", "partition", "powerOff")
+_STOPPING_FAULTS = ("crash", "pause", "powerOff")
 HEARTBEAT_FAULT_AFTERMATH_S = 60.0
 _OVERLOAD = "heartbeats failed at the overloaded API server"
 
@@ -27,7 +28,7 @@ class _Fault(Struct):
     kind: str
     #: An example is "the crash of zone/a at 1m (for 30s)".
     text: str
-    actors: frozenset[str]
+    actors: set[str]
     lag_s: float
     began_at: float
     ended_at: float = math.inf
@@ -69,8 +70,8 @@ class Faults:
         return _OVERLOAD if at < self._heartbeats_missed_at + HEARTBEAT_FAULT_AFTERMATH_S else ""
 
     def on_nodes(self) -> dict[str, str]:
-        """Return the text of the crash or pause that is in force for each node that has one."""
-        active = (fault for fault in self._faults if fault.ended_at == math.inf and fault.kind in ("crash", "pause"))
+        """Return the text of the fault that has stopped the kubelet, for each node that has one."""
+        active = (fault for fault in self._faults if fault.ended_at == math.inf and fault.kind in _STOPPING_FAULTS)
         return {
             actor.removeprefix("node/"): fault.text
             for fault in active
@@ -82,6 +83,17 @@ class Faults:
         """Return the texts of the faults that were in force at some time between `start` and `end`."""
         return [fault.text for fault in self._faults if fault.began_at < end and fault.ended_at > start]
 
+    def text_of(self, record: AnyRecord) -> str:
+        """Return the text of the fault that a FaultChanged record is about."""
+        event = record.event
+        if fault := self._find(event.index):
+            return fault.text
+        what, _, length = self._descriptions.get(event.index, event.kind).partition(" for ")
+        return f"the {what} at {format_duration(record.at)}{f' (for {length})' if length else ''}"
+
+    def _find(self, step: int) -> _Fault | None:
+        return next((fault for fault in reversed(self._faults) if fault.step == step), None)
+
     def _on_heartbeats_missed(self, record: AnyRecord) -> None:
         self._heartbeats_missed_at = record.at
 
@@ -89,13 +101,17 @@ class Faults:
         action, _, description = record.event.description.partition(" ")
         if action == "fault":
             self._descriptions[record.event.index] = description
+        elif action == "reclaim":
+            self._descriptions[record.event.index] = f"end of the notice to {description.partition(' with ')[0]}"
 
     def _on_fault_changed(self, record: AnyRecord) -> None:
         event = record.event
+        if event.active and (begun := self._find(event.index)):
+            begun.actors.update(event.actors)  # These nodes have joined its zone or pool.
+            return
         if event.active:
-            what, _, length = self._descriptions.pop(event.index, event.kind).partition(" for ")
-            text = f"the {what} at {format_duration(record.at)}{f' (for {length})' if length else ''}"
-            fault = _Fault(event.index, event.kind, text, frozenset(event.actors), event.lag_s, record.at)
+            fault = _Fault(event.index, event.kind, self.text_of(record), set(event.actors), event.lag_s, record.at)
+            self._descriptions.pop(event.index, None)
             self._faults.append(fault)
             if event.kind == "watchLag":
                 self._lag_faults.append(fault)

@@ -9,7 +9,7 @@ from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState, owner_id
 from schedlab.summary.availability import Availabilities
 from schedlab.summary.faults import Faults
-from schedlab.summary.reasons import NODE_NOT_READY, Reasons
+from schedlab.summary.reasons import LOST_POWER, NODE_NOT_READY, Reasons
 from schedlab_actors.messages import AnyRecord
 
 #: A workload keeps this many different refusals.
@@ -56,7 +56,7 @@ class Losses:
         if reasons is None:
             return
         fault = self._faults.behind_not_ready(pod.node, record.at) if phrase == NODE_NOT_READY else ""
-        reasons.note_loss(record.at, phrase, fault)
+        reasons.note_loss(record.at, phrase, self._faults.text_of(record) if phrase == LOST_POWER else fault)
         if phrase == _DELETED_BY_CONTROLLER:
             self._await_eviction(pod, reasons, record.at, phrase)
 
@@ -95,6 +95,8 @@ class Losses:
         event = record.event
         if type(event) is trace.HostLost:
             return "stopped, because the process that ran the kubelet was lost"
+        if type(event) is trace.FaultChanged:
+            return LOST_POWER
         if type(event) is trace.ObjectWritten:
             return "stopped, because the Node was deleted"
         if eviction := self._state.evictions.get(pod.created.uid):

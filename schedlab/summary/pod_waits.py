@@ -118,6 +118,7 @@ class PodWaits:
             known[lag_cause] = min(lag_s, admitted.at - state.bound_at)
             startup_cause = self._startup_causes.get(admitted.event.startup_pool, causes.ANNOTATED_STARTUP)
             known[startup_cause] = min(admitted.event.startup_s, at - admitted.at)
+            known[causes.PROBES] = min(admitted.event.probe_delay_s, at - admitted.at - known[startup_cause])
         known[causes.CAPACITY] = self._server_waits.between(f"node/{state.node}", state.bound_at, at)
         causes.add(spent, causes.split(at - state.bound_at, known, rest=causes.KUBELET))
         return spent, pod.backlogs

@@ -11,6 +11,7 @@ from schedlab.state.workload import Workload
 #: A shortfall keeps this many kinds of loss.
 MAX_LOSSES = 6
 NODE_NOT_READY = "stopped being Ready, because the node became NotReady"
+LOST_POWER = "stopped, because the machine lost power"
 
 
 class _Loss(Struct):
@@ -89,7 +90,7 @@ class Reasons:
         return message.partition(" preemption: ")[0].partition("\n")[0]
 
     def _what_is_left(self, workload: Workload, unscheduled: int) -> str:
-        lost_a_node = any(phrase == NODE_NOT_READY for phrase, _ in self._losses)
+        lost_a_node = any(phrase in (NODE_NOT_READY, LOST_POWER) for phrase, _ in self._losses)
         without_pod = workload.desired - workload.active
         if without_pod > 0:
             sentence = f"No pod has been created for {counted(without_pod, 'replica')}."

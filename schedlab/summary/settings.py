@@ -29,6 +29,8 @@ class RunSettings:
     #: This maps the name of each pool to the text of its `podStartup`, and of the other pools' that are equal to it.
     pod_startups: Mapping[str, str] = field(default_factory=dict)
     loads: Loads = field(default_factory=Loads)
+    speed: float = 1.0
+    step_names: Sequence[str] = ()
     #: The packaged capacity `small` serves this many writes a second.
     small_writes_per_s: float = math.inf
 

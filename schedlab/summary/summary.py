@@ -1,19 +1,23 @@
 """Computes the figures of summary.json, from the cluster state and its changes."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from kube_model import trace
 from kube_model.api import APISERVER, CONFLICT
 from kube_model.node import POOL
 from kube_model.objects import Obj
+from schedlab.checking.finding import Finding
 from schedlab.checking.hazards import HAZARDS
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
 from schedlab.summary.allocation import AllocationOverTime
-from schedlab.summary.answer import failures, news, other_warnings, still_awaited
+from schedlab.summary.answer import failures, hazard_lines, news, other_warnings, still_awaited
+from schedlab.summary.autoscaling import Autoscaling
 from schedlab.summary.availability import Availabilities
 from schedlab.summary.breakdown import Breakdown
 from schedlab.summary.causes import shares
+from schedlab.summary.clock_lag import ClockLag
 from schedlab.summary.faults import Faults
 from schedlab.summary.histogram import Histogram, rounded
 from schedlab.summary.jobs import Jobs
@@ -25,6 +29,7 @@ from schedlab.summary.server_load import ServerLoad
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.startup import Startups
 from schedlab.summary.startup_answer import startup_lines
+from schedlab.summary.steps import Steps
 from schedlab.summary.write_rate import UNLIMITED_SERVER
 from schedlab_actors.messages import AnyRecord, Record
 
@@ -46,6 +51,9 @@ class Summary:
         self._breakdown = Breakdown(state, settings)
         self._allocation = AllocationOverTime(state)
         self._jobs = Jobs(state)
+        self._steps = Steps(state, settings.step_names)
+        self._clock_lag = ClockLag(state, settings.speed)
+        self._autoscaling = Autoscaling(state)
         self._server = ServerLoad(state, settings)
         self._went_not_ready = 0
         #: These have every zone and pool that ever had a node, with the number of nodes that it has now.
@@ -65,7 +73,6 @@ class Summary:
         self._refusals: Counter[str] = Counter()
         #: Admission can refuse these steps, although they create nothing.
         self._resize_steps: set[int] = set()
-        self._pool_changes: Counter[int] = Counter()
         self._plugin_errors: dict[tuple[str, str], Obj] = {}
         state.node_listeners.append(self._on_node)
         state.eviction_listeners.append(lambda record: self._evictions.update([record.event.cause]))
@@ -78,7 +85,6 @@ class Summary:
                 trace.BindAnswered: self._on_bind_answered,
                 trace.BindRefused: self._on_bind_refused,
                 trace.Rejected: lambda record: self._rejections.update([record.event.reason]),
-                trace.PoolResized: lambda record: self._pool_changes.update([record.event.change]),
                 trace.PluginFailed: self._on_plugin_failed,
                 trace.CreateRefused: self._on_create_refused,
                 trace.StepRefused: self._on_step_refused,
@@ -92,9 +98,10 @@ class Summary:
         return self._bind_conflicts + self._state.event_counts[trace.Rejected]
 
     def warnings(self) -> list[str]:
-        return [UNLIMITED_SERVER] if self._server.write_rate.outran_small and not self._server.capacity else []
+        is_too_fast = self._server.write_rate.outran_small and not self._server.capacity
+        return [*([UNLIMITED_SERVER] if is_too_fast else []), *self._clock_lag.warnings()]
 
-    def figures(self, now: float, last_bind_wall_s: float | None = None) -> Obj:
+    def figures(self, now: float, last_bind_wall_s: float | None = None, hazards: Sequence[Finding] = ()) -> Obj:
         """Return the figures as they are at the time `now`. Taking them changes nothing."""
         workloads = self._availabilities.up_to(now)
         totals = self._startups.totals(now)
@@ -113,19 +120,27 @@ class Summary:
                 }
                 for name in self._settings.loads.names
             },
+            "steps": self._steps.figures(now),
             "byShard": breakdown.figures(now),
             "allocation": self._allocation.figures(now),
             "workloads": {name: workload.figures() for name, workload in workloads.items()},
         }
+        refusals = [message for message, _ in self._refusals.most_common() if not self._steps.tells(message)]
         other_trouble = [
             *failures(figures, self._losses, self._jobs.failed()),
             *server_trouble(figures, self._server),
             *still_awaited(now, totals.unfinished, workloads),
-            *other_warnings(figures, workloads, self._losses),
+            *hazard_lines(hazards),
+            *self._steps.trouble(now),
+            *self._autoscaling.trouble(),
+            *other_warnings(refusals, workloads, self._losses),
         ]
         faults = self._faults.between(0.0, now)
         answer = [
+            *self._clock_lag.lines(),
             *news(now, workloads, other_trouble),
+            *self._steps.lengths(),
+            *self._autoscaling.news(),
             *startup_lines(figures, totals.spent, self._settings, faults, self._server.pods_per_second(now)),
             *server_lines(now, figures, self._server),
         ]
@@ -141,8 +156,7 @@ class Summary:
                 "ready": ready_nodes,
                 "notReady": len(self._state.nodes) - ready_nodes,
                 "wentNotReady": self._went_not_ready,
-                "scaledUp": self._pool_changes[+1],
-                "scaledDown": self._pool_changes[-1],
+                **self._autoscaling.node_figures(),
                 "byZone": dict(sorted(self._nodes_by_zone.items())),
                 "byPool": dict(sorted(self._nodes_by_pool.items())),
             },
@@ -171,6 +185,7 @@ class Summary:
             "apiserver": {"forbidden": self._forbidden} | self._server.figures(now),
             "leadersLost": counts[trace.StoppedLeading],
             "hostsLost": counts[trace.HostLost],
+            "clockLagSeconds": rounded(self._clock_lag.worst_s),
             "conflictFraction": self.conflicts / admitted if admitted else None,
             "latency": self._latency.figures(),
             "pendingReasons": self._pending.groups()[:MAX_LISTED],
@@ -284,12 +299,13 @@ def blank_entries() -> dict[str, Obj]:
     state = ClusterState()
     loads = Loads()
     loads.add("")
-    summary = Summary(state, RunSettings(shards=["0"], loads=loads))
+    summary = Summary(state, RunSettings(shards=["0"], loads=loads, step_names=[""]))
     state.workloads.write(0.0, "Deployment", "", trace.WorkloadSpec(replicas=0))
     example = summary.figures(0.0)
     return {
         "workloads": example["workloads"][""],
         "loads": example["loads"][""],
+        "steps": example["steps"][""],
         "byShard": example["byShard"]["0"],
         "allocation": dict.fromkeys(["end", "peak", "mean"], 0),
     }

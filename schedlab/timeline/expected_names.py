@@ -1,7 +1,7 @@
 """Warns about an expectation whose path names a pool, a workload or something else that the run cannot have."""
 
 import fnmatch
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from kube_model.shapes import Path, Problem, suggest
 from kube_model.workloads import WORKLOAD_KINDS
@@ -12,14 +12,17 @@ from schedlab.timeline.inventory import Inventory
 
 
 def lint_expectations(
-    expectations: list[Expectation], path: Path, inventory: Inventory, *, loads: Collection[str], shards: int
+    expectations: list[Expectation], path: Path, inventory: Inventory, names: Mapping[str, Collection[str]]
 ) -> Iterator[Problem]:
-    """Yield a warning for each name that nothing in the timeline creates. `path` is the place of the list."""
+    """Yield a warning for each name that nothing in the timeline creates.
+
+    `path` is the place of the list. `names` has the loads, steps and shards, by their section of the summary.
+    """
     for index, expectation in enumerate(expectations):
         if not (entry := named_entry(expectation.path)):
             continue
         section, name = entry
-        noun, known = _known_names(section, inventory, loads, shards)
+        noun, known = _known_names(section, inventory, names)
         if name == "*" or fnmatch.filter(known, name) or inventory.may_arrive("Deployment", name):
             continue
         in_a_namespace = [other for other in known if other.endswith(f"/{name}")]
@@ -27,7 +30,7 @@ def lint_expectations(
         yield Problem((*path, index), f'there is no {noun} "{name}". {advice}', is_warning=True)
 
 
-def _known_names(section: str, inventory: Inventory, loads: Collection[str], shards: int) -> tuple[str, list[str]]:
+def _known_names(section: str, inventory: Inventory, names: Mapping[str, Collection[str]]) -> tuple[str, list[str]]:
     """Return what the names in a section of the summary stand for, and those that the run can have."""
     match section.rpartition(".")[2]:
         case "byZone":
@@ -38,10 +41,10 @@ def _known_names(section: str, inventory: Inventory, loads: Collection[str], sha
             return "rejection reason", rejection_reasons(inventory.resources)
         case "allocation":
             return "node with the resource", list(inventory.resources)
-        case "loads":
-            return "load", list(loads)
+        case "loads" | "steps":
+            return section.removesuffix("s"), list(names[section])
         case "byShard":
-            return "shard", [str(index) for index in range(max(1, shards))]
+            return "shard", list(names[section])
     kinds_by_key: dict[str, list[str]] = {}
     for kind in WORKLOAD_KINDS:
         if kind != "Job":

@@ -1,10 +1,12 @@
 """Validates `fault` steps, and injects their faults into a run."""
 
 import asyncio
+import contextlib
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from random import Random
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from controllers_fake.node_lifecycle import NODE_MONITOR_PERIOD_S
@@ -14,9 +16,12 @@ from kube_model.node import kubelet_host
 from kube_model.shapes import suggest
 from kube_model.trace import FaultChanged, HostLost
 from kubelet_fake.node_status import PRESSURE_CONDITIONS
-from kubelet_fake.signals import NodeFault
+from kubelet_fake.signals import CRASH, POWER_OFF, SILENCE, NodeFault
 from schedlab.experiment.model import Experiment
+from schedlab.experiment.steps import RAY_NODE
 from schedlab.experiment.steps import Fault as FaultStep
+from schedlab.timeline.actions import Target
+from schedlab.timeline.targets import Targets
 from schedlab_actors import faults
 from schedlab_actors.faults import ALL_ACTORS, Fault, SetFault
 from schedlab_actors.messages import Message
@@ -29,6 +34,7 @@ _STATUS = "kube_model.api:Status"
 KUBECTL = "kubectl"
 #: With `shards: 0`, this actor stands for the external client that uses the scheduler's kubeconfig.
 EXTERNAL_SCHEDULER = "scheduler/0"
+LEADER = "scheduler/leader"
 
 
 class RealComponent(Protocol):
@@ -53,39 +59,62 @@ def component_targets(experiment: Experiment) -> list[str]:
     """Return the control plane components that a fault can target."""
     targets = [APISERVER, CONTROLLERS, "scheduler", *shard_names(experiment)]
     if experiment.scheduler.mode == "leader":
-        targets.append("scheduler/leader")
+        targets.append(LEADER)
     return targets
 
 
 def check_component(fault: FaultStep, experiment: Experiment) -> None:
     """Raise ValueError unless the fault's target is a control plane component that can have this fault."""
-    if fault.target == "scheduler/leader" and experiment.scheduler.mode != "leader":
+    if fault.target == LEADER and experiment.scheduler.mode != "leader":
         raise ValueError('only "mode: leader" has a leader. Set scheduler.mode, or name a shard, as in scheduler/0.')
     if fault.target not in (known := component_targets(experiment)):
         raise ValueError(
             f'there is no "{fault.target}". {suggest(fault.target, [*known, "node/NAME", "pool/NAME", "zone/NAME"])}'
         )
     targets_external_scheduler = fault.target.startswith("scheduler") and not experiment.scheduler.shards
-    if targets_external_scheduler and (fault.kind == "crash" or fault.target == "scheduler/leader"):
+    if targets_external_scheduler and (fault.kind == "crash" or fault.target == LEADER):
         raise ValueError(
             "with shards: 0 you run the scheduler, so the lab cannot crash it or find its leader. "
             "Use pause or partition on scheduler/0."
         )
-    if fault.kind == "pressure":
-        raise ValueError("only nodes can be under pressure. Write node/NAME, pool/NAME or zone/NAME.")
+    if what := {"pressure": "be under pressure", POWER_OFF: "lose power"}.get(fault.kind):
+        raise ValueError(f"only nodes can {what}. Write node/NAME, pool/NAME or zone/NAME.")
+    if fault.pick and fault.target != "scheduler":
+        raise ValueError(f"there is only one {fault.target}. Remove pick.")
     if (fault.count or fault.percent) and fault.target != "scheduler":
         raise ValueError(f"there is only one {fault.target}. Remove count or percent.")
 
 
-def pick_at_random(names: list[str], seed: int, target: str, count: int | None, percent: float | None) -> list[str]:
-    """Pick `count` or `percent` of `names` at random, or all of them if neither is given.
+def ray_node_index(fault: FaultStep, experiment: Experiment) -> int:
+    """Return N for a fault of ray/N. Raise ValueError unless the lab can kill that node."""
+    number = fault.target.removeprefix(RAY_NODE)
+    ray = experiment.ray
+    if fault.kind != "crash" or fault.lasts is not None or fault.count or fault.percent or fault.pick:
+        raise ValueError(f"a Ray node can only be killed, once. Write {{kind: crash, target: {RAY_NODE}1}}.")
+    if not re.fullmatch("[1-9][0-9]{0,2}", number):
+        raise ValueError(
+            f"the worker nodes are {RAY_NODE}1, {RAY_NODE}2 and so on. {RAY_NODE}0 is the head, and must stay."
+        )
+    if ray.address not in ("local", "lab"):
+        raise ValueError(
+            "the lab kills nodes only in a Ray cluster that it has started. Set ray.address to local or lab."
+        )
+    if ray.address == "local" and int(number) >= ray.nodes:
+        raise ValueError(f"the Ray cluster has no node {number}. Set ray.nodes to {int(number) + 1} or more.")
+    return int(number)
 
-    The order depends only on the seed and the target, so a later step with the same count picks the same names.
-    """
-    shuffled = list(names)
-    Random(f"{seed}/{target}").shuffle(shuffled)
-    wanted = count or math.ceil(len(names) * (percent or 100) / 100)
-    return sorted(shuffled[:wanted])
+
+@dataclass(frozen=True)
+class _ActiveFault:
+    step: int
+    fault: FaultStep
+    actors: list[str]
+    #: This is the label of the zone or pool whose later nodes get the fault too, if there is one.
+    group: dict[str, str]
+    #: This tells which of the nodes have been deleted since the fault began.
+    deletions: dict[str, int]
+    #: This is done when the fault must end. It is None if the fault cannot be healed.
+    ends: asyncio.Future[None] | None
 
 
 class FaultInjector:
@@ -97,17 +126,19 @@ class FaultInjector:
         runtime: Runtime,
         experiment: Experiment,
         kubelet_hosts: int,
+        targets: Targets,
         real_components: Mapping[str, RealComponent],
     ) -> None:
         self._real = real_components
         self._client = client
         self._ctx = client.ctx
         self._runtime = runtime
+        self._targets = targets
         self._experiment = experiment
-        self._shards = shard_names(experiment)
+        self._shards = shard_names(self._experiment)
         self._kubelet_hosts = [f"kubelets/{index}" for index in range(kubelet_hosts)]
-        #: Maps the step of each active fault to its (host, message) pairs. A restarted host gets its messages again.
-        self._active_faults: dict[int, list[tuple[str, Message]]] = {}
+        #: The active faults, by step. A restarted host gets their messages again.
+        self._active: dict[int, _ActiveFault] = {}
         #: Counts the active crash faults of each host. A host restarts when its count returns to 0.
         self._crashes: Counter[str] = Counter()
         self._pauses: Counter[str] = Counter()
@@ -116,39 +147,76 @@ class FaultInjector:
 
     @property
     def no_active_faults(self) -> bool:
-        return not self._active_faults
+        return not self._active
 
-    async def components(self, fault: FaultStep) -> list[str]:
-        """Return the names of the control plane actors that the fault targets at this moment."""
-        if fault.target == "scheduler/leader":
-            lease = await self._client.call_with_retry(Get("Lease", f"{NAMESPACE}/{LEADER_LEASE}"))
-            holder = lease.object["spec"].get("holderIdentity", "") if lease else ""
-            if self._experiment.scheduler.real:
-                return [name for name in self._shards if holder and self._real[name].identity == holder]
-            return [holder.rpartition("_")[0]]
-        if fault.target == "scheduler":
-            return pick_at_random(self._shards, self._experiment.seed, fault.target, fault.count, fault.percent)
-        return [fault.target]
+    async def leader(self) -> list[str]:
+        """Return the shard that holds the leader's Lease, in a list that is empty if none does."""
+        lease = await self._client.call_with_retry(Get("Lease", f"{NAMESPACE}/{LEADER_LEASE}"))
+        holder = lease.object["spec"].get("holderIdentity", "") if lease else ""
+        if self._experiment.scheduler.real:
+            return [name for name in self._shards if holder and self._real[name].identity == holder]
+        return [holder.rpartition("_")[0]] if holder else []
 
-    def begin(self, step: int, fault: FaultStep, actors: list[str]) -> None:
-        """Start a fault on `actors`. It takes effect before any later step."""
-        self._set_active(step, fault, actors, active=True)
-        self._ctx.spawn(self._run_fault(step, fault, actors))
+    def begin(self, step: int, fault: FaultStep, target: Target, names: list[str]) -> asyncio.Task[None]:
+        """Start a fault on the nodes or components `names`, before any later step. The task ends with the fault."""
+        ends = self._ctx.host.loop.create_future()
+        actors = [f"node/{name}" for name in names] if target.is_nodes else names
+        deletions = self._targets.deletions(names if target.is_nodes else [])
+        self._active[step] = active = _ActiveFault(step, fault, actors, target.group, deletions, ends)
+        self._announce(active, is_active=True)
+        return self._ctx.spawn(self._run_fault(active, ends))
 
-    async def _run_fault(self, step: int, fault: FaultStep, actors: list[str]) -> None:
-        """Crash the hosts if the fault is a crash, and end the fault when its time is up."""
-        hosts = [name for name in actors if fault.kind == "crash" and not name.startswith("node/")]
-        duration_s = 0.0 if fault.lasts is None and fault.kind == "watchReset" else fault.lasts
-        ended = None if duration_s is None else self._ctx.sleep(duration_s)
+    def heal(self, step: int) -> None:
+        if (active := self._active.get(step)) and active.ends and not active.ends.done():
+            active.ends.set_result(None)
+
+    def heal_all(self) -> None:
+        for step in self._active:
+            self.heal(step)
+
+    @contextlib.contextmanager
+    def powered_off_for_good(self, step: int, nodes: list[str]) -> Iterator[None]:
+        """Switch machines off. The block must delete their Nodes, since nothing switches them on again."""
+        fault = FaultStep.model_validate({"kind": POWER_OFF, "target": "node"})
+        actors = [f"node/{name}" for name in nodes]
+        self._active[step] = _ActiveFault(step, fault, actors, {}, self._targets.deletions(nodes), ends=None)
+        self._announce(self._active[step], is_active=True)
+        yield
+        del self._active[step]
+        self._ctx.emit(FaultChanged(step, fault.kind, actors, active=False))
+
+    async def kill_ray_node(self, step: int, index: int) -> str:
+        """Kill a node of the Ray cluster. Return why that was not possible, or else an empty text."""
+        name = f"{RAY_NODE}{index}"
+        if not self._runtime.has_node(index):
+            return f"the run has no Ray node {name} to kill"
+        self._ctx.emit(FaultChanged(step, "crash", [name], active=True))
+        await self._runtime.kill_node(index)
+        self._ctx.emit(FaultChanged(step, "crash", [name], active=False))
+        self._wait_for_detection(self._shards)
+        return ""
+
+    async def _run_fault(self, active: _ActiveFault, ends: asyncio.Future[None]) -> None:
+        """Crash the hosts if the fault is a crash, and end the fault when its time is up or it is healed."""
+        fault = active.fault
+        hosts = [name for name in active.actors if fault.kind == "crash" and not name.startswith("node/")]
+        timer = self._ctx.call_later(fault.length_s, self.heal, active.step) if fault.length_s < math.inf else None
         self._crashes.update(hosts)
         await asyncio.gather(*map(self._crash, hosts))
-        if ended is not None:
-            await ended
-            self._crashes.subtract(hosts)
-            self._set_active(step, fault, actors, active=False)
-            await asyncio.gather(*(self._restart(host) for host in hosts if not self._crashes[host]))
+        if timer is None:
+            self._wait_for_detection(active.actors)
+        await ends
+        if timer:
+            timer.cancel()
+        self._crashes.subtract(hosts)
+        del self._active[active.step]
+        self._announce(active, is_active=False)
+        await asyncio.gather(*(self._restart(host) for host in hosts if not self._crashes[host]))
+        self._wait_for_detection(active.actors)
+
+    def _wait_for_detection(self, actors: list[str]) -> None:
         # Heartbeats and Lease renewals are background work, which does not keep the run alive. This sleep does.
-        await self._ctx.sleep(self._detection_time_s(actors))
+        self._ctx.sleep(self._detection_time_s(actors))
 
     async def _crash(self, name: str) -> None:
         if name in self._real:
@@ -170,42 +238,43 @@ class FaultInjector:
         lag = self._experiment.controllers.watch_lag
         return self._experiment.kubelet.heartbeat + lag.mean + lag.jitter + 2 * NODE_MONITOR_PERIOD_S
 
-    def _set_active(self, step: int, fault: FaultStep, actors: list[str], active: bool) -> None:
-        self._ctx.emit(FaultChanged(step, fault.kind, actors, active, fault.lag or 0.0))
-        messages = self._messages(step, fault, actors, active)
-        if active:
-            self._active_faults[step] = messages
-        else:
-            self._active_faults.pop(step, None)
-        for host, message in messages:
+    def _announce(self, active: _ActiveFault, *, is_active: bool) -> None:
+        """Trace that a fault begins or ends, and tell the hosts."""
+        fault = active.fault
+        self._ctx.emit(FaultChanged(active.step, fault.kind, active.actors, is_active, fault.lag or 0.0))
+        for host, message in self._messages(active, is_active):
             self._runtime.signal(host, host, message)
         if fault.kind == "pause":
-            for name in filter(self._real.__contains__, actors):
-                self._pauses[name] += 1 if active else -1
+            for name in filter(self._real.__contains__, active.actors):
+                self._pauses[name] += 1 if is_active else -1
                 self._real[name].set_paused(self._pauses[name] > 0)
 
-    def _messages(self, step: int, fault: FaultStep, actors: list[str], active: bool) -> list[tuple[str, Message]]:
-        """Return the (host, message) pairs that start the fault, or that end it if `active` is false."""
-        by_host = defaultdict(list)
-        for name in actors:
-            for host in self._hosts_of(name):
-                by_host[host].append(name)
-        messages: list[tuple[str, Message]] = []
-        if node_fault := _node_fault(fault):
-            messages += [
-                (host, NodeFault(step, node_fault, [name.removeprefix("node/") for name in names], active))
-                for host, names in by_host.items()
-                if host in self._kubelet_hosts
+    def _messages(self, active: _ActiveFault, is_active: bool) -> list[tuple[str, Message]]:
+        """Return the (host, message) pairs that start the fault, or that end it."""
+        fault = active.fault
+        actor_fault = _actor_fault(fault)
+        by_host: defaultdict[str, list[str]] = defaultdict(list)
+        if active.group or active.deletions:
+            by_host.update({host: [] for host in self._kubelet_hosts if active.group})
+            for node in self._targets.not_deleted_since(active.deletions):
+                by_host[self._hosts_of(f"node/{node}")[0]].append(node)
+            effect = _effect_on_nodes(fault)
+            return [
+                (host, NodeFault(active.step, fault.kind, nodes, is_active, effect, actor_fault, active.group))
+                for host, nodes in by_host.items()
             ]
-        if actors == [APISERVER] and fault.kind != "pause":
+        if actor_fault is None:
+            return []
+        if active.actors == [APISERVER] and fault.kind != "pause":
             # A fault of the API server is applied to each client's link to the API server.
-            by_host.clear()
             for name in (CONTROLLERS, *self._shards, *self._kubelet_hosts, KUBECTL):
                 for host in self._hosts_of(name):
                     by_host[host].append(name if host == DRIVER else ALL_ACTORS)
-        if actor_fault := _actor_fault(fault):
-            messages += [(host, SetFault(step, names, actor_fault, active)) for host, names in by_host.items()]
-        return messages
+        else:
+            for name in active.actors:
+                for host in self._hosts_of(name):
+                    by_host[host].append(name)
+        return [(host, SetFault(active.step, names, actor_fault, is_active)) for host, names in by_host.items()]
 
     def _hosts_of(self, actor: str) -> list[str]:
         if actor.startswith("node/"):
@@ -215,23 +284,21 @@ class FaultInjector:
         is_external = actor == KUBECTL or (actor == EXTERNAL_SCHEDULER and not self._experiment.scheduler.shards)
         return [DRIVER if is_external or actor in self._real else actor]
 
-    def _on_restarted(self, host: str, ready: asyncio.Future[Any]) -> None:
-        """Send a restarted host its active faults again. Node faults wait until the host is ready."""
-        self._resend(host, SetFault)
-        ready.add_done_callback(lambda _: self._resend(host, NodeFault))
-
-    def _resend(self, host: str, message_type: type) -> None:
-        for messages in self._active_faults.values():
-            for recipient, message in messages:
-                if recipient == host and isinstance(message, message_type):
+    def _on_restarted(self, host: str) -> None:
+        """Send a restarted host its active faults again."""
+        for active in self._active.values():
+            for recipient, message in self._messages(active, is_active=True):
+                if recipient == host:
                     self._runtime.signal(host, host, message)
 
 
-def _node_fault(fault: FaultStep) -> str | None:
-    """Return the kind of NodeFault that the kubelets get for this fault, or None if they get none."""
+def _effect_on_nodes(fault: FaultStep) -> str:
+    """Return the effect of the NodeFault that the kubelet hosts get for this fault."""
     if fault.kind == "pause" or (fault.kind == "partition" and fault.direction != "in"):
-        return "silence"
-    return {"crash": "crash", "pressure": PRESSURE_CONDITIONS[fault.resource or "memory"]}.get(fault.kind)
+        return SILENCE
+    if fault.kind == "pressure":
+        return PRESSURE_CONDITIONS[fault.resource or "memory"]
+    return fault.kind if fault.kind in (CRASH, POWER_OFF) else ""
 
 
 def _actor_fault(fault: FaultStep) -> Fault | None:

@@ -9,6 +9,7 @@ from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import nearest, suggest
 from kube_model.workloads import WORKLOAD_KINDS
 from kubelet_fake.pool import Pool
+from schedlab.experiment.model import MAX_NODES, NodePool
 from schedlab.timeline.actions import TARGET_LABELS
 
 #: Every cluster starts with these objects.
@@ -22,8 +23,11 @@ _MADE_BY_CONTROLLERS = ("Pod", "ReplicaSet", "PersistentVolumeClaim", "Persisten
 
 
 class Inventory:
-    def __init__(self, pools: list[tuple[Pool, int]]) -> None:
-        """Start with the built-in objects and the nodes of `pools`, which pairs each pool with its maximum size."""
+    def __init__(self, pools: list[NodePool]) -> None:
+        """Start with the built-in objects, and the nodes that `pools` have at their largest."""
+        self._pools = {pool.name: pool for pool in pools}
+        #: Steps add nodes to these pools, with numbers that are not known before the run.
+        self._changed_pools: set[str] = set()
         #: Holds each object as it was last applied, by kind and key. The value is None if it was never applied.
         self.objects: defaultdict[str, dict[str, Obj | None]] = defaultdict(dict)
         #: Holds the names that each kind of node target can take. The inner dicts are ordered sets.
@@ -34,15 +38,39 @@ class Inventory:
         self.arriving: dict[str, dict[str, None]] = {}
         for kind, names in _BUILT_IN_OBJECTS.items():
             self.objects[kind] = dict.fromkeys(names)
-        for pool, max_nodes in pools:
+        for section in pools:
+            pool = section.as_pool()
             self.targets["pool"][pool.name] = None
             self.resources |= dict.fromkeys(pool.capacity)
-            for index in range(max_nodes):
-                name = pool.node_name(index)
-                self.targets["node"][name] = None
-                self.objects["Node"][name] = None
+            self._add_pool_nodes(pool, section.autoscale.max if section.autoscale else section.count)
             for index in range(len(pool.zones) or 1):
                 self.add_targets_from(labels_of(pool.node(index, {})))
+
+    def pool_to_change(self, name: str) -> NodePool:
+        """Return the pool that a step resizes or upgrades. Raise ValueError if there is none with this name."""
+        if name not in self._pools:
+            advice = suggest(name.removeprefix("pool/"), self._pools) if self._pools else "Add it."
+            raise ValueError(f'there is no pool "{name}" under `nodes`. {advice}')
+        self._changed_pools.add(name)
+        return self._pools[name]
+
+    def resize_pool(self, pool: NodePool, count: int) -> None:
+        """Record that a pool gets this size. Raise ValueError if it cannot have it."""
+        if pool.autoscale and not pool.count <= count <= pool.autoscale.max:
+            raise ValueError(f"this pool has `autoscale`. Use a count from {pool.count} to {pool.autoscale.max}.")
+        if count > MAX_NODES:
+            raise ValueError(f"there would be more than {MAX_NODES:,} nodes. Use fewer.")
+        self._add_pool_nodes(pool.as_pool(), count)
+
+    def _add_pool_nodes(self, pool: Pool, count: int) -> None:
+        for index in range(count):
+            name = pool.node_name(index)
+            self.targets["node"][name] = None
+            self.objects["Node"].setdefault(name)
+
+    def _may_be_added(self, node: str) -> bool:
+        pool, _, number = node.rpartition("-")
+        return pool in self._changed_pools and number.isdecimal()
 
     def add(self, kind: str, obj: Obj, applied: bool = True) -> Obj | None:
         """Record an object, and return the version of it that was last applied, if there is one."""
@@ -98,7 +126,7 @@ class Inventory:
         owners = (owner for workload in WORKLOAD_KINDS for owner in self.objects.get(workload, ()))
         if key in known or (kind in _MADE_BY_CONTROLLERS and any(owner.partition("/")[2] in key for owner in owners)):
             return key
-        if self.may_arrive(kind, key):
+        if self.may_arrive(kind, key) or (kind == "Node" and self._may_be_added(key)):
             return key
         in_other_namespace = next((other for other in known if other.endswith(f"/{name}")), None)
         suggestion = in_other_namespace or nearest(name, [other.removeprefix("default/") for other in known])
@@ -126,12 +154,11 @@ class Inventory:
         is_sidecar = all(container["name"] != name for container in spec["containers"])
         return "initContainers" if is_sidecar else "containers", name
 
-    def resolve_node_target(self, target: str) -> tuple[str, str]:
-        """Split a target such as zone/a into its kind and name. Raise ValueError if it does not exist at this step."""
+    def check_node_target(self, target: str) -> None:
+        """Raise ValueError unless a target such as zone/a can exist at this step."""
         kind, _, name = target.partition("/")
         if kind not in self.targets or not name:
             raise ValueError(f'"{target}" does not name nodes. Write node/NAME, pool/NAME or zone/NAME.')
-        if name not in self.targets[kind]:
+        if name not in self.targets[kind] and not (kind == "node" and self._may_be_added(name)):
             advice = suggest(name, self.targets[kind]) if self.targets[kind] else "Add it under `nodes`."
             raise ValueError(f'there is no {kind} "{name}" at that time. {advice}')
-        return kind, name

@@ -6,7 +6,7 @@ from apiserver_fake.runtime_class import with_runtime_class
 from controllers_fake.deletion_order import DELETION_COST
 from kube_model.api import ApiError
 from kube_model.behaviour import SHARD
-from kube_model.kinds import kind_of
+from kube_model.kinds import HPA, has_retired_version, kind_of
 from kube_model.objects import EMPTY, Obj, dig
 from kube_model.pod import DEFAULT_SCHEDULER
 from kube_model.resource_policy import RESOURCE_POLICY, selects
@@ -17,7 +17,6 @@ from schedlab.scheduling.load import PLUGIN_FOR
 from schedlab.timeline.inventory import Inventory
 
 _FLOW_CONTROL_KINDS = ("FlowSchema", "PriorityLevelConfiguration")
-_KINDS_WITHOUT_CONTROLLER = ("CronJob", "ReplicationController", "HorizontalPodAutoscaler")
 _DELETION_COST_WARNING = (
     "a ResourcePolicy decides first which pods are deleted, so pod-deletion-cost counts only within a subset."
 )
@@ -34,7 +33,7 @@ def lint_manifest(obj: Obj, source: Source, inventory: Inventory) -> Iterator[Pr
 
 def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warning]:
     kind = kind_of(obj)
-    if kind in _KINDS_WITHOUT_CONTROLLER:
+    if kind == "ReplicationController":
         yield ("kind",), "the lab has no controller for this kind. The object is stored, and does nothing."
     if obj["kind"] in _FLOW_CONTROL_KINDS:
         yield ("kind",), "the lab has only Kubernetes's default flow control. The object is stored, and does nothing."
@@ -52,7 +51,13 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
         others = (other for name in ("Pod", *WORKLOAD_KINDS) for other in inventory.objects.get(name, EMPTY).values())
         if any(other and _has_deletion_cost_under(other, obj) for other in others):
             yield ("spec", "selector"), _DELETION_COST_WARNING
-    if kind in ("Pod", *WORKLOAD_KINDS):
+    if has_retired_version(obj):
+        return
+    if kind == "CronJob" and source.experiment.duration is None and not obj["spec"].get("suspend"):
+        yield ("spec", "schedule"), "a run does not wait for a schedule, so it may end before any Job. Set `duration`."
+    if kind == HPA and source.experiment.duration is None and source.experiment.controllers.real:
+        yield ("kind",), "a run does not wait for the real autoscaler, so it may end too soon. Set `duration`."
+    if kind in ("Pod", "CronJob", *WORKLOAD_KINDS):
         yield from _lint_pod(obj, source, inventory)
 
 
@@ -113,7 +118,8 @@ def _pod_or_template(obj: Obj) -> tuple[Path, Obj]:
     """Return the pod itself or the workload's pod template, with its path in `obj`."""
     if obj["kind"] == "Pod":
         return (), obj
-    return ("spec", "template"), obj["spec"]["template"]
+    path = ("spec", "jobTemplate", "spec", "template") if obj["kind"] == "CronJob" else ("spec", "template")
+    return path, dig(obj, *path)
 
 
 def _has_deletion_cost_under(obj: Obj, policy: Obj) -> bool:

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path as FilePath
 from typing import Any, TypeVar
 
 from apiserver_fake.rest.resources import BUILT_IN_RESOURCES
 from kube_model import api, patch
+from kube_model.cpu_usage import CPU_DEMAND
 from kube_model.duration import format_duration
 from kube_model.objects import Obj, key_of, timestamp
 from kube_model.resource_policy import RESOURCE_POLICY
@@ -18,6 +19,7 @@ from schedlab.experiment import steps
 from schedlab.experiment.expectations import Expectation
 from schedlab.experiment.load import Source
 from schedlab.experiment.loads import Load
+from schedlab.experiment.model import NodePool
 from schedlab.inputs import dumps, openb
 from schedlab.inputs.errors import InputError, report, within
 from schedlab.inputs.files import STANDARD_INPUT, File, read_file
@@ -27,19 +29,27 @@ from schedlab.summary.loads import Loads
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import (
     Action,
+    AwaitRollout,
+    ChangePool,
     CheckExpectations,
     DrainNodes,
+    HealFaults,
     InjectFault,
-    NodeTarget,
+    KillRayNode,
     PatchNodes,
+    ReclaimNodes,
     ScheduledAction,
     Send,
     StartArrivals,
+    Target,
 )
+from schedlab.timeline.demand import Demands
+from schedlab.timeline.drain import CORDON
 from schedlab.timeline.expected_names import lint_expectations
-from schedlab.timeline.faults import check_component
+from schedlab.timeline.faults import check_component, ray_node_index
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.lint import lint_manifest
+from schedlab.timeline.order import StepOrder
 from schedlab.timeline.unused_settings import optimistic_cycle_time, unused_settings
 from scheduler_shard.setup import SchedulerConfig
 
@@ -68,6 +78,8 @@ class Plan:
     source: Source
     planner: "Planner"
     actions: list[ScheduledAction] = field(default_factory=list)
+    #: The actions of the steps that have an `after`, by the name of the step that they wait for.
+    actions_after: dict[str, list[ScheduledAction]] = field(default_factory=dict)
     #: Describes each step in one line, by its index in the timeline.
     descriptions: dict[int, str] = field(default_factory=dict)
     #: Maps each field of the experiment that names a file or a folder to the files that were read for it.
@@ -125,31 +137,36 @@ class Planner:
         self._experiment = source.experiment
         self._warnings = source.warnings
         self._plan = Plan(source, self, epoch=epoch)
-        self._inventory = Inventory(
-            [(pool.as_pool(), pool.autoscale.max if pool.autoscale else pool.count) for pool in self._experiment.nodes]
-        )
+        self._inventory = Inventory(self._experiment.nodes)
+        self._demands = Demands()
         self._loads: dict[str, Load] = {}
         # These describe the step that is being planned: its index, its time, and the path of its action.
         self._index = 0
         self._at = 0.0
         self._path: Path = ()
+        self._step_actions: list[ScheduledAction] = []
+        self._order = StepOrder(self._experiment.timeline)
 
     def add_live(self, step: steps.Step) -> list[ScheduledAction]:
         """Return the actions of a step that arrives during the run.
 
         The step is added to the experiment's timeline, so that the run folder records it.
         """
-        actions = self._plan.actions
-        first_new = len(actions)
-        source = self._source
+        timeline = self._experiment.timeline
+        source, order = self._source, self._order
         self._source = replace(source, locate=lambda path: "the command")
         try:
-            self._add_step(len(self._experiment.timeline), step)
+            self._order = StepOrder([*timeline, step])
+            problems = (problem for problem in self._order.problems() if problem.path[1] == len(timeline))
+            report(problems, self._source.locate, self._warnings)
+            actions = self._plan_step(len(timeline), step)
             self._lint_expectations(step.expect or [], self._path)
-            self._experiment.timeline.append(step)
-            return sorted(actions[first_new:], key=lambda scheduled: scheduled.at)
+            timeline.append(step)
+            return sorted(actions, key=lambda scheduled: scheduled.at)
+        except InputError:
+            self._order = order
+            raise
         finally:
-            del actions[first_new:]
             self._source = source
 
     def has_object(self, kind: str, key: str) -> bool:
@@ -168,15 +185,19 @@ class Planner:
         """Plan all the steps of the timeline, in order of time."""
         plan = self._plan
         plan.interactive = interactive
-        for index, step in sorted(enumerate(self._experiment.timeline), key=lambda pair: pair[1].at):
-            self._add_step(index, step)
+        report(self._order.problems(), self._source.locate, self._warnings)
+        self._plan_timeline()
         for index, step in enumerate(self._experiment.timeline):
             self._lint_expectations(step.expect or [], ("timeline", index, "expect"))
         self._lint_expectations(self._experiment.expect, ("expect",))
-        plan.actions.sort(key=lambda scheduled: scheduled.at)
+        self._warnings.extend(self._demands.warnings(lambda kind: list(self._inventory.objects.get(kind, ()))))
+        for actions in (plan.actions, *plan.actions_after.values()):
+            actions.sort(key=lambda scheduled: scheduled.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
         if {"DaemonSet", "StatefulSet"} & set(plan.kinds) and "ControllerRevision" not in plan.kinds:
             plan.kinds.append("ControllerRevision")
+        if "CronJob" in plan.kinds and "Job" not in plan.kinds:
+            plan.kinds.append("Job")
         if interactive:
             all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
             plan.kinds += [kind for kind in all_kinds if kind not in (*plan.kinds, "Event", "Lease")]
@@ -188,15 +209,51 @@ class Planner:
             )
         return plan
 
+    def _plan_timeline(self) -> None:
+        """Plan the steps in the order of their earliest starts.
+
+        A step with `after` may start much later than that. If it names something that is missing, it is planned last.
+        """
+        timeline = self._experiment.timeline
+        put_off = []
+        for index in sorted(range(len(timeline)), key=self._planning_order):
+            try:
+                self._add_step(index, timeline[index])
+            except InputError:
+                if not timeline[index].after:
+                    raise
+                put_off.append(index)
+        for index in put_off:
+            self._add_step(index, timeline[index])
+
+    def _planning_order(self, index: int) -> tuple[float, int]:
+        """A step comes after the one that it waits for, even if both can start at the same time."""
+        waits = 0
+        step = self._experiment.timeline[index]
+        while step.after:
+            waits += 1
+            step = self._experiment.timeline[self._order.index_of[step.after]]
+        return self._order.earliest[index], waits
+
     def _add_step(self, index: int, step: steps.Step) -> None:
+        actions = self._plan_step(index, step)
+        (self._plan.actions_after.setdefault(step.after, []) if step.after else self._plan.actions).extend(actions)
+
+    def _plan_step(self, index: int, step: steps.Step) -> list[ScheduledAction]:
+        self._step_actions = []
         self._index = index
         self._at = step.at
         self._path = ("timeline", index, step.action)
         plan_action = getattr(self, f"_{step.action_field}")
         details = plan_action(getattr(step, step.action_field))
         self._plan.descriptions[index] = f"{step.action} {details}"
-        if (duration := self._experiment.duration) is not None and step.at > duration:
+        if (duration := self._experiment.duration) is not None and self._order.earliest[index] > duration:
             self._report(f"the run ends at {format_duration(duration)}, before this step.", is_warning=True)
+        if step.name and step.rollout:
+            self._schedule(AwaitRollout(self._inventory.resolve_key("Deployment", step.rollout.deployment)))
+        elif step.name and not self._step_actions:
+            self._schedule(CheckExpectations())  # There are none, but the step must begin and end.
+        return self._step_actions
 
     # Each action has a method with its name. The method returns the rest of the step's description.
 
@@ -282,15 +339,20 @@ class Planner:
         return f"{len(pods):,} pods"
 
     def _scale(self, scale: steps.Scale) -> str:
-        self._patch_deployment(scale.deployment, {"replicas": scale.replicas})
+        self._patch_deployment(scale.deployment, {"spec": {"replicas": scale.replicas}})
         return f"{scale.deployment} to {scale.replicas:,}"
 
     def _rollout(self, rollout: steps.Rollout) -> str:
         # The step's index is used as the fraction of a second, so that two restarts in the same second differ.
         restarted = timestamp(self._plan.epoch + self._at).replace("Z", f".{self._index:06}Z")
         template = {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": restarted}}}
-        self._patch_deployment(rollout.deployment, {"template": template})
+        self._patch_deployment(rollout.deployment, {"spec": {"template": template}})
         return rollout.deployment
+
+    def _demand(self, demand: steps.Demand) -> str:
+        key = self._patch_deployment(demand.deployment, {"metadata": {"annotations": {CPU_DEMAND: demand.cpu}}})
+        self._demands.add_step(key, self._place())
+        return f"{demand.deployment} to {demand.cpu} CPU"
 
     def _resize_pod(self, step: steps.ResizePod) -> str:
         key = self._checked("pod", lambda: self._inventory.resolve_key("Pod", step.pod))
@@ -323,7 +385,7 @@ class Planner:
         return f"{target} with {', '.join(changes)}"
 
     def _cordon(self, step: steps.Targeted) -> str:
-        return self._patch_nodes(step, {"spec": {"unschedulable": True}})
+        return self._patch_nodes(step, CORDON)
 
     def _uncordon(self, step: steps.Targeted) -> str:
         return self._patch_nodes(step, {"spec": {"unschedulable": None}})
@@ -333,14 +395,36 @@ class Planner:
         self._schedule(DrainNodes(target, step.timeout))
         return str(target)
 
+    def _resize(self, step: steps.Resize) -> str:
+        pool = self._change_pool(step)
+        self._checked("count", lambda: self._inventory.resize_pool(pool, step.count))
+        return f"pool/{pool.name} to {step.count:,}"
+
+    def _upgrade(self, step: steps.Upgrade) -> str:
+        return f"pool/{self._change_pool(step).name}"
+
+    def _reclaim(self, step: steps.Reclaim) -> str:
+        target = self._node_target(step)
+        self._schedule(ReclaimNodes(target, step.notice))
+        return f"{target} with {format_duration(step.notice)} of notice"
+
+    def _heal(self, name: str) -> str:
+        self._schedule(HealFaults(None if name == steps.HEAL_ALL else self._order.index_of[name]))
+        return name
+
     def _fault(self, fault: steps.Fault) -> str:
+        if fault.target.startswith(steps.RAY_NODE):
+            self._schedule(KillRayNode(self._checked("target", lambda: ray_node_index(fault, self._experiment))))
+            if self._experiment.runtime != "ray":
+                self._report("only the runtime ray has Ray nodes, so this step will be refused.", is_warning=True)
+            return f"crash of {fault.target}"
         if fault.target.partition("/")[0] in self._inventory.targets:
             target = self._node_target(fault)
         else:
-            target = None
+            target = _target(fault)
             self._checked("target", lambda: check_component(fault, self._experiment))
         self._schedule(InjectFault(target, fault))
-        description = f"{fault.kind} of {target or fault.target}"
+        description = f"{fault.kind} of {target if target.is_nodes else target.label}"
         if fault.lasts is not None:
             description += f" for {format_duration(fault.lasts)}"
         return description
@@ -355,7 +439,12 @@ class Planner:
 
     def _lint_expectations(self, expectations: list[Expectation], path: Path) -> None:
         shards = self._experiment.scheduler.shards
-        problems = lint_expectations(expectations, path, self._inventory, loads=self._loads, shards=shards)
+        names: dict[str, Collection[str]] = {
+            "loads": self._loads,
+            "steps": self._order.index_of,
+            "byShard": list(map(str, range(max(1, shards)))),
+        }
+        problems = lint_expectations(expectations, path, self._inventory, names)
         report(problems, self._source.locate, self._warnings)
 
     def _read_manifests(self, source: Any, *subpath: int) -> list[Manifest]:
@@ -409,25 +498,32 @@ class Planner:
 
     def _lint(self, manifest: Manifest) -> None:
         obj = manifest.object
+        self._demands.add_manifest(manifest)
         about = f"{obj['kind']} {obj['metadata'].get('name', '')}: "
         report(lint_manifest(obj, self._source, self._inventory), manifest.locate, self._warnings, about)
 
-    def _patch_deployment(self, name: str, spec: Obj) -> None:
+    def _patch_deployment(self, name: str, change: Obj) -> str:
         key = self._checked("deployment", lambda: self._inventory.resolve_key("Deployment", name))
-        self._schedule(Send(api.Patch("Deployment", key, {"spec": spec})))
+        self._schedule(Send(api.Patch("Deployment", key, change)))
+        return key
 
     def _patch_nodes(self, step: steps.Targeted, change: Obj) -> str:
         target = self._node_target(step)
         self._schedule(PatchNodes(target, change))
         return str(target)
 
-    def _node_target(self, step: steps.Targeted) -> NodeTarget:
-        kind, name = self._checked("target", lambda: self._inventory.resolve_node_target(step.target))
-        return NodeTarget(kind, name, step.count, step.percent)
+    def _node_target(self, step: steps.Targeted) -> Target:
+        self._checked("target", lambda: self._inventory.check_node_target(step.target))
+        return _target(step)
+
+    def _change_pool(self, step: steps.Resize | steps.Upgrade) -> NodePool:
+        pool = self._checked("pool", lambda: self._inventory.pool_to_change(step.pool))
+        self._schedule(ChangePool(pool, step))
+        return pool
 
     def _schedule(self, action: Action, at: float | None = None) -> None:
         """Add an action to the plan. By default it happens at the time of the current step."""
-        self._plan.actions.append(ScheduledAction(self._at if at is None else at, self._index, action))
+        self._step_actions.append(ScheduledAction(self._at if at is None else at, self._index, action))
 
     def _read_file(self, name: str, key: str) -> File:
         """Read the file that the step names under `key`, and record it for the run folder."""
@@ -451,6 +547,10 @@ class Planner:
     def _place(self, *subpath: str | int) -> str:
         """Return the `file:line` of a field of the current step's action."""
         return self._source.locate((*self._path, *subpath))
+
+
+def _target(step: steps.Targeted) -> Target:
+    return Target(step.target, step.count, step.percent, fresh=step.pick == "fresh")
 
 
 def _apply_order(manifest: Manifest) -> int:

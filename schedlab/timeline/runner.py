@@ -2,36 +2,67 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, Protocol
 
-from kube_model.api import ARRIVALS, ApiError, Patch, Request
+from kube_model.api import ARRIVALS, ApiError, Get, Patch, Request
 from kube_model.client import RETRY_AFTER_S, Client
 from kube_model.objects import Obj, key_of
-from kube_model.trace import StepBegan, StepRefused
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
+from schedlab.sentences import counted
+from schedlab.state.cluster_state import ClusterState
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import (
+    AwaitRollout,
+    ChangePool,
     CheckExpectations,
     DrainNodes,
+    HealFaults,
     InjectFault,
-    NodeTarget,
+    KillRayNode,
     PatchNodes,
+    Punctual,
+    ReclaimNodes,
     ScheduledAction,
     Send,
     StartArrivals,
+    Target,
 )
 from schedlab.timeline.arrivals import ArrivalsClient
-from schedlab.timeline.drain import Drain
-from schedlab.timeline.faults import FaultInjector, RealComponent, pick_at_random
+from schedlab.timeline.drain import CORDON, Drain
+from schedlab.timeline.faults import LEADER, FaultInjector, RealComponent, shard_names
 from schedlab.timeline.plan import Plan
+from schedlab.timeline.pools import PoolOperation, Pools
+from schedlab.timeline.progress import StepProgress
+from schedlab.timeline.reclaim import reclaim
+from schedlab.timeline.targets import Targets
+from schedlab.timeline.waiting import Watched, has_missed_deadline, is_rolled_out
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.runtime import Runtime
 
 TIMELINE = "timeline"
 #: The step index of a request that is not in the timeline.
 NO_STEP = -1
+#: A step waits for the API server for at most this long before it begins all the same.
+PATIENCE_S = 0.05
+
+#: An action that is not yet done has some work under way.
+Work = asyncio.Future[Any] | None
+
+
+class TimelineOwner(Protocol):
+    """The runner uses this part of its session."""
+
+    def current_state(self) -> ClusterState:
+        """Return the cluster as the trace shows it now."""
+
+    def on_expect(self, step: int) -> None:
+        """Check the expectations of a step."""
+
+    def on_busy(self, until: float) -> None:
+        """Note that the timeline is not over before this time."""
 
 
 class TimelineRunner(Actor):
@@ -40,67 +71,45 @@ class TimelineRunner(Actor):
         ctx: Context,
         plan: Plan,
         runtime: Runtime,
-        on_expect: Callable[[int], None],
+        owner: TimelineOwner,
         real_components: Mapping[str, RealComponent],
     ) -> None:
-        """`on_expect` is called with the index of each `expect` step, at the time of the step."""
         super().__init__(ctx)
-        self._on_expect = on_expect
+        self._owner = owner
         self._plan = plan
+        self._experiment = plan.source.experiment
         self.runtime = runtime
         self._client = Client(ctx)
+        self._progress = StepProgress(ctx, plan)
+        self._targets = Targets(self._experiment.seed, owner.current_state)
         self.fault_injector = FaultInjector(
-            self._client, runtime, plan.source.experiment, plan.kubelet_hosts, real_components
+            self._client, runtime, self._experiment, plan.kubelet_hosts, self._targets, real_components
         )
+        self._pools = Pools(self._client, self._targets, on_progress=lambda: owner.on_busy(ctx.now()))
+        self._deployments = Watched(self._client, "Deployment")
         self._retry_lock = asyncio.Lock()
         self._unanswered: dict[asyncio.Task[None], None] = {}
-        #: The drains that are under way, by the index of their step.
-        self.drains: dict[int, Drain] = {}
+        #: This has each punctual step that has not started, with the task that asks the API server for its targets.
+        self._not_started: dict[int, asyncio.Task[list[str]] | None] = {}
+        #: The drains, resizes and upgrades that are under way, by the index of their step.
+        self.operations: dict[int, Drain | PoolOperation] = {}
 
-    async def play(self, actions: list[ScheduledAction]) -> None:
-        """Perform each action at its time. Requests do not wait for earlier replies, so latency delays no step."""
-        for scheduled in actions:
-            if type(scheduled.action) is CheckExpectations:
-                # A timer is on time even if an earlier step is still waiting for the API server.
-                self.ctx.call_at(scheduled.at, self._on_expect, scheduled.step)
-        begun: set[int] = set()
-        for scheduled in actions:
-            if scheduled.at > self.ctx.now():
-                await self.ctx.sleep_until(scheduled.at)
-            if scheduled.step not in begun:
-                begun.add(scheduled.step)
-                self.ctx.emit(StepBegan(scheduled.step, self._plan.descriptions[scheduled.step]))
-            await self._perform(scheduled)
+    async def play_plan(self) -> None:
+        """Play the timeline. Return when the steps with a fixed time have been performed."""
+        for name, actions in self._plan.actions_after.items():
+            self.ctx.spawn(self._play_after(name, actions))
+        await self._play(self._plan.actions)
 
-    async def _perform(self, scheduled: ScheduledAction) -> None:
-        match scheduled.action:
-            case Send():
-                task = self.ctx.spawn(self._send(scheduled.step, scheduled.action))
-                self._unanswered[task] = None
-                task.add_done_callback(self._unanswered.pop)
-            case StartArrivals(load, templates):
-                objects = synthetic.draw(load, templates, self._plan.source.experiment.seed)
-                arguments = scheduled.step, scheduled.at, objects, list(self._unanswered)
-                name = f"{ARRIVALS}/{load.name}"
-                self.ctx.start_local_actor(name, lambda ctx: ArrivalsClient(ctx, *arguments), self.ctx.link)
-            case PatchNodes(target, patch):
-                await self._patch_nodes(scheduled.step, target, patch)
-            case DrainNodes(target, timeout_s):
-                names = await self._patch_nodes(scheduled.step, target, {"spec": {"unschedulable": True}})
-                self.drains[scheduled.step] = Drain(self._client, names, timeout_s)
-                self.ctx.spawn(self._drain(scheduled.step))
-            case InjectFault(None, fault):
-                await self.ctx.sleep(0)  # This lets the requests of earlier steps go out first.
-                self.fault_injector.begin(scheduled.step, fault, await self.fault_injector.components(fault))
-            case InjectFault(target, fault) if target:
-                names = await self.ctx.spawn(self._pick_nodes(scheduled.step, target))
-                self.fault_injector.begin(scheduled.step, fault, [f"node/{name}" for name in names])
+    def submit(self, step: Step, deployments: Collection[str]) -> float | None:
+        """Add a step during the run. Return its time, or None if it waits for a step that has not ended.
 
-    def submit(self, step: Step, deployments: Collection[str]) -> float:
-        """Add a step during the run, and return its time. `deployments` are the keys of all that exist."""
-        next_millisecond = math.ceil(self.ctx.now() * 1000 + 1) / 1000
-        step = step.model_copy(update={"at": max(step.at, next_millisecond)})
-        if step.scale:
+        `deployments` are the keys of all that exist.
+        """
+        origin = self._progress.ended_at.get(step.after) if step.after else 0.0
+        if origin is not None:
+            next_millisecond = math.ceil(self.ctx.now() * 1000 + 1) / 1000
+            step = step.model_copy(update={"at": max(step.at, next_millisecond - origin)})
+        if step.scale and not step.name and not step.after:
             name = step.scale.deployment
             key = name if "/" in name else f"default/{name}"
             if key in deployments and not self._plan.planner.has_object("Deployment", key):
@@ -108,38 +117,190 @@ class TimelineRunner(Actor):
                 patch = Patch("Deployment", key, {"spec": {"replicas": step.scale.replicas}})
                 self.ctx.spawn(self._send(NO_STEP, Send(patch, lambda: "the command")))
                 return step.at
-        self.ctx.spawn(self.play(self._plan.planner.add_live(step)))
-        return step.at
+        actions = self._plan.planner.add_live(step)
+        self.ctx.spawn(self._play_after(step.after, actions) if step.after else self._play(actions))
+        return None if origin is None else origin + step.at
 
-    def abandon_drains(self) -> None:
-        """Report each drain that is still under way as refused. Call this when the run ends."""
-        for step in list(self.drains):
-            self._end_drain(step)
+    def abandon_operations(self) -> None:
+        """Report the steps that are still under way, or still wait, as refused. Call this when the run ends."""
+        for step in list(self.operations):
+            self._end_operation(step)
+        self._progress.refuse_steps_that_still_wait()
 
-    async def _patch_nodes(self, step: int, target: NodeTarget, patch: Obj) -> list[str]:
+    # Keeping time.
+
+    async def _play_after(self, name: str, actions: list[ScheduledAction]) -> None:
+        origin = await self._progress.wait_for_end(name)
+        actions = [replace(scheduled, at=origin + scheduled.at) for scheduled in actions]
+        self._owner.on_busy(max((scheduled.ends_at for scheduled in actions), default=origin))
+        await self._play(actions)
+
+    async def _play(self, actions: list[ScheduledAction]) -> None:
+        """Perform each action at its time. Requests do not wait for earlier replies, so latency delays no step."""
+        self._progress.add(actions)
+        self._set_timers(actions)
+        for scheduled in actions:
+            if scheduled.at > self.ctx.now():
+                await self.ctx.sleep_until(scheduled.at)
+            self._progress.begin(scheduled.step)
+            if isinstance(scheduled.action, Punctual):
+                await self._look_up_and_start(scheduled.step, scheduled.action)
+            elif not isinstance(scheduled.action, CheckExpectations):
+                self._progress.follow(scheduled.step, await self._perform(scheduled))
+
+    def _set_timers(self, actions: list[ScheduledAction]) -> None:
+        """A timer is on time even if an earlier step is still waiting for the API server."""
+        first_actions = {scheduled.step: scheduled for scheduled in reversed(actions)}
+        for scheduled in actions:
+            if first_actions[scheduled.step] is not scheduled:
+                continue
+            if isinstance(scheduled.action, CheckExpectations):
+                self.ctx.call_at(scheduled.at, self._check_expectations, scheduled.step)
+            elif isinstance(scheduled.action, Punctual):
+                self._not_started[scheduled.step] = None
+            self.ctx.call_at(scheduled.at + PATIENCE_S, self._catch_up, scheduled, background=True)
+
+    def _check_expectations(self, step: int) -> None:
+        self._owner.on_expect(step)
+        if self._progress.name_of(step):
+            self._progress.begin(step)
+            self._progress.follow(step, None)
+
+    def _catch_up(self, scheduled: ScheduledAction) -> None:
+        """Begin a step that is late. A punctual one starts on the targets that the trace last showed."""
+        step, action = scheduled.step, scheduled.action
+        self._progress.begin(step)
+        if step in self._not_started and isinstance(action, Punctual):
+            if look_up := self._not_started[step]:
+                look_up.cancel()
+            self._start(step, action, self._last_known(action))
+
+    # Punctual actions: faults, their ends, and reclaims.
+
+    async def _look_up_and_start(self, step: int, action: Punctual) -> None:
+        if step in self._not_started:
+            self._not_started[step] = look_up = self.ctx.spawn(self._look_up(action))
+            await asyncio.wait([look_up])
+            if step in self._not_started:
+                self._start(step, action, look_up.result())
+
+    async def _look_up(self, action: Punctual) -> list[str]:
+        """Return the names from which the action picks. Ask the API server for nodes and for the leader."""
+        target = _target_of(action)
+        if target and target.is_nodes:
+            return await self._list_nodes(target)
+        await self.ctx.sleep(0)  # This lets the requests of earlier steps go out first.
+        return await self.fault_injector.leader() if target and target.label == LEADER else self._last_known(action)
+
+    def _last_known(self, action: Punctual) -> list[str]:
+        target = _target_of(action)
+        if target is None:
+            return []
+        if target.is_nodes:
+            return self._targets.last_known_nodes(target)
+        if target.label == LEADER:
+            return list(filter(None, [self._targets.last_known_leader()]))
+        return shard_names(self._experiment) if target.label == "scheduler" else [target.label]
+
+    def _start(self, step: int, action: Punctual, candidates: list[str]) -> None:
+        del self._not_started[step]
+        injector = self.fault_injector
+        work: Work = None
+        match action:
+            case InjectFault(target, fault):
+                # The fault of a whole zone or pool also waits for its nodes to come.
+                names = self._pick(step, target, candidates) if candidates or not target.group else []
+                work = injector.begin(step, fault, target, names)
+                if self._progress.name_of(step) and fault.lasts:
+                    self._owner.on_busy(self.ctx.now() + fault.lasts)
+            case HealFaults(None):
+                injector.heal_all()
+            case HealFaults(int(fault_step)) if fault_step in self._not_started or not self._progress.has_begun(
+                fault_step
+            ):
+                self._progress.refuse(step, f'the fault "{self._progress.name_of(fault_step)}" had not begun')
+            case HealFaults(int(fault_step)):
+                injector.heal(fault_step)
+            case ReclaimNodes(target, notice_s):
+                nodes = self._pick(step, target, candidates)
+                self._owner.on_busy(self.ctx.now() + notice_s)
+                work = self.ctx.spawn(
+                    reclaim(self._client, injector, self._targets, step=step, nodes=nodes, notice_s=notice_s)
+                )
+            case KillRayNode(index):
+                work = self.ctx.spawn(self._kill_ray_node(step, index))
+        self._progress.follow(step, work)
+
+    async def _kill_ray_node(self, step: int, index: int) -> None:
+        if problem := await self.fault_injector.kill_ray_node(step, index):
+            self._progress.refuse(step, problem)
+
+    # Actions that need the API server.
+
+    async def _perform(self, scheduled: ScheduledAction) -> Work:
+        step = scheduled.step
+        match scheduled.action:
+            case Send():
+                task = self.ctx.spawn(self._send(step, scheduled.action))
+                self._unanswered[task] = None
+                task.add_done_callback(self._unanswered.pop)
+                return task
+            case StartArrivals(load, templates):
+                objects = synthetic.draw(load, templates, self._experiment.seed)
+                arguments = step, scheduled.at, objects, list(self._unanswered)
+                name = f"{ARRIVALS}/{load.name}"
+                self.ctx.start_local_actor(name, lambda ctx: ArrivalsClient(ctx, *arguments), self.ctx.link)
+                return self.ctx.sleep_until(scheduled.ends_at) if self._progress.name_of(step) else None
+            case AwaitRollout(key):
+                return self.ctx.spawn(self._await_rollout(step, key, list(self._unanswered)))
+            case PatchNodes(target, patch):
+                _, patches = await self._patch_nodes(step, target, patch)
+                return patches
+            case DrainNodes(target, timeout_s):
+                names, _ = await self._patch_nodes(step, target, CORDON)
+                return self._start_operation(step, Drain(self._client, names, timeout_s))
+            case ChangePool(pool, change):
+                return self._start_operation(step, PoolOperation(self._pools, pool, change))
+        return None
+
+    async def _patch_nodes(self, step: int, target: Target, patch: Obj) -> tuple[list[str], Work]:
         # The list runs as a task, so that it is sent after the requests of earlier steps, which are tasks too.
-        names = await self.ctx.spawn(self._pick_nodes(step, target))
-        for name in names:
-            self.ctx.spawn(self._send(step, Send(Patch("Node", name, patch))))
-        return names
+        names = self._pick(step, target, await self.ctx.spawn(self._list_nodes(target)))
+        patches = [self.ctx.spawn(self._send(step, Send(Patch("Node", name, patch)))) for name in names]
+        return names, asyncio.gather(*patches, return_exceptions=True)
 
-    async def _drain(self, step: int) -> None:
-        await self.drains[step].run()
-        self._end_drain(step)
+    def _start_operation(self, step: int, operation: Drain | PoolOperation) -> Work:
+        async def run() -> None:
+            await operation.run()
+            self._end_operation(step)
 
-    def _end_drain(self, step: int) -> None:
-        drain = self.drains.pop(step, None)
-        if drain and drain.blocked_pods:
-            pod, why = next(iter(drain.blocked_pods.items()))
-            self.ctx.emit(StepRefused(step, f"{self._plan.descriptions[step]} did not finish, because of {pod}: {why}"))
+        self.operations[step] = operation
+        return self.ctx.spawn(run())
 
-    async def _pick_nodes(self, step: int, target: NodeTarget) -> list[str]:
-        names = [key_of(node) for node in (await self._call_in_order(target.query())).items]
-        if not names:
-            self.ctx.emit(StepRefused(step, f"{target} has no nodes"))
-        return pick_at_random(
-            names, self._plan.source.experiment.seed, f"{target.kind}/{target.name}", target.count, target.percent
-        )
+    def _end_operation(self, step: int) -> None:
+        if (operation := self.operations.pop(step, None)) and operation.obstacle:
+            self._progress.give_up(step, operation.obstacle)
+
+    async def _await_rollout(self, step: int, key: str, earlier_requests: list[asyncio.Task[None]]) -> None:
+        """Wait as `kubectl rollout status` does."""
+        await asyncio.gather(*earlier_requests)
+        if not (reply := await self._client.call_with_retry(Get("Deployment", key))):
+            return  # The request for the rollout has been refused for the same reason.
+        last = await self._deployments.until(reply.object, lambda obj: is_rolled_out(obj) or has_missed_deadline(obj))
+        if last is None or not is_rolled_out(last):
+            self._progress.give_up(step, "it passed its progress deadline." if last else "the Deployment was deleted.")
+
+    async def _list_nodes(self, target: Target) -> list[str]:
+        return [key_of(node) for node in (await self._call_in_order(target.query())).items]
+
+    def _pick(self, step: int, target: Target, candidates: list[str]) -> list[str]:
+        picked = self._targets.pick(target, candidates)
+        if not candidates:
+            self._progress.refuse(step, f"{target} has no {'nodes' if target.is_nodes else 'shard'}")
+        elif target.fresh and len(picked) < (target.wanted(len(candidates)) if target.count or target.percent else 1):
+            left = counted(len(picked), "node" if target.is_nodes else "shard")
+            self._progress.refuse(step, f"{target.label} has {left} that no earlier step has picked")
+        return picked
 
     async def _call_in_order(self, request: Request) -> Any:
         """Send a request, and retry it until it is answered. While one is being retried, later ones wait behind it."""
@@ -163,9 +324,13 @@ class TimelineRunner(Actor):
         try:
             await self._call_in_order(send.request)
         except ApiError as error:
-            self.ctx.emit(StepRefused(step, error.message))
+            self._progress.refuse(step, error.message)
             if error.reason == "Invalid":
                 place = send.place() if send.place else self._plan.source.locate(("timeline", step))
                 self.runtime.abort(
                     InputError(f"{place}: {error.message}. Delete the object first, or leave that field as it was.")
                 )
+
+
+def _target_of(action: Punctual) -> Target | None:
+    return action.target if isinstance(action, InjectFault | ReclaimNodes) else None

@@ -39,6 +39,7 @@ class Observation(Struct):
     ended_at: float = 0.0
     #: Time 0 was this far into a second of the date. Timestamps and backoffs have whole seconds.
     second_fraction: float = 0.0
+    began_at_unix: int = 0
     curves: dict[str, dict[str, Curve]] = {}
     waits: dict[str, list[Wait]] = {}
     #: These are the pods that a controller created and deleted, with the time of each.

@@ -71,6 +71,8 @@ def play_model(
         experiment = _varied(experiment, Random(variation))
     plan = make_plan(replace(source, experiment=experiment, warnings=[]))
     # A real component is some milliseconds late, and so an event can fall into the next second.
+    if "CronJob" in plan.kinds:  # A schedule follows the date.
+        plan.epoch = float(real.began_at_unix)
     plan.epoch += real.second_fraction + _SECOND_SHIFTS_S[variation % len(_SECOND_SHIFTS_S)]
     plan.seed_offset = variation
     # Shards that run side by side would all follow the same recorded choice, and so crowd onto one node.
@@ -98,6 +100,7 @@ def play(plan: Plan, out: Path) -> Observation:
     }
     if session.real:
         observation.second_fraction = round(session.runtime.driver.settings.epoch % 1, 3)
+        observation.began_at_unix = int(session.runtime.driver.settings.epoch)
         observation.restarts = {
             name: [(round(started, 3), round(ready, 3)) for started, ready in component.restarts]
             for name, component in session.real.components.items()

@@ -196,8 +196,9 @@ class DistributedRuntime(Runtime):
             assert self._origin
             await self.remote_host.command(host, StartClock(self._origin))
             # Do not wait for the actors here: one may not be ready until another fault has ended.
-            starts = [self.remote_host.command(host, StartActor(spec)) for spec in self._specs[host].values()]
-            self.on_host_restarted(host, asyncio.gather(*starts))
+            for spec in self._specs[host].values():
+                self.remote_host.command(host, StartActor(spec))
+            self.on_host_restarted(host)
 
     async def _kill_and_deregister(self, host: str) -> None:
         if host in self.remote_host.endpoints:

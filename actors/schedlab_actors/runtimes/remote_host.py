@@ -20,14 +20,18 @@ from schedlab_actors.messages import (
     SIGNAL,
     AnyPacket,
     AnyRecord,
+    FellBehind,
     Message,
     Packet,
+    Record,
 )
 from schedlab_actors.runtime import DRIVER
 from schedlab_actors.runtimes.wire import Inbox, Outbox, SendBatch
 
 #: For each kind of packet that expects a response, this gives the kind of the response.
 _RESPONSE_KINDS = {REQUEST: REPLY, OPEN: END, COMMAND: ANSWER}
+#: A shorter lag behind the clock is not traced. A longer one is, if it exceeds the last by a twentieth.
+MIN_TRACED_LAG_S = 0.1
 
 
 class SetEndpoints(Message):
@@ -75,7 +79,9 @@ class RemoteHost:
             pkgutil.resolve_name(factory)  # Importing an actor's module defines its messages.
         self.name = name
         self.endpoints: dict[str, str] = {}
-        self.clock = WallClock(settings.speed)
+        self._lag_to_trace_s = MIN_TRACED_LAG_S
+        self._record_numbers = itertools.count(1)
+        self.clock = WallClock(settings.speed, self._on_late)
         self.host = Host(name, settings, self.clock, self)
         self._connect = connect
         self._inbox = Inbox(lambda source: self.host.links.disconnect(source.rpartition("#")[0]))
@@ -140,6 +146,14 @@ class RemoteHost:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def _on_late(self, lag_s: float) -> None:
+        if lag_s > self._lag_to_trace_s:
+            self._lag_to_trace_s = lag_s * 1.05
+            actor, incarnation = f"host/{self.name}", self.host.settings.incarnation
+            self.trace(
+                Record(self.clock.now(), actor, incarnation, next(self._record_numbers), FellBehind(self.name, lag_s))
+            )
+
     def _dispatch(self, packet: AnyPacket) -> None:
         if packet.kind == COMMAND:
             self.spawn(self._answer(packet))
@@ -180,7 +194,7 @@ class RemoteHost:
         if host not in self._outboxes:
             send_batch = self._connect(self.endpoints[host])
             source = f"{self.name}#{self.host.settings.incarnation}"
-            outbox = Outbox(source, self.clock, send_batch, before_sending=self.host.sync_disks)
+            outbox = Outbox(source, self.clock, send_batch, self.host.sync_disks, self._on_late)
             self._outboxes[host] = outbox, self.spawn(outbox.send_forever())
         return self._outboxes[host][0]
 

@@ -33,7 +33,18 @@ class Unreachable(Exception):
 class Outbox:
     """An outbox sends to one peer, one batch at a time. What is queued during a send goes into the next batch."""
 
-    def __init__(self, source: str, clock: Clock, send_batch: SendBatch, before_sending: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        source: str,
+        clock: Clock,
+        send_batch: SendBatch,
+        before_sending: Callable[[], None],
+        on_late: Callable[[float], None] = lambda lag_s: None,
+    ) -> None:
+        """`on_late` is told how long the actors' packets took to reach the peer, in the run's seconds."""
+        self._on_late = on_late
+        #: The oldest packet of an actor in the queue has waited since this time.
+        self._waiting_since: float | None = None
         self._source = source
         self._clock = clock
         self._send_to_peer = send_batch
@@ -48,6 +59,8 @@ class Outbox:
         if len(self._packets) >= MAX_OUTBOX_PACKETS:
             self._overflow()
         self._packets.append(packet)
+        if self._waiting_since is None and packet.kind < COMMAND:
+            self._waiting_since = self._clock.now()
         if not packet.background:
             self._clock.pending_work += 1
             self._clock.activity += 1
@@ -74,6 +87,8 @@ class Outbox:
             self._records_timer.cancel()
         if not packets and not records:
             return
+        waiting_since = self._waiting_since
+        self._waiting_since = self._clock.now() if self._packets else None
         if self._packets:
             self._should_send.set()
         self._batch_number += 1
@@ -83,6 +98,8 @@ class Outbox:
             await self._send_to_peer(
                 Batch(source=self._source, number=self._batch_number, packets=encode(packets), records=encode(records))
             )
+            if waiting_since is not None:
+                self._on_late(self._clock.now() - waiting_since)
         except Unreachable:
             pass  # A peer that is alive will see the gap in the numbers. If it is dead, the driver will soon know.
         finally:

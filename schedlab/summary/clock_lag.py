@@ -1,0 +1,49 @@
+"""Tells whether the hosts of a run on the real clock kept up with it."""
+
+import math
+from collections.abc import Iterator
+
+from kube_model.duration import format_duration
+from kube_model.objects import Obj
+from schedlab.state.cluster_state import ClusterState
+from schedlab.summary.answer import WARNING, answer_line
+from schedlab_actors.messages import AnyRecord, FellBehind
+
+#: This is the period at which a shard renews its Lease. A longer lag changes what the cluster does.
+MAX_LAG_S = 2.0
+#: The advice is for a speed at which the same delay would be a lag of this length.
+SAFE_LAG_S = 0.5
+FELL_BEHIND = "the hosts fell behind the clock"
+
+
+class ClockLag:
+    def __init__(self, state: ClusterState, speed: float) -> None:
+        #: This is the longest that a timer or a message was late, in the run's seconds.
+        self.worst_s = 0.0
+        self._host = ""
+        self._speed = speed
+        state.subscribe({FellBehind: self._on_fell_behind})
+
+    def warnings(self) -> list[str]:
+        if self.worst_s <= MAX_LAG_S:
+            return []
+        lag, wall = format_duration(self.worst_s), format_duration(self.worst_s / self._speed)
+        return [
+            f"{FELL_BEHIND} by up to {lag}, which is {wall} of real time on {self._host}. "
+            f"So the run's times are too long, and it can have timeouts that a cluster would not have. "
+            f"Set speed to {_rounded_down(self._speed * SAFE_LAG_S / self.worst_s):g} or less, or use the runtime sim."
+        ]
+
+    def lines(self) -> Iterator[Obj]:
+        for warning in self.warnings():
+            yield answer_line(WARNING, f"Do not trust this run: {warning}")
+
+    def _on_fell_behind(self, record: AnyRecord) -> None:
+        if record.event.lag_s > self.worst_s:
+            self.worst_s, self._host = record.event.lag_s, record.event.host
+
+
+def _rounded_down(number: float) -> float:
+    """Keep only the first digit."""
+    unit = 10.0 ** math.floor(math.log10(number))
+    return number // unit * unit
