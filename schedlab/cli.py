@@ -416,6 +416,39 @@ def calibrate(
     show(command.describe(capacity, out))
 
 
+ray_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(ray_app, name="ray", help="Manage a private Ray cluster on this machine, which stays up between runs.")
+
+
+@ray_app.command("up")
+def ray_up(
+    nodes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=16, help="How many Ray nodes to start. Default: 2.")
+    ] = None,
+) -> None:
+    """Start the cluster, on loopback. `ray.address: lab` joins it."""
+    from schedlab.console import ray_command
+
+    _interrupt_on_signals()
+    ray_command.up(nodes)
+
+
+@ray_app.command("status")
+def ray_status() -> None:
+    """Say whether the cluster is up, and list its nodes. The exit status is 1 if it is not up."""
+    from schedlab.console import ray_command
+
+    raise typer.Exit(Exit.OK if ray_command.status() else Exit.CHECK_FAILED)
+
+
+@ray_app.command("down")
+def ray_down() -> None:
+    """End the processes that `up` has started, and no others."""
+    from schedlab.console import ray_command
+
+    ray_command.down()
+
+
 def _interrupt_on_signals() -> None:
     """Make SIGTERM and SIGINT raise KeyboardInterrupt. A shell starts a background job with SIGINT ignored."""
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -21,6 +21,7 @@ from schedlab.running.commands import NOT_RUNNING
 from schedlab.running.gates import Gates
 from schedlab.running.observer import RunObserver
 from schedlab.running.process_state import process_set_up_for_run
+from schedlab.running.ray_cluster import check_ray_cluster
 from schedlab.running.recorder import TraceRecorder
 from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
@@ -106,6 +107,9 @@ class Session:
             from schedlab.real import control_plane  # This is slow to import.
 
             self.real = control_plane.RealControlPlane(plan)
+
+        if self.experiment.runtime == "ray":
+            check_ray_cluster(plan)
 
         self._out = out
         self._paced = self.experiment.has_real_components or (plan.interactive if paced is None else paced)
@@ -230,6 +234,7 @@ class Session:
             folder=self.folder / "journal",
             ray_address=experiment.ray.address,
             ray_nodes=experiment.ray.nodes,
+            may_share_processes=not self.plan.scheduler_config.has_python_plugins,
             paced=self._paced,
         )
         self.runtime = make_runtime(experiment.runtime, options)

@@ -24,6 +24,10 @@ class SchedulerConfig(Struct, frozen=True):
     #: Whether a standby waits until it leads before it starts its informers.
     delay_cache_until_active: bool = False
 
+    @property
+    def has_python_plugins(self) -> bool:
+        return any(not isinstance(each, str) for profile in self.profiles for each in profile.implementations.values())
+
 
 def build_frameworks(config: SchedulerConfig, handle: Handle) -> Frameworks:
     """Build a framework for each profile, and let plugins reach those frameworks through `handle`."""

@@ -166,6 +166,12 @@ class WallClock(Clock):
         self._wake_asked_at = self.now()
         self._fire_due()
 
+    def stop(self) -> None:
+        """Fire no more timers."""
+        if self._wake:
+            self._wake.cancel()
+        self._wake_due = -math.inf
+
     def now(self) -> float:
         elapsed = time.monotonic() - self._origin
         return elapsed * self._speed if self.started and elapsed > 0 else 0.0

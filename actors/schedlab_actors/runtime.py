@@ -34,6 +34,8 @@ class RuntimeOptions:
     folder: Path
     ray_address: str = "local"
     ray_nodes: int = 1
+    #: If this is true, a host may run in a process that other runs use before and after it.
+    may_share_processes: bool = False
     #: If this is true, sim follows the wall clock too, so that people can interact with the run.
     paced: bool = False
 

@@ -222,6 +222,9 @@ def _cluster_rows(summary: Obj) -> Iterator[_Row]:
     if node_changes := _format_counts(node_counts):
         yield _Row("Nodes", f"{nodes['ready']:,} ready; {node_changes}")
     yield from _server_rows(summary["apiserver"])
+    if len({node for nodes in summary.get("rayNodes", {}).values() for node in nodes}) > 1:
+        places = (f"{host} on {' then '.join(nodes)}" for host, nodes in summary["rayNodes"].items())
+        yield _Row("Ray", ", ".join(places))
 
 
 def _server_rows(server: Obj) -> Iterator[_Row]:

@@ -29,6 +29,11 @@ def load_plan(
     flags = [f"{key}={value}" for key, value in (("runtime", runtime), ("seed", seed)) if value is not None]
     source = load_experiment(file, [*settings, *flags])
     plan = make_plan(source, live=live, served=served)
+    if source.experiment.ray.address == "lab" and source.experiment.runtime != "ray":
+        place = source.locate(("ray", "address"))
+        source.warnings.append(
+            f"{place}: a single run uses the Ray cluster only with the runtime ray. Add --runtime ray."
+        )
     warn(source.warnings)
     return plan
 

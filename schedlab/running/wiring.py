@@ -23,6 +23,11 @@ from scheduler_shard.settings import ShardSettings
 
 #: The autoscaler and the descheduler load this class by name, because one component may not import another.
 SIMULATOR = "scheduler_shard.simulator:SchedulerSimulator"
+#: A host of a run can need these modules.
+ACTOR_MODULES = (
+    *(actor.__module__ for actor in (ApiServer, KubeletHost, ControllerManager, Shard)),
+    SIMULATOR.partition(":")[0],
+)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,8 @@ from schedlab.experiment.steps import FAULT_KEYS
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.yaml_reader import read_value
 from schedlab.running import folder as files
-from schedlab.studies.schedules import random_faults, shrink
+from schedlab.running.ray_cluster import check_ray_cluster
+from schedlab.studies.schedules import OPERATIONS, Incident, random_faults, random_operations, shrink, steps_of
 from schedlab.studies.trials import Trial, run_trial, run_trials
 from schedlab.terminal import Styled
 from schedlab.timeline.plan import Plan
@@ -36,6 +37,7 @@ def hunt(
             "hunt needs runs that repeat, and those with real components do not.",
             "Add --set scheduler.real=false --set controllers.real=false.",
         )
+    check_ray_cluster(plan)
     folder = files.claim_folder(out)
     files.write_experiment(folder, plan)
     base = Trial.from_folder(folder)._replace(stop_at_violation=True)
@@ -47,52 +49,59 @@ def hunt(
 
     schedules = [_random_schedule(plan, Random(f"{seed}/{index}")) for index in range(runs)]
     fault_counts = Counter(dict.fromkeys(FAULT_KEYS, 0))
+    operation_counts = Counter(dict.fromkeys(OPERATIONS, 0))
     hazard_counts = Counter(dict.fromkeys(HAZARDS, 0))
     report: Obj = {
         "folder": str(folder),
         "seed": seed,
         "runs": 0,
         "faults": fault_counts,
+        "operations": operation_counts,
         "hazards": hazard_counts,
         "finding": None,
     }
     try:
-        trials = [make_trial(run_seed, faults) for run_seed, faults in schedules]
-        with contextlib.closing(run_trials(trials, jobs)) as results:
+        trials = [make_trial(run_seed, steps_of(incidents)) for run_seed, incidents in schedules]
+        with contextlib.closing(run_trials(trials, jobs, plan.source.experiment.ray.address)) as results:
             for index, summary in results:
-                run_seed, faults = schedules[index]
+                run_seed, incidents = schedules[index]
+                steps = steps_of(incidents)
                 report["runs"] += 1
-                fault_counts.update(step["fault"]["kind"] for step in faults)
+                fault_counts.update(step["fault"]["kind"] for step in steps if "fault" in step)
+                operation_counts.update(key for step in steps for key in step if key in OPERATIONS)
                 hazard_counts.update(summary["hazards"])
                 on_progress(report["runs"])
                 if failure := next(_failures(summary), None):
                     break
             else:
                 return report
-        report["finding"] = _shrink_failure(failure["rule"], faults, partial(make_trial, run_seed), folder)
+        report["finding"] = _shrink_failure(failure["rule"], incidents, partial(make_trial, run_seed), folder)
         return report
     finally:
         (folder / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 
 
-def _random_schedule(plan: Plan, random: Random) -> tuple[int, list[Obj]]:
-    """Return the seed and the fault steps of one run."""
-    return random.randrange(2**31), random_faults(plan, random)
+def _random_schedule(plan: Plan, random: Random) -> tuple[int, list[Incident]]:
+    """Return the seed of one run, and what happens in it. Shrinking tries to drop the first incidents first."""
+    seed, faults = random.randrange(2**31), random_faults(plan, random)
+    return seed, [*random_operations(plan, random), *([fault] for fault in faults)]
 
 
-def _shrink_failure(rule: str, faults: list[Obj], make_trial: Callable[[list[Obj]], Trial], folder: Path) -> Obj:
+def _shrink_failure(
+    rule: str, incidents: list[Incident], make_trial: Callable[[list[Obj]], Trial], folder: Path
+) -> Obj:
     """Shrink the faults that break `rule`, write their experiment to failure.yaml, and return the report's finding."""
 
     def failures_of_rule(candidate: list[Obj]) -> list[Obj]:
         summary = run_trial(make_trial(candidate))
         return [failure for failure in _failures(summary) if failure["rule"] == rule]
 
-    min_faults = shrink(faults, still_fails=lambda candidate: bool(failures_of_rule(candidate)))
+    min_faults = shrink(incidents, still_fails=lambda candidate: bool(failures_of_rule(candidate)))
     failure = failures_of_rule(min_faults)[0]
     path = folder / FAILURE_FILE
     path.write_text(make_trial(min_faults).experiment, encoding="utf-8")
     replay = f"schedlab run {shlex.quote(str(path))}"
-    return failure | {"faults": min_faults, "faultsAtFirst": len(faults), "replay": replay}
+    return failure | {"faults": min_faults, "faultsAtFirst": len(steps_of(incidents)), "replay": replay}
 
 
 def _failures(summary: Obj) -> Iterator[Obj]:
@@ -111,9 +120,9 @@ def describe(report: Obj) -> Iterator[Styled]:
     finding = report["finding"]
     result = "a failure" if finding else "no failure"
     yield f"Tried {report['runs']:,} runs from seed {report['seed']}, and found {result}.\n", "bold"
-    for heading in ("faults", "hazards"):
+    for heading in ("faults", "operations", "hazards"):
         counts = ", ".join(f"{count:,} {name}" for name, count in report[heading].items())
-        yield f"{heading.title():9}{counts}", ""
+        yield f"{heading.title():12}{counts}", ""
     if not finding:
         return
     yield f"\n{finding['rule']}: {finding['message']}", "bold red"

@@ -13,6 +13,7 @@ from schedlab.experiment.load import parse_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File, read_file
 from schedlab.running import folder as files
+from schedlab.running.ray_cluster import check_ray_cluster
 from schedlab.studies.trials import Trial, run_trials
 from schedlab.summary.known_differences import known_differences_in
 from schedlab.timeline.plan import Plan, make_plan
@@ -62,6 +63,7 @@ class Study:
             )
         except InputError as error:
             raise InputError(_naming_vary(str(error), cell)) from None
+        check_ray_cluster(plan)
         plan.source.warnings[:] = [_naming_vary(warning, cell) for warning in plan.source.warnings]
         return plan
 

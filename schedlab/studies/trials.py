@@ -98,17 +98,18 @@ def run_trial(trial: Trial) -> Obj:
 def run_trials(
     trials: list[Trial], jobs: int | None, ray_address: str = "local"
 ) -> Generator[tuple[int, Obj], None, None]:
-    """Yield the index and the summary of each trial. They come in order, except on a Ray cluster.
+    """Yield the index and the summary of each trial. They come in order.
 
     Closing the generator stops the remaining trials.
     """
     if trials and ray_address != "local":
         from schedlab_actors.runtimes.ray import map_on_cluster  # This is slow to import.
 
-        yield from map_on_cluster(ray_address, run_trial, trials)
+        summaries = map_on_cluster(ray_address, run_trial, trials)
     else:
-        with contextlib.closing(map_in_workers(run_trial, trials, jobs or os.cpu_count() or 1)) as summaries:
-            yield from enumerate(summaries)
+        summaries = map_in_workers(run_trial, trials, jobs or os.cpu_count() or 1)
+    with contextlib.closing(summaries):
+        yield from enumerate(summaries)
 
 
 def map_in_workers(work: Callable[[T], R], items: Sequence[T], jobs: int) -> Generator[R, None, None]:

@@ -102,7 +102,7 @@ class Faults:
         if action == "fault":
             self._descriptions[record.event.index] = description
         elif action == "reclaim":
-            self._descriptions[record.event.index] = f"end of the notice to {description.partition(' with ')[0]}"
+            self._descriptions[record.event.index] = f"reclaim of {description.partition(' with ')[0]}"
 
     def _on_fault_changed(self, record: AnyRecord) -> None:
         event = record.event

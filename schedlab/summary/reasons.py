@@ -11,7 +11,7 @@ from schedlab.state.workload import Workload
 #: A shortfall keeps this many kinds of loss.
 MAX_LOSSES = 6
 NODE_NOT_READY = "stopped being Ready, because the node became NotReady"
-LOST_POWER = "stopped, because the machine lost power"
+LOST_POWER = "lost power"
 
 
 class _Loss(Struct):
@@ -110,7 +110,7 @@ class Reasons:
 def _loss_sentence(phrase: str, fault: str, loss: _Loss) -> str:
     first, last = format_duration(loss.first_at), format_duration(loss.last_at)
     when = f"At {first}" if first == last else f"From {first} to {last}"
-    after = f" after {fault}" if fault else ""
+    after = f" {'in' if phrase == LOST_POWER else 'after'} {fault}" if fault else ""
     if loss.pods == 1:
         phrase = phrase.replace("were ", "was ", 1)
     return f"{when}, {counted(loss.pods, 'pod')} {phrase}{after}."

@@ -1,0 +1,27 @@
+# A zone loses power for 15 minutes. Is the shop back to its full size within two minutes?
+# No. Its pods wait five minutes on the dead nodes, and then its spread constraint keeps them out of the other zones.
+# zone-power-remedy.yaml passes.
+nodes: [{name: n, count: 6, zones: [a, b, c], capacity: {cpu: 4}}]
+timeline:
+  - apply:
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: shop}
+      spec:
+        replicas: 12
+        selector: {matchLabels: {app: shop}}
+        template:
+          metadata: {labels: {app: shop}}
+          spec:
+            containers: [{name: shop, image: shop, resources: {requests: {cpu: 1}}}]
+            topologySpreadConstraints:
+              - maxSkew: 1
+                topologyKey: topology.kubernetes.io/zone
+                whenUnsatisfiable: DoNotSchedule
+                labelSelector: {matchLabels: {app: shop}}
+  - {at: 1m, name: outage, fault: {kind: powerOff, target: zone/a}}
+  - {at: 16m, heal: outage}
+  - {after: outage, at: 1m, expect: [nodes.notReady == 0]}
+expect:
+  - workloads.default/shop.minServing >= 8
+  - workloads.default/shop.secondsBelowDesired < 120
