@@ -60,6 +60,12 @@ class Node(msgspec.Struct):
     def is_up(self) -> bool:
         return all(process.find() for process in self.essential)
 
+    def note_children(self) -> None:
+        """Record what the node's processes have started. A child cannot be found that way once its parent has died."""
+        self.others = [
+            process for process in _with_descendants([*self.others, *self.essential]) if process not in self.essential
+        ]
+
     def kill(self) -> None:
         kill([*self.essential, *self.others])
 
@@ -172,18 +178,24 @@ def down() -> tuple[bool, str]:
 
 def kill(processes: Iterable[Process]) -> None:
     """Kill those of the processes that still run, with all that they have started, and wait until they are gone."""
-    victims: dict[psutil.Process, None] = {}
-    for process in filter(None, map(Process.find, processes)):
+    victims = [process for process in _with_descendants(processes) if process.pid != psutil.Process().pid]
+    for victim in filter(None, map(Process.find, victims)):
         with contextlib.suppress(psutil.Error):
-            victims |= dict.fromkeys([process, *process.children(recursive=True)])
-    victims.pop(psutil.Process(), None)
-    killed = []
-    for victim in victims:
-        with contextlib.suppress(psutil.Error):
-            killed.append(Process.of(victim.pid))
             victim.kill()
-    while any(process.find() for process in killed):
+    while any(victim.find() for victim in victims):
         time.sleep(0.01)
+
+
+def _with_descendants(processes: Iterable[Process]) -> list[Process]:
+    found: dict[Process, None] = {}
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            if process not in found and (running := process.find()):
+                found[process] = None
+                for child in running.children(recursive=True):
+                    with contextlib.suppress(psutil.Error):
+                        found[Process.of(child.pid)] = None
+    return list(found)
 
 
 def _clear(path: Path) -> tuple[bool, str]:

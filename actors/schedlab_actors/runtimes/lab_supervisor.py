@@ -41,15 +41,17 @@ class Supervisor:
         state.nodes.append(self._start_node())
         ray.init(address=self._cluster.address, namespace=NAMESPACE, logging_level=logging.ERROR)
         state.nodes += [self._start_node() for _ in range(1, self._node_count)]
-        written = b""
+        written = ""
         while state.nodes[0].is_up:
             self._replace_dead_nodes()
             self._start_spares()
             self._follow_spares()
             if not self._warming:
                 state.address = self._cluster.address
-            if repr(state).encode() != written:
-                written = repr(state).encode()
+            if repr(state) != written:
+                for node in state.nodes:
+                    node.note_children()
+                written = repr(state)
                 state.write(self._path)
         state.has_lost_head = True
         state.write(self._path)

@@ -175,7 +175,7 @@ class RayRuntime(DistributedRuntime):
             with contextlib.suppress(RayError, TimeoutError):
                 await asyncio.wait_for(self._actors[name].release.remote(), HALT_TIMEOUT_S)
                 return
-        if self.options.ray_address != LAB or self._own_nodes()[0].is_up:
+        if name in self.remote_host.endpoints or name not in self._collectors:
             ray.kill(self._actors[name])
 
     async def _collect(self, name: str, incarnation: int, use: str) -> None:
@@ -193,6 +193,7 @@ class RayRuntime(DistributedRuntime):
         try:
             lab_cluster.running_cluster(self._state_path)
         except lab_cluster.ClusterUnavailable as error:
+            self._ending = True  # A restart of the host would wait for the head.
             self.fail(str(error))
 
     def _join_cluster(self, cleanup: contextlib.ExitStack) -> None:
