@@ -97,12 +97,10 @@ class State(msgspec.Struct):
             return "the state file of the lab's Ray cluster is stale: the processes that it names are gone."
         return "" if self.address else "the lab's Ray cluster has not finished starting."
 
-    def end(self) -> None:
-        """Kill what the supervisor has started, and remove Ray's files."""
+    def kill(self) -> None:
+        """Kill the supervisor and what it has started."""
         processes = [process for node in self.nodes for process in (*node.essential, *node.others)]
         kill([self.supervisor, *processes])
-        if Path(self.home, HOME_MARKER).exists():
-            shutil.rmtree(self.home, ignore_errors=True)
 
 
 def state_path() -> Path:
@@ -207,7 +205,9 @@ def _clear(path: Path) -> tuple[bool, str]:
     if state is None:
         return False, ""
     problem = state.problem()
-    state.end()
+    state.kill()
+    if Path(state.home, HOME_MARKER).exists():
+        shutil.rmtree(state.home, ignore_errors=True)
     path.unlink()
     return True, problem
 

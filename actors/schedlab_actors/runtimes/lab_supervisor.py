@@ -95,7 +95,7 @@ def main(path: Path, node_count: int, modules: list[str]) -> None:
     state.write(path)
     with private._private_home(home):
         Supervisor(path, state, node_count, modules).run()
-    state.end()
+    state.kill()
     os._exit(0)  # Ray's own clean-up would wait for the head.
 
 
