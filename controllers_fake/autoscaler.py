@@ -1,28 +1,25 @@
 """The cluster autoscaler adds a node where a pending pod would fit it, and removes unneeded and dead nodes."""
 
-import asyncio
-import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
 
 from controllers_fake import autoscaler_rules as rules
 from controllers_fake.autoscaler_drain import drain_node
-from controllers_fake.autoscaler_orders import NodeOrders
+from controllers_fake.autoscaler_provisioning import Provisioner
 from controllers_fake.base import Controller
-from controllers_fake.elastic_pool import MAX_NODE_PROVISION_TIME_S, Backoffs, ElasticPool
+from controllers_fake.elastic_pool import ElasticPool
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.rebalancing import is_daemon_or_mirror, utilization
-from kube_model.api import ApiError, Create, Patch
+from kube_model.api import Patch
 from kube_model.client import deletion
 from kube_model.daemon import daemon_spec
-from kube_model.machines import wait_for_machine
-from kube_model.node import POOL, ZONE, Node
+from kube_model.node import POOL, Node
 from kube_model.objects import Obj, condition_of, dig, labels_of
 from kube_model.patch import DELETE
 from kube_model.pod import Pod
 from kube_model.simulator import Simulator
-from kube_model.trace import PoolResized, ScaleUpFailed
+from kube_model.trace import PoolResized
 
 SCAN_INTERVAL_S = 10.0
 TO_BE_DELETED_TAINT = {"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}
@@ -42,15 +39,11 @@ class Autoscaler(Controller):
         self._nominated_pods: dict[str, Pod] = {}
         #: These are the expendable pods that are bound to a node.
         self._expendable_pods: dict[str, Pod] = {}
-        self._orders = NodeOrders(self.client)
-        self._has_loaded_orders = asyncio.Event()
-        #: These nodes have been requested, but the watch has not shown them yet.
-        self._upcoming_nodes: dict[str, Obj] = {}
+        self._provisioner = Provisioner(informers, self.client, self._pools, self._schedule_scan)
+        self._upcoming_nodes = self._provisioner.upcoming
         #: This has the time since which each node has been unneeded. The nodes' taints hold the same.
         self._unneeded_since: dict[str, float] = {}
         self._nodes_being_deleted: set[str] = set()
-        self._backoffs = Backoffs()
-        self._pools_to_refill: set[str] = set()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         self._budgets = informers.for_kind("PodDisruptionBudget").objects
         informers.pods.subscribe(self._on_pod)
@@ -59,11 +52,11 @@ class Autoscaler(Controller):
 
     def start(self) -> None:
         super().start()
-        self.ctx.spawn(self._resume_orders())
+        self.ctx.spawn(self._provisioner.resume())
 
     async def run_once(self, key: None) -> None:
         """Scan the cluster once: replace dead nodes, scale up, and then scale down. Upstream: RunOnce."""
-        await self._has_loaded_orders.wait()
+        await self._provisioner.has_resumed.wait()
         self._remove_unready_nodes()
         self._refill_pools()
         with self._simulator.trial():
@@ -71,7 +64,7 @@ class Autoscaler(Controller):
                 self._simulator.unschedule_pod(pod)
             destinations = self._scale_up()
             self._scale_down(destinations)
-        await self._orders.save()
+        await self._provisioner.save()
 
     # Scaling up.
 
@@ -113,7 +106,7 @@ class Autoscaler(Controller):
             if trial.keep:
                 message = f"pod triggered scale-up: {pool.name} (max: {pool.max_size})"
                 self.recorder.normal(pod.raw, "TriggeredScaleUp", message)
-                self._order_node(pool, node, f"for {pod.key}")
+                self._provisioner.order(pool, node, f"for {pod.key}")
                 return name
         return None
 
@@ -124,29 +117,7 @@ class Autoscaler(Controller):
         """
         for pool in self._pools.values():
             if self._size_of(pool) < pool.max_size:
-                yield from ((pool, node) for node in self._next_nodes(pool))
-
-    def _next_nodes(self, pool: ElasticPool) -> Iterator[Obj]:
-        """Yield the next node of each of the pool's zones that is not backed off."""
-        zone_count = len(pool.templates)
-        free_numbers = [
-            next(number for number in itertools.count(zone, zone_count) if self._is_free(f"{pool.name}-{number}"))
-            for zone in range(zone_count)
-        ]
-        for number in sorted(free_numbers):
-            if backoff_s := self._backoffs.remaining_s(pool, number, self.ctx.now()):
-                self._schedule_scan(after_s=backoff_s)
-            else:
-                yield pool.node(number)
-
-    def _is_free(self, name: str) -> bool:
-        """Return whether a new node can have this name. It must not inherit the pods of a machine that has died."""
-        if name in self._upcoming_nodes or name in self.informers.nodes.objects:
-            return False
-        return all(
-            is_daemon_or_mirror(pod) or pod.finished or rules.is_expendable(pod)
-            for pod in self.informers.pod_index.on_node(name)
-        )
+                yield from ((pool, node) for node in self._provisioner.next_nodes(pool))
 
     def _simulate_new_node(self, node: Obj) -> None:
         """Add `node` to the simulation, with the DaemonSet pods that would run on it."""
@@ -158,52 +129,6 @@ class Autoscaler(Controller):
             pod = Pod({"metadata": metadata, "spec": daemon_spec(daemon_set), "status": {"phase": "Pending"}})
             if self._simulator.feasible(pod, [name]):
                 self._simulator.place(pod, name)
-
-    def _order_node(self, pool: ElasticPool, node: Obj, reason: str) -> None:
-        self.ctx.emit(PoolResized(pool.name, node["metadata"]["name"], +1, reason))
-        self._await_node(pool, node, due=self.ctx.unix_time() + pool.provision_delay_s)
-
-    def _await_node(self, pool: ElasticPool, node: Obj, due: float) -> None:
-        """Create `node` at the Unix time `due`, and count it as upcoming until then."""
-        name = node["metadata"]["name"]
-        self._upcoming_nodes[name] = node
-        self._orders.due[name] = due
-        self.ctx.spawn(self._provision_node(pool, node, round(due - self.ctx.unix_time(), 3)))
-
-    async def _resume_orders(self) -> None:
-        """Take over the nodes that an earlier incarnation ordered."""
-        await self._orders.load()
-        for name, due in list(self._orders.due.items()):
-            pool_name, _, number = name.rpartition("-")
-            if pool_name in self._pools and number.isdecimal() and name not in self.informers.nodes.objects:
-                pool = self._pools[pool_name]
-                self._await_node(pool, pool.node(int(number)), due)
-            else:
-                del self._orders.due[name]
-        self._has_loaded_orders.set()
-
-    async def _provision_node(self, pool: ElasticPool, node: Obj, due_in_s: float) -> None:
-        ordered_at = self.ctx.now() + due_in_s - pool.provision_delay_s
-        # Ask one round trip early, so that the answer comes when the node is due.
-        await self.ctx.sleep(max(0.0, due_in_s - self.ctx.link.round_trip_s))
-        if not await wait_for_machine(self.ctx, labels_of(node), until=ordered_at + MAX_NODE_PROVISION_TIME_S):
-            self._give_up_order(pool, node)
-            return
-        try:
-            await self.client.call_with_retry(Create(node))
-        except ApiError as error:
-            if error.reason != "AlreadyExists":  # An earlier incarnation, or an earlier try, may have created it.
-                raise
-
-    def _give_up_order(self, pool: ElasticPool, node: Obj) -> None:
-        name = node["metadata"]["name"]
-        if self._upcoming_nodes.pop(name, None) is None:
-            return  # Something else has created a Node with this name.
-        del self._orders.due[name]
-        backoff_s = self._backoffs.add_failure(pool, int(name.rpartition("-")[2]), self.ctx.now())
-        self.ctx.emit(ScaleUpFailed(pool.name, name, labels_of(node).get(ZONE, ""), backoff_s))
-        self._pools_to_refill.add(pool.name)
-        self._schedule_scan()
 
     # Replacing unready nodes.
 
@@ -219,7 +144,7 @@ class Autoscaler(Controller):
                 self.queue.add_after(None, wait_s)
             else:
                 self._nodes_being_deleted.add(node.name)
-                self._pools_to_refill.add(pool.name)
+                self._provisioner.pools_to_refill.add(pool.name)
                 self.ctx.spawn(self._delete_unready(node, pool))
 
     async def _delete_unready(self, node: Node, pool: ElasticPool) -> None:
@@ -228,13 +153,13 @@ class Autoscaler(Controller):
 
     def _refill_pools(self) -> None:
         """Order nodes for each pool that has fallen below its minimum because of dead or missing machines."""
-        for name in sorted(self._pools_to_refill):
+        for name in sorted(self._provisioner.pools_to_refill):
             pool = self._pools[name]
             for _ in range(pool.min_size - self._size_of(pool)):
-                if node := next(self._next_nodes(pool), None):
-                    self._order_node(pool, node, "to keep the pool's minimum")
+                if node := next(self._provisioner.next_nodes(pool), None):
+                    self._provisioner.order(pool, node, "to keep the pool's minimum")
             if self._size_of(pool) >= pool.min_size:
-                self._pools_to_refill.remove(name)
+                self._provisioner.pools_to_refill.remove(name)
 
     def _size_of(self, pool: ElasticPool) -> int:
         """Return the number of the pool's nodes, with the upcoming ones and without the dead ones that are going."""
@@ -372,8 +297,7 @@ class Autoscaler(Controller):
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         if new:
-            self._upcoming_nodes.pop(new.name, None)
-            self._orders.due.pop(new.name, None)
+            self._provisioner.on_node_seen(new.name)
             if not old:
                 self._resume_scale_down(new)
         elif old:

@@ -274,6 +274,7 @@ def hunt(
     settings: Settings = None,
     out: Out = None,
     jobs: Jobs = None,
+    operations: Annotated[bool, typer.Option(help="Also draw losses of power, upgrades, resizes and reclaims.")] = True,
 ) -> None:
     """Add random faults until a check fails, and write a minimal failing case to failure.yaml."""
     from schedlab.experiment.load import load_experiment
@@ -284,7 +285,13 @@ def hunt(
     warn(plan.source.warnings)
     _interrupt_on_signals()
     report = hunting.hunt(
-        plan, runs=runs, seed=seed, out=out, jobs=jobs, on_progress=lambda done: show_run_count(done, runs)
+        plan,
+        runs=runs,
+        seed=seed,
+        out=out,
+        jobs=jobs,
+        on_progress=lambda done: show_run_count(done, runs),
+        operations=operations,
     )
     show(hunting.describe(report))
     raise typer.Exit(Exit.CHECK_FAILED if report["finding"] else Exit.OK)

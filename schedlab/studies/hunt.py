@@ -26,7 +26,14 @@ REPORT_FILE = "hunt.json"
 
 
 def hunt(
-    plan: Plan, *, runs: int, seed: int, out: Path | None, jobs: int | None, on_progress: Callable[[int], None]
+    plan: Plan,
+    *,
+    runs: int,
+    seed: int,
+    out: Path | None,
+    jobs: int | None,
+    on_progress: Callable[[int], None],
+    operations: bool = True,
 ) -> Obj:
     """Try up to `runs` fault schedules, and return the report that is also written to hunt.json.
 
@@ -47,7 +54,7 @@ def hunt(
         changes = {"seed": run_seed, "timeline": [*document["timeline"], *faults]}
         return base._replace(experiment=files.as_yaml(document | changes))
 
-    schedules = [_random_schedule(plan, Random(f"{seed}/{index}")) for index in range(runs)]
+    schedules = [_random_schedule(plan, Random(f"{seed}/{index}"), operations) for index in range(runs)]
     fault_counts = Counter(dict.fromkeys(FAULT_KEYS, 0))
     operation_counts = Counter(dict.fromkeys(OPERATIONS, 0))
     hazard_counts = Counter(dict.fromkeys(HAZARDS, 0))
@@ -81,10 +88,10 @@ def hunt(
         (folder / REPORT_FILE).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
 
 
-def _random_schedule(plan: Plan, random: Random) -> tuple[int, list[Incident]]:
+def _random_schedule(plan: Plan, random: Random, operations: bool) -> tuple[int, list[Incident]]:
     """Return the seed of one run, and what happens in it. Shrinking tries to drop the first incidents first."""
     seed, faults = random.randrange(2**31), random_faults(plan, random)
-    return seed, [*random_operations(plan, random), *([fault] for fault in faults)]
+    return seed, [*(random_operations(plan, random) if operations else ()), *([fault] for fault in faults)]
 
 
 def _shrink_failure(

@@ -135,7 +135,7 @@ class FaultInjector:
         self._runtime = runtime
         self._targets = targets
         self._experiment = experiment
-        self._shards = shard_names(self._experiment)
+        self.shards = shard_names(self._experiment)
         self._kubelet_hosts = [f"kubelets/{index}" for index in range(kubelet_hosts)]
         #: The active faults, by step. A restarted host gets their messages again.
         self._active: dict[int, _ActiveFault] = {}
@@ -154,7 +154,7 @@ class FaultInjector:
         lease = await self._client.call_with_retry(Get("Lease", f"{NAMESPACE}/{LEADER_LEASE}"))
         holder = lease.object["spec"].get("holderIdentity", "") if lease else ""
         if self._experiment.scheduler.real:
-            return [name for name in self._shards if holder and self._real[name].identity == holder]
+            return [name for name in self.shards if holder and self._real[name].identity == holder]
         return [holder.rpartition("_")[0]] if holder else []
 
     def begin(self, step: int, fault: FaultStep, target: Target, names: list[str]) -> asyncio.Task[None]:
@@ -193,7 +193,7 @@ class FaultInjector:
         self._ctx.emit(FaultChanged(step, "crash", [name], active=True))
         await self._runtime.kill_node(index)
         self._ctx.emit(FaultChanged(step, "crash", [name], active=False))
-        self._wait_for_detection(self._shards)
+        self._wait_for_detection(self.shards)
         return ""
 
     async def _run_fault(self, active: _ActiveFault, ends: asyncio.Future[None]) -> None:
@@ -233,7 +233,7 @@ class FaultInjector:
 
     def _detection_time_s(self, actors: list[str]) -> float:
         """Return how long Leases or heartbeats can take to show that `actors` have failed or recovered."""
-        if actors and actors[0] in self._shards:
+        if actors and actors[0] in self.shards:
             return LEASE_S + 3 * RETRY_S
         lag = self._experiment.controllers.watch_lag
         return self._experiment.kubelet.heartbeat + lag.mean + lag.jitter + 2 * NODE_MONITOR_PERIOD_S
@@ -267,7 +267,7 @@ class FaultInjector:
             return []
         if active.actors == [APISERVER] and fault.kind != "pause":
             # A fault of the API server is applied to each client's link to the API server.
-            for name in (CONTROLLERS, *self._shards, *self._kubelet_hosts, KUBECTL):
+            for name in (CONTROLLERS, *self.shards, *self._kubelet_hosts, KUBECTL):
                 for host in self._hosts_of(name):
                     by_host[host].append(name if host == DRIVER else ALL_ACTORS)
         else:

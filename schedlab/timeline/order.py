@@ -25,6 +25,17 @@ class StepOrder:
             for key, message, is_warning in self._problems_of(index, step):
                 yield Problem(("timeline", index, key), message, is_warning)
 
+    def by_earliest_start(self) -> list[int]:
+        """Return the indexes of the steps, each after the one that it waits for. There must be no problems."""
+
+        def waits(index: int) -> int:
+            count = 0
+            while after := self._timeline[index].after:
+                count, index = count + 1, self.index_of[after]
+            return count
+
+        return sorted(range(len(self._timeline)), key=lambda index: (self.earliest[index], waits(index)))
+
     def _find_earliest_starts(self) -> None:
         waiting = [(index, step) for index, step in enumerate(self._timeline) if step.after in self.index_of]
         has_changed = True

@@ -216,7 +216,7 @@ class Planner:
         """
         timeline = self._experiment.timeline
         put_off = []
-        for index in sorted(range(len(timeline)), key=self._planning_order):
+        for index in self._order.by_earliest_start():
             try:
                 self._add_step(index, timeline[index])
             except InputError:
@@ -225,15 +225,6 @@ class Planner:
                 put_off.append(index)
         for index in put_off:
             self._add_step(index, timeline[index])
-
-    def _planning_order(self, index: int) -> tuple[float, int]:
-        """A step comes after the one that it waits for, even if both can start at the same time."""
-        waits = 0
-        step = self._experiment.timeline[index]
-        while step.after:
-            waits += 1
-            step = self._experiment.timeline[self._order.index_of[step.after]]
-        return self._order.earliest[index], waits
 
     def _add_step(self, index: int, step: steps.Step) -> None:
         actions = self._plan_step(index, step)

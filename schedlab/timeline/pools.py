@@ -27,7 +27,7 @@ class Pools:
         self.turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._targets = targets
 
-    def begin_numbering(self, pool: NodePool) -> int:
+    def first_unused_number(self, pool: NodePool) -> int:
         """Return the first number from which on the pool's node names have never been used."""
         return max(pool.count, self._targets.highest_number(pool.name) + 1)
 
@@ -67,7 +67,7 @@ class PoolOperation:
             query = List("Node", labels={"matchLabels": {POOL: self._pool.name}})
             listed = (await self._client.call_with_retry(query)).items
             await self._pools.nodes.start()
-            first, zones = self._pools.begin_numbering(self._section), len(self._pool.zones) or 1
+            first, zones = self._pools.first_unused_number(self._section), len(self._pool.zones) or 1
             self._next_numbers = [first + (zone - first) % zones for zone in range(zones)]
             oldest_first = sorted(map(Node, listed), key=lambda node: (len(node.name), node.name))
             if isinstance(self._step, Resize):

@@ -10,6 +10,9 @@ from schedlab.timeline.actions import ScheduledAction
 from schedlab.timeline.plan import Plan
 from schedlab_actors.context import Context
 
+#: An action that is not yet done has some work under way.
+Work = asyncio.Future[Any] | None
+
 
 class StepProgress:
     """Only a step with a name has an end. It ends when all its actions are done."""
@@ -26,9 +29,6 @@ class StepProgress:
 
     def name_of(self, step: int) -> str:
         return self._timeline[step].name or ""
-
-    def has_begun(self, step: int) -> bool:
-        return step in self._begun
 
     def add(self, actions: Iterable[ScheduledAction]) -> None:
         self._actions_left.update(scheduled.step for scheduled in actions if self.name_of(scheduled.step))
@@ -55,7 +55,7 @@ class StepProgress:
             why = "before its time" if name in self.ended_at else f"before the step {name}"
             self.refuse(index, f"{self._plan.descriptions[index]} never began, because the run ended {why}")
 
-    def follow(self, step: int, work: asyncio.Future[Any] | None) -> None:
+    def follow(self, step: int, work: Work) -> None:
         """Count one action of a step as done, when its `work` is done."""
         if step not in self._actions_left:
             return

@@ -11,7 +11,6 @@ from kube_model.client import RETRY_AFTER_S, Client
 from kube_model.objects import Obj, key_of
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
-from schedlab.sentences import counted
 from schedlab.state.cluster_state import ClusterState
 from schedlab.timeline import synthetic
 from schedlab.timeline.actions import (
@@ -19,12 +18,8 @@ from schedlab.timeline.actions import (
     ChangePool,
     CheckExpectations,
     DrainNodes,
-    HealFaults,
-    InjectFault,
-    KillRayNode,
     PatchNodes,
     Punctual,
-    ReclaimNodes,
     ScheduledAction,
     Send,
     StartArrivals,
@@ -32,11 +27,11 @@ from schedlab.timeline.actions import (
 )
 from schedlab.timeline.arrivals import ArrivalsClient
 from schedlab.timeline.drain import CORDON, Drain
-from schedlab.timeline.faults import LEADER, FaultInjector, RealComponent, shard_names
+from schedlab.timeline.faults import FaultInjector, RealComponent
 from schedlab.timeline.plan import Plan
 from schedlab.timeline.pools import PoolOperation, Pools
-from schedlab.timeline.progress import StepProgress
-from schedlab.timeline.reclaim import reclaim
+from schedlab.timeline.progress import StepProgress, Work
+from schedlab.timeline.punctual import PunctualSteps
 from schedlab.timeline.targets import Targets
 from schedlab.timeline.waiting import Watched, has_missed_deadline, is_rolled_out
 from schedlab_actors.context import Actor, Context
@@ -47,9 +42,6 @@ TIMELINE = "timeline"
 NO_STEP = -1
 #: A step waits for the API server for at most this long before it begins all the same.
 PATIENCE_S = 0.05
-
-#: An action that is not yet done has some work under way.
-Work = asyncio.Future[Any] | None
 
 
 class TimelineOwner(Protocol):
@@ -81,16 +73,22 @@ class TimelineRunner(Actor):
         self.runtime = runtime
         self._client = Client(ctx)
         self._progress = StepProgress(ctx, plan)
-        self._targets = Targets(self._experiment.seed, owner.current_state)
+        self._targets = Targets(self._experiment.seed, owner.current_state, self._progress.refuse)
         self.fault_injector = FaultInjector(
             self._client, runtime, self._experiment, plan.kubelet_hosts, self._targets, real_components
+        )
+        self._punctual = PunctualSteps(
+            self._client,
+            self.fault_injector,
+            self._targets,
+            self._progress,
+            list_nodes=self._list_nodes,
+            on_busy=owner.on_busy,
         )
         self._pools = Pools(self._client, self._targets, on_progress=lambda: owner.on_busy(ctx.now()))
         self._deployments = Watched(self._client, "Deployment")
         self._retry_lock = asyncio.Lock()
         self._unanswered: dict[asyncio.Task[None], None] = {}
-        #: This has each punctual step that has not started, with the task that asks the API server for its targets.
-        self._not_started: dict[int, asyncio.Task[list[str]] | None] = {}
         #: The drains, resizes and upgrades that are under way, by the index of their step.
         self.operations: dict[int, Drain | PoolOperation] = {}
 
@@ -144,7 +142,7 @@ class TimelineRunner(Actor):
                 await self.ctx.sleep_until(scheduled.at)
             self._progress.begin(scheduled.step)
             if isinstance(scheduled.action, Punctual):
-                await self._look_up_and_start(scheduled.step, scheduled.action)
+                await self._punctual.look_up_and_start(scheduled.step, scheduled.action)
             elif not isinstance(scheduled.action, CheckExpectations):
                 self._progress.follow(scheduled.step, await self._perform(scheduled))
 
@@ -156,8 +154,6 @@ class TimelineRunner(Actor):
                 continue
             if isinstance(scheduled.action, CheckExpectations):
                 self.ctx.call_at(scheduled.at, self._check_expectations, scheduled.step)
-            elif isinstance(scheduled.action, Punctual):
-                self._not_started[scheduled.step] = None
             self.ctx.call_at(scheduled.at + PATIENCE_S, self._catch_up, scheduled, background=True)
 
     def _check_expectations(self, step: int) -> None:
@@ -167,73 +163,11 @@ class TimelineRunner(Actor):
             self._progress.follow(step, None)
 
     def _catch_up(self, scheduled: ScheduledAction) -> None:
-        """Begin a step that is late. A punctual one starts on the targets that the trace last showed."""
+        """Begin a step that is late."""
         step, action = scheduled.step, scheduled.action
         self._progress.begin(step)
-        if step in self._not_started and isinstance(action, Punctual):
-            if look_up := self._not_started[step]:
-                look_up.cancel()
-            self._start(step, action, self._last_known(action))
-
-    # Punctual actions: faults, their ends, and reclaims.
-
-    async def _look_up_and_start(self, step: int, action: Punctual) -> None:
-        if step in self._not_started:
-            self._not_started[step] = look_up = self.ctx.spawn(self._look_up(action))
-            await asyncio.wait([look_up])
-            if step in self._not_started:
-                self._start(step, action, look_up.result())
-
-    async def _look_up(self, action: Punctual) -> list[str]:
-        """Return the names from which the action picks. Ask the API server for nodes and for the leader."""
-        target = _target_of(action)
-        if target and target.is_nodes:
-            return await self._list_nodes(target)
-        await self.ctx.sleep(0)  # This lets the requests of earlier steps go out first.
-        return await self.fault_injector.leader() if target and target.label == LEADER else self._last_known(action)
-
-    def _last_known(self, action: Punctual) -> list[str]:
-        target = _target_of(action)
-        if target is None:
-            return []
-        if target.is_nodes:
-            return self._targets.last_known_nodes(target)
-        if target.label == LEADER:
-            return list(filter(None, [self._targets.last_known_leader()]))
-        return shard_names(self._experiment) if target.label == "scheduler" else [target.label]
-
-    def _start(self, step: int, action: Punctual, candidates: list[str]) -> None:
-        del self._not_started[step]
-        injector = self.fault_injector
-        work: Work = None
-        match action:
-            case InjectFault(target, fault):
-                # The fault of a whole zone or pool also waits for its nodes to come.
-                names = self._pick(step, target, candidates) if candidates or not target.group else []
-                work = injector.begin(step, fault, target, names)
-                if self._progress.name_of(step) and fault.lasts:
-                    self._owner.on_busy(self.ctx.now() + fault.lasts)
-            case HealFaults(None):
-                injector.heal_all()
-            case HealFaults(int(fault_step)) if fault_step in self._not_started or not self._progress.has_begun(
-                fault_step
-            ):
-                self._progress.refuse(step, f'the fault "{self._progress.name_of(fault_step)}" had not begun')
-            case HealFaults(int(fault_step)):
-                injector.heal(fault_step)
-            case ReclaimNodes(target, notice_s):
-                nodes = self._pick(step, target, candidates)
-                self._owner.on_busy(self.ctx.now() + notice_s)
-                work = self.ctx.spawn(
-                    reclaim(self._client, injector, self._targets, step=step, nodes=nodes, notice_s=notice_s)
-                )
-            case KillRayNode(index):
-                work = self.ctx.spawn(self._kill_ray_node(step, index))
-        self._progress.follow(step, work)
-
-    async def _kill_ray_node(self, step: int, index: int) -> None:
-        if problem := await self.fault_injector.kill_ray_node(step, index):
-            self._progress.refuse(step, problem)
+        if isinstance(action, Punctual):
+            self._punctual.start_now(step, action)
 
     # Actions that need the API server.
 
@@ -265,7 +199,7 @@ class TimelineRunner(Actor):
 
     async def _patch_nodes(self, step: int, target: Target, patch: Obj) -> tuple[list[str], Work]:
         # The list runs as a task, so that it is sent after the requests of earlier steps, which are tasks too.
-        names = self._pick(step, target, await self.ctx.spawn(self._list_nodes(target)))
+        names = self._targets.pick(step, target, await self.ctx.spawn(self._list_nodes(target)))
         patches = [self.ctx.spawn(self._send(step, Send(Patch("Node", name, patch)))) for name in names]
         return names, asyncio.gather(*patches, return_exceptions=True)
 
@@ -292,15 +226,6 @@ class TimelineRunner(Actor):
 
     async def _list_nodes(self, target: Target) -> list[str]:
         return [key_of(node) for node in (await self._call_in_order(target.query())).items]
-
-    def _pick(self, step: int, target: Target, candidates: list[str]) -> list[str]:
-        picked = self._targets.pick(target, candidates)
-        if not candidates:
-            self._progress.refuse(step, f"{target} has no {'nodes' if target.is_nodes else 'shard'}")
-        elif target.fresh and len(picked) < (target.wanted(len(candidates)) if target.count or target.percent else 1):
-            left = counted(len(picked), "node" if target.is_nodes else "shard")
-            self._progress.refuse(step, f"{target.label} has {left} that no earlier step has picked")
-        return picked
 
     async def _call_in_order(self, request: Request) -> Any:
         """Send a request, and retry it until it is answered. While one is being retried, later ones wait behind it."""
@@ -330,7 +255,3 @@ class TimelineRunner(Actor):
                 self.runtime.abort(
                     InputError(f"{place}: {error.message}. Delete the object first, or leave that field as it was.")
                 )
-
-
-def _target_of(action: Punctual) -> Target | None:
-    return action.target if isinstance(action, InjectFault | ReclaimNodes) else None

@@ -5,15 +5,17 @@ from collections.abc import Callable
 from random import Random
 
 from kube_model.trace import NodeWritten
+from schedlab.sentences import counted
 from schedlab.state.cluster_state import ClusterState
 from schedlab.timeline.actions import Target
 from schedlab_actors.messages import AnyRecord
 
 
 class Targets:
-    def __init__(self, seed: int, get_state: Callable[[], ClusterState]) -> None:
+    def __init__(self, seed: int, get_state: Callable[[], ClusterState], refuse: Callable[[int, str], None]) -> None:
         """`get_state` returns the cluster as the trace shows it now. That works while the API server is down."""
         self._seed = seed
+        self._refuse = refuse
         self._get_state = get_state
         #: This counts how often a Node with each name has been deleted. The autoscaler uses names again.
         self._deletions: Counter[str] = Counter()
@@ -21,7 +23,7 @@ class Targets:
         self._picked: dict[str, int] = {}
         get_state().node_listeners.append(self._on_node)
 
-    def pick(self, target: Target, names: list[str]) -> list[str]:
+    def pick(self, step: int, target: Target, names: list[str]) -> list[str]:
         """Pick the target's `count` or `percent` of `names` at random, or all of them if it has neither.
 
         The order depends only on the seed and the target, so a later step with the same count picks the same names.
@@ -33,6 +35,11 @@ class Targets:
             shuffled = [name for name in shuffled if self._picked.get(name) != deletions[name]]
             shuffled.sort(key=self._picked.__contains__)
         picked = sorted(shuffled[: target.wanted(len(names))])
+        noun = "node" if target.is_nodes else "shard"
+        if not names:
+            self._refuse(step, f"{target} has no {noun}s")
+        elif len(picked) < (target.wanted(len(names)) if target.count or target.percent else 1):
+            self._refuse(step, f"{target.label} has {counted(len(picked), noun)} that no earlier step has picked")
         if not target.group:
             self._picked |= {name: deletions[name] for name in picked}
         return picked

@@ -48,7 +48,15 @@ SEEDS = {"writeLost": 4, "podForgotten": 1}
 def test_a_planted_bug_is_found_and_shrunk(tmp_path, monkeypatch, rule):
     BUGS[rule](monkeypatch)
     plan = plan_of(json.dumps(EXPERIMENT), tmp_path)
-    report = hunt(plan, runs=400, seed=SEEDS.get(rule, 0), out=tmp_path / "out", jobs=1, on_progress=lambda done: None)
+    report = hunt(
+        plan,
+        runs=400,
+        seed=SEEDS.get(rule, 0),
+        out=tmp_path / "out",
+        jobs=1,
+        on_progress=lambda done: None,
+        operations=False,
+    )
     finding = report["finding"]
     assert finding["rule"] == rule, finding
     assert len(finding["faults"]) <= 3
@@ -71,7 +79,7 @@ def test_a_failed_expectation_is_shrunk_to_a_file_that_replays_it(tmp_path):
     (tmp_path / "cluster.yaml").write_text(
         json.dumps({"nodes": [pool(2)], "timeline": [{"at": 1, "load": {}}], "expect": ["binds.lastAtSeconds < 3"]})
     )
-    done = command("hunt", "--runs=60", "--out=out", cwd=tmp_path)
+    done = command("hunt", "--runs=60", "--no-operations", "--out=out", cwd=tmp_path)
     finding = json.loads((tmp_path / "out/hunt.json").read_text())["finding"]
     assert done.returncode == 1
     assert f"The failure needs {len(finding['faults'])} of the" in done.stdout
