@@ -13,6 +13,8 @@ FIELD_DOCS = {
     "DaemonSet": "Runs one pod on each node that its pod template allows.",
     "StatefulSet": "Keeps numbered pods running, each with its own claims.",
     "Job": "Runs pods until enough have succeeded.",
+    "CronJob": "Creates a Job at each time of a schedule.",
+    "HorizontalPodAutoscaler": "Scales a workload so that the CPU use of its pods meets a target.",
     "Namespace": "A scope for names, quotas and limits. Deleting it deletes what is in it.",
     "PriorityClass": "Names a priority. Pods with a higher priority are scheduled first, and may preempt others.",
     "PodDisruptionBudget": "Limits evictions of the selected pods. Preemption tries to respect it; taints do not.",

@@ -183,7 +183,7 @@ class FaultInjector:
         self._announce(self._active[step], is_active=True)
         yield
         del self._active[step]
-        self._ctx.emit(FaultChanged(step, fault.kind, actors, active=False))
+        self._ctx.emit(FaultChanged(step, "reclaim", actors, active=False))
 
     async def kill_ray_node(self, step: int, index: int) -> str:
         """Kill a node of the Ray cluster. Return why that was not possible, or else an empty text."""

@@ -145,10 +145,11 @@ def test_a_run_whose_hosts_cannot_keep_up_says_so(lab):
 
 
 @pytest.mark.parametrize(
-    ("speed", "lag_s", "advice"), [(1000, 50, "10"), (10, 7, "0.7"), (30, 4, "3"), (10, 1.9, None)]
+    ("speed", "lag_s", "advice"), [(1000, 50, "5"), (10, 7, "0.3"), (30, 0.9, "8"), (10, 0.4, None)]
 )
-def test_the_advice_is_a_speed_at_which_the_lag_would_be_half_a_second(speed, lag_s, advice):
+def test_the_advice_is_a_speed_at_which_the_lag_would_be_a_quarter_second(speed, lag_s, advice):
     state = ClusterState()
     lag = ClockLag(state, speed)
     state.read([Record(0, "host/a", 1, 1, FellBehind("a", lag_s))])
-    assert re.findall(r"Set speed to (\S+)", " ".join(lag.warnings())) == ([advice] if advice else [])
+    assert re.findall(r"Set speed to (\S+)", str(list(lag.lines()))) == ([advice] if advice else [])
+    assert len(lag.warnings()) == (lag_s > 2)

@@ -90,6 +90,8 @@ def test_commands_control_a_run_across_a_brokers_restart_and_are_kept_for_replay
             '"web-0"': {"rollout": {"deployment": "web-1"}},
             "not valid": "{[",
             "unknown key": {"scheduler": {}},
+            "no step is named": {"heal": "outage"},
+            "more than 10,000 nodes": {"resize": {"pool": "n", "count": 10_001}},
         }
         for advice, command in refusals.items():
             assert advice in broker.send_command(command)["error"]
@@ -97,15 +99,17 @@ def test_commands_control_a_run_across_a_brokers_restart_and_are_kept_for_replay
         broker.start()
         broker.next_message("summary")
         assert broker.send_command({"load": {"name": "late"}})["ok"]
-        while broker.next_message("summary")["pods"]["running"] < 4:
+        assert broker.send_command({"name": "grow", "resize": {"pool": "n", "count": 2, "delay": "1s"}})["ok"]
+        assert broker.send_command({"after": "grow", "load": {"name": "last"}})["ok"]
+        while broker.next_message("summary")["pods"]["running"] < 5:
             pass
     finally:
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     run = Finished(tmp_path / "out")
-    assert run["mqtt.commands"] == 2
+    assert run["mqtt.commands"] == 4
     assert run["mqtt.connections"] == 2
-    assert schedlab.run(tmp_path / "out", runtime="sim", settings={"mqtt": None}).pods.running == 4
+    assert schedlab.run(tmp_path / "out", runtime="sim", settings={"mqtt": None}).pods.running == 5
 
 
 @pytest.mark.parametrize("fault", ["down", "frozen"])

@@ -144,6 +144,18 @@ def test_create_commands_whose_bodies_are_protobuf(kubectl):
     assert "job.batch/j" in kubectl("get all")
 
 
+def test_autoscalers_cron_jobs_and_the_demand_in_top(kubectl):
+    kubectl("create deployment web --image=x --replicas=2")
+    kubectl("autoscale deployment web --min=2 --max=6 --cpu=50%")
+    kubectl("annotate deployment web schedlab/cpu-demand=3")
+    kubectl("create cronjob nightly --image=x --schedule=@yearly")
+    kubectl("create job now --from=cronjob/nightly")
+    assert words(kubectl("get hpa"))[1][:6] == ["web", "Deployment/web", "cpu:", "<unknown>/50%", "2", "6"]
+    assert words(kubectl("get cronjobs"))[1][:6] == ["nightly", "@yearly", "<none>", "False", "0", "<none>"]
+    kubectl("rollout status deployment web")
+    assert [row[1] for row in words(kubectl("top pods -l app=web"))[1:]] == ["1500m"] * 2
+
+
 def test_patch_scale_and_roll_out(kubectl):
     kubectl("apply -f -", web())
     kubectl('patch deployment web -p \'{"spec": {"replicas": 3}}\'')
