@@ -74,7 +74,8 @@ class CronJobController(Controller):
     async def _follow_schedule(self, cron_job: Obj, status: Obj) -> None:
         """Start the Job for the latest time that has come, if the policy allows it. Earlier times are skipped."""
         spec = cron_job["spec"]
-        due, upcoming = self._times(cron_job)
+        schedule = Schedule.parse(spec["schedule"], spec.get("timeZone"))
+        due, upcoming = self._times(cron_job, schedule)
         if upcoming < math.inf:
             # A schedule never ends, so it does not keep the run alive.
             self.queue.add_after(key_of(cron_job), upcoming + WAKE_UP_DELAY_S - self.ctx.unix_time(), background=True)
@@ -97,15 +98,14 @@ class CronJobController(Controller):
             status["active"].append({"apiVersion": "batch/v1", "kind": "Job", **fields})
             status["lastScheduleTime"] = timestamp(due)
 
-    def _times(self, cron_job: Obj) -> tuple[float | None, float]:
+    def _times(self, cron_job: Obj, schedule: Schedule) -> tuple[float | None, float]:
         """Return the latest scheduled time that has no Job and is within its deadline, if any, and the next time."""
         spec, now = cron_job["spec"], self.ctx.unix_time()
-        schedule, zone = Schedule.parse(spec["schedule"]), time_zone(spec.get("timeZone"))
         last = dig(cron_job, "status", "lastScheduleTime") or cron_job["metadata"]["creationTimestamp"]
         # A dump can be much older than the run. Its CronJobs have missed nothing in between.
         since = max(parse_timestamp(last), int(self.ctx.epoch), now - spec.get("startingDeadlineSeconds", math.inf))
         due = None
-        while (since := schedule.next_after(since, zone)) <= now:
+        while (since := schedule.next_after(since)) <= now:
             due = since
         return due, since
 

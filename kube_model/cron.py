@@ -23,6 +23,7 @@ _FIELDS = ("minute", "hour", "day of the month", "month", "day of the week")
 _DAY, _WEEKDAY = 2, 4
 _VALUE = r"(?:[0-9]{1,4}|[A-Za-z]{3})"
 _TERM = re.compile(rf"(?P<range>\*|(?P<first>{_VALUE})(?:-(?P<last>{_VALUE}))?)(?:/(?P<step>[0-9]{{1,9}}))?")
+ZONE_PREFIX = re.compile(r"(?:CRON_)?TZ=(\S+) +")
 _ADVICE = 'Write five fields: minute, hour, day of the month, month and day of the week, as in "*/5 * * * *".'
 
 
@@ -31,26 +32,28 @@ class Schedule:
     #: This is for cronsim. It is empty if the schedule has a period instead, as "@every 90s" has.
     expression: str
     period_s: int = 0
+    zone: tzinfo = UTC
 
     @classmethod
-    def parse(cls, text: str) -> "Schedule":
-        """Return the schedule, or raise ValueError if Kubernetes would refuse it."""
-        if "TZ" in text:
-            raise ValueError("a schedule cannot name a time zone. Move it to timeZone.")
+    def parse(cls, text: str, zone_name: str | None = None) -> "Schedule":
+        """Return the schedule, or raise ValueError. A time zone that `text` itself begins with comes first."""
+        if prefix := ZONE_PREFIX.match(text):
+            text, zone_name = text[prefix.end() :], prefix[1]
+        zone = time_zone(zone_name)
         if text.startswith("@every "):
-            return cls("", period_s=max(1, int(parse_duration(text.removeprefix("@every ")))))
+            return cls("", period_s=max(1, int(parse_duration(text.removeprefix("@every ")))), zone=zone)
         fields = _DESCRIPTORS.get(text, text).replace("?", "*").split()
         if len(fields) != len(_FIELDS):
             raise ValueError(f'"{text}" is not a schedule. {_ADVICE}')
         # With a field for the seconds, cronsim follows the clock when summer time begins or ends, as Kubernetes does.
-        return cls(" ".join(["0", *(_field(position, field) for position, field in enumerate(fields))]))
+        return cls(" ".join(["0", *(_field(position, field) for position, field in enumerate(fields))]), zone=zone)
 
-    def next_after(self, unix_time: float, zone: tzinfo) -> float:
+    def next_after(self, unix_time: float) -> float:
         """Return the first scheduled time after `unix_time`, or infinity if there is none."""
         if self.period_s:
             return int(unix_time) + self.period_s
         try:
-            return next(CronSim(self.expression, datetime.fromtimestamp(unix_time, zone))).timestamp()
+            return next(CronSim(self.expression, datetime.fromtimestamp(unix_time, self.zone))).timestamp()
         except (CronSimError, StopIteration):  # An example is the 30th of February.
             return math.inf
 

@@ -170,7 +170,7 @@ def _default_cron_job(cron_job: Obj) -> Obj:
 
 def _default_hpa(hpa: Obj) -> Obj:
     """Fill in the defaults of a HorizontalPodAutoscaler, and convert it from autoscaling/v1."""
-    spec = _fill(hpa["spec"], minReplicas=1)
+    spec = hpa["spec"] | {"minReplicas": hpa["spec"].get("minReplicas") or 1}
     percent = spec.pop("targetCPUUtilizationPercentage", None)
     if percent or not spec.get("metrics"):
         target = {"type": "Utilization", "averageUtilization": percent or 80}

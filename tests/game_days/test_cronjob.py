@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from kube_model.cron import Schedule, time_zone
+from kube_model.cron import Schedule
 from kube_model.trace import ObjectWritten
 from schedlab.inputs.errors import InputError
 from tests.game_days.builders import fault
@@ -29,6 +29,7 @@ def starts(run):
         ("@hourly", None, "2026-01-01T00:00Z", ["01-01 01:00", "01-01 02:00"]),
         ("@every 1h30m", None, "2026-01-01T00:10Z", ["01-01 01:40", "01-01 03:10"]),
         ("0 9 ? * mon-FRI", "Asia/Tokyo", "2026-01-02T00:00Z", ["01-05 00:00", "01-06 00:00"]),
+        ("CRON_TZ=Asia/Tokyo @daily", None, "2026-01-02T00:00Z", ["01-02 15:00", "01-03 15:00"]),
         # A day matches if either of two restricted fields does. A step restricts a field.
         ("0 0 13 * 5", None, "2026-01-08T00:00Z", ["01-09 00:00", "01-13 00:00"]),
         ("0 0 */10 * 5", None, "2026-01-08T00:00Z", ["01-09 00:00", "01-11 00:00"]),
@@ -41,12 +42,12 @@ def starts(run):
 def test_the_next_times_of_a_schedule(schedule, zone, start, times):
     at = datetime.fromisoformat(start).timestamp()
     for expected in times:
-        at = Schedule.parse(schedule).next_after(at, time_zone(zone))
+        at = Schedule.parse(schedule, zone).next_after(at)
         assert at == datetime.fromisoformat(f"2026-{expected}Z").timestamp()
 
 
 def test_a_day_that_never_comes_is_allowed():
-    assert Schedule.parse("0 0 31 2 *").next_after(0, time_zone(None)) == math.inf
+    assert Schedule.parse("0 0 31 2 *").next_after(0) == math.inf
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,6 @@ def test_a_day_that_never_comes_is_allowed():
         (cron_job("*/0 * * * *"), "not allowed as the minute"),
         (cron_job("* * * * * *"), "Write five fields"),
         (cron_job("@every soon"), "is not a duration"),
-        (cron_job("CRON_TZ=UTC * * * * *"), "Move it to timeZone"),
         (cron_job(timeZone="Mars/Olympus"), "is not a time zone"),
         (cron_job(timeZone="../x"), "is not a time zone"),
         (cron_job(concurrencyPolicy="forbid"), 'Did you mean "Forbid"'),
@@ -103,7 +103,11 @@ def test_a_cron_job_from_an_old_dump_has_missed_nothing(lab):
 
 @pytest.mark.parametrize(
     ("manifest", "duration", "warning"),
-    [(cron_job(), None, "Set `duration`"), (cron_job(version="v1beta1"), 300, "is stored, and does nothing")],
+    [
+        (cron_job(), None, "Set `duration`"),
+        (cron_job("TZ=UTC @daily"), 9, "Move it to timeZone"),
+        (cron_job(version="v1beta1"), 300, "is stored, and does nothing"),
+    ],
 )
 def test_a_cron_job_that_makes_no_job_gets_a_warning(lab, manifest, duration, warning):
     run = lab(nodes=[pool()], timeline=[apply(0, manifest)], duration=duration)

@@ -127,6 +127,7 @@ CPU = {"type": "Resource", "resource": {"name": "cpu", "target": HALF}}
         (hpa(metrics=[MEMORY, CPU]), "metrics[0]: the lab has no such metric", 4),
         (hpa(metrics=[{"type": "External", "external": {}}]), "the lab has no such metric", 2),
         (hpa(behavior={"scaleUp": {"tolerance": "0.01"}}), "HPAConfigurableTolerance is off", 3),
+        (hpa(minReplicas=0), "The lab takes it as 1", 3),
         (hpa("v2beta2"), "Use autoscaling/v2. This object is stored, and does nothing", 2),
         (hpa(scaleTargetRef={"kind": "Deployment", "name": "web"}), 'Did you mean "web-0"?', 2),
         (hpa(scaleTargetRef={"kind": "Rollout", "name": "web"}), "the lab scales only a Deployment", 2),
@@ -142,7 +143,7 @@ def test_what_has_no_effect_gets_a_warning(lab, step, warning, replicas):
     ("step", "message"),
     [
         (hpa(minReplicas=60), "at least minReplicas"),
-        (hpa(minReplicas=0), "out of range"),
+        (hpa(maxReplicas=0), "out of range"),
         (hpa(targetCPUUtilizationPercentage=50), "only autoscaling/v1"),
         (hpa(metrics=[{"type": "Resource"}]), '"resource" is missing'),
         (hpa(behavior={"scaleUp": {"policies": []}}), "the list is empty"),

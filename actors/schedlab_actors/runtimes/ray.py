@@ -62,6 +62,8 @@ class RayRuntime(DistributedRuntime):
         super().__init__(options)
         self._namespace = f"schedlab-{secrets.token_hex(8)}"
         self._actors: dict[str, Any] = {}
+        #: The actors of these hosts are known to have died.
+        self._dead: set[str] = set()
         self._collectors: dict[str, asyncio.Task[None]] = {}
         #: For each host that runs on a spare of the lab's cluster, this has the spare's name.
         self._spares: dict[str, str] = {}
@@ -106,6 +108,8 @@ class RayRuntime(DistributedRuntime):
         use = secrets.token_hex(8)
         boot = use, name, msgspec.msgpack.encode(settings)
         self._spares.pop(name, None)
+        self._actors.pop(name, None)
+        self._dead.discard(name)
         if await self._claim_spare(name, node, boot):
             endpoint = Endpoint(lab_cluster.NAMESPACE, self._spares[name], use)
         else:
@@ -128,7 +132,7 @@ class RayRuntime(DistributedRuntime):
         await asyncio.wait([self._collectors[name]])
 
     async def end_processes(self) -> None:
-        await asyncio.gather(*map(self._end_process, self._actors))
+        await asyncio.gather(*(self._end_process(name) for name in self._actors if name not in self._dead))
 
     def has_node(self, index: int) -> bool:
         nodes = self._own_nodes()
@@ -171,12 +175,11 @@ class RayRuntime(DistributedRuntime):
 
     async def _end_process(self, name: str) -> None:
         """Give a spare back, and kill any other actor."""
-        if name in self._spares and name in self.remote_host.endpoints:
+        if name in self._spares:
             with contextlib.suppress(RayError, TimeoutError):
                 await asyncio.wait_for(self._actors[name].release.remote(), HALT_TIMEOUT_S)
                 return
-        if name in self.remote_host.endpoints or name not in self._collectors:
-            ray.kill(self._actors[name])
+        ray.kill(self._actors[name])
 
     async def _collect(self, name: str, incarnation: int, use: str) -> None:
         """Fetch a host's batches for the driver until its Ray actor dies."""
@@ -185,6 +188,7 @@ class RayRuntime(DistributedRuntime):
             while batch := await actor.collect.remote(use):
                 self.remote_host.receive(Batch.FromString(batch))
         except RayError as error:
+            self._dead.add(name)
             if self.options.ray_address == LAB:
                 self._fail_without_cluster()
             self.on_process_exit(name, incarnation, f"was lost: {error}")
