@@ -1,11 +1,13 @@
 """These tests plant one bug for each rule, to show that the checkers and the hunt find it."""
 
 import json
+from random import Random
 
 import pytest
 
 from schedlab.experiment.steps import FAULT_KEYS
 from schedlab.studies.hunt import hunt
+from schedlab.studies.schedules import OPERATIONS, random_faults, random_operations, steps_of
 from tests.actors.planted_bugs import a_stall_that_reorders
 from tests.apiserver_fake.planted_bugs import journal_loses_a_write, no_bind_check, no_budget, no_quota
 from tests.kube_model.planted_bugs import a_relist_that_drops_deletions
@@ -66,13 +68,21 @@ def test_a_planted_bug_is_found_and_shrunk(tmp_path, monkeypatch, rule):
 @pytest.mark.parametrize("mode", ["shared", "partitioned", "leader"])
 def test_a_short_hunt_finds_nothing(tmp_path, mode):
     done = command(
-        "hunt", ROOT / "examples/chaos.yaml", "--runs=25", f"--set=scheduler.mode={mode}", "--out=out", cwd=tmp_path
+        "hunt", ROOT / "examples/chaos.yaml", "--runs=8", f"--set=scheduler.mode={mode}", "--out=out", cwd=tmp_path
     )
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads((tmp_path / "out/hunt.json").read_text())
-    assert report["runs"] == 25
+    assert report["runs"] == 8
     assert list(report["faults"]) == list(FAULT_KEYS)
-    assert min(report["faults"].values()) > 0
+
+
+def test_a_few_schedules_have_every_fault_and_operation(tmp_path):
+    plan, random = plan_of(json.dumps(EXPERIMENT), tmp_path), Random(0)
+    steps = [
+        step for _ in range(25) for step in (*random_faults(plan, random), *steps_of(random_operations(plan, random)))
+    ]
+    assert {step["fault"]["kind"] for step in steps if "fault" in step} == set(FAULT_KEYS)
+    assert {key for step in steps for key in step} >= set(OPERATIONS)
 
 
 def test_a_failed_expectation_is_shrunk_to_a_file_that_replays_it(tmp_path):

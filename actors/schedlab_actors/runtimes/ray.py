@@ -103,8 +103,16 @@ class RayRuntime(DistributedRuntime):
         turn = sum(map(len, self.nodes_of_hosts.values()))
         node_name = list(nodes)[0 if stays_with_driver else turn % len(nodes)]
         self.nodes_of_hosts.setdefault(name, []).append(node_name)
-        node = nodes[node_name]
+        try:
+            return await self._launch_on(nodes[node_name], name, settings)
+        except RayError as error:
+            if has_lost_node and node_name != next(iter(nodes)):  # That node may have just been killed too.
+                return await self.launch(name, settings, on_driver_machine=True)
+            raise RuntimeFailed(
+                f"host {name} did not start. Is schedlab installed on every Ray node?\n{error}"
+            ) from error
 
+    async def _launch_on(self, node: lab_cluster.Node, name: str, settings: HostSettings) -> str:
         use = secrets.token_hex(8)
         boot = use, name, msgspec.msgpack.encode(settings)
         self._spares.pop(name, None)
@@ -113,17 +121,13 @@ class RayRuntime(DistributedRuntime):
         if await self._claim_spare(name, node, boot):
             endpoint = Endpoint(lab_cluster.NAMESPACE, self._spares[name], use)
         else:
-            endpoint = Endpoint(self._namespace, f"{name}#{settings.incarnation}", use)
+            endpoint = Endpoint(self._namespace, f"{name}#{use}", use)
             host_class: Any = ray.remote(RayHost)
-            on_node = NodeAffinitySchedulingStrategy(node.id, soft=not on_driver_machine)
+            # With a soft affinity, Ray could send the request through a node that has died.
+            on_node = NodeAffinitySchedulingStrategy(node.id, soft=False)
             options = host_class.options(name=endpoint.actor, scheduling_strategy=on_node, **ACTOR_OPTIONS)
-            self._actors[name] = actor = options.remote()
-            try:
-                await actor.boot.remote(*boot)
-            except RayError as error:
-                raise RuntimeFailed(
-                    f"host {name} did not start. Is schedlab installed on every Ray node?\n{error}"
-                ) from error
+            self._actors[name] = options.remote()
+            await self._actors[name].boot.remote(*boot)
         self._collectors[name] = self.remote_host.spawn(self._collect(name, settings.incarnation, use))
         return str(endpoint)
 
