@@ -43,7 +43,7 @@ BUGS = {
 
 
 #: Some bugs take a hundred runs to find. These seeds find them sooner.
-SEEDS = {"writeLost": 4, "podForgotten": 1}
+SEEDS = {"boundTwice": 505, "writeLost": 4, "podForgotten": 1}
 
 
 @pytest.mark.parametrize("rule", BUGS)
