@@ -1,7 +1,6 @@
 """The CronJob controller creates a Job at each time of a CronJob's schedule, and deletes old Jobs."""
 
 import math
-from collections import defaultdict
 from datetime import datetime
 
 from controllers_fake.base import Controller
@@ -34,8 +33,7 @@ class CronJobController(Controller):
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync)
         self._cron_jobs = informers.for_kind("CronJob").objects
-        #: This has the Jobs of each CronJob, by its uid and then by theirs.
-        self._jobs: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
+        self._jobs = informers.owner_index("Job")
         informers.subscribe("CronJob", self._on_cron_job)
         informers.subscribe("Job", self._on_job)
 
@@ -44,7 +42,7 @@ class CronJobController(Controller):
         cron_job = self._cron_jobs.get(key)
         if cron_job is None or has_retired_version(cron_job):
             return
-        jobs = dict(self._jobs.get(cron_job["metadata"]["uid"], EMPTY))
+        jobs = {job["metadata"]["uid"]: job for job in self._jobs.owned_by(cron_job)}
         status = dict(cron_job.get("status", EMPTY))
         status["active"] = [job for job in status.get("active", ()) if await self._is_active(cron_job, job, jobs)]
         successes = [dig(job, "status", "completionTime", default="") for job in jobs.values()]
@@ -134,13 +132,6 @@ class CronJobController(Controller):
     def _on_job(self, old: Obj | None, new: Obj | None) -> None:
         for job in filter(None, (old, new)):
             if (owner := controller_of(job)) and owner["kind"] == "CronJob":
-                jobs = self._jobs[owner["uid"]]
-                if job is new:
-                    jobs[job["metadata"]["uid"]] = job
-                else:
-                    del jobs[job["metadata"]["uid"]]
-                if not jobs:
-                    del self._jobs[owner["uid"]]
                 self.queue.add(f"{job['metadata']['namespace']}/{owner['name']}")
 
 

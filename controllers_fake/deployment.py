@@ -1,7 +1,5 @@
 """The Deployment controller moves replicas from the old ReplicaSets to the new one. It never writes a pod."""
 
-from collections import defaultdict
-
 from controllers_fake import rollout
 from controllers_fake.base import Controller
 from controllers_fake.controller_ref_manager import ControllerRefManager
@@ -55,9 +53,7 @@ class DeploymentController(Controller):
         super().__init__(informers, self.sync_deployment)
         self._hash_salt = hash_salt
         self._deployments = informers.for_kind("Deployment").objects
-        #: The ReplicaSets are indexed by their owner's uid, and then by key.
-        self._sets_by_owner: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
-        informers.subscribe("ReplicaSet", self._on_replica_set)
+        self._replica_sets = informers.owner_index("ReplicaSet")
         informers.pods.subscribe(self._on_pod)
         self._ref_manager = ControllerRefManager(self, "Deployment", "ReplicaSet")
 
@@ -68,7 +64,7 @@ class DeploymentController(Controller):
             return
         spec = deployment["spec"]
         bounds = RolloutBounds.of(deployment)
-        all_sets = sorted(self._sets_by_owner.get(deployment["metadata"]["uid"], EMPTY).values(), key=_creation_order)
+        all_sets = sorted(self._replica_sets.owned_by(deployment), key=_creation_order)
         new_set = next((replica_set for replica_set in all_sets if _has_template(replica_set, spec["template"])), None)
         old_sets = [replica_set for replica_set in all_sets if replica_set is not new_set]
 
@@ -223,14 +219,6 @@ class DeploymentController(Controller):
     def _has_pods_running(self, replica_set: Obj) -> bool:
         pods = self.informers.pod_index.owned_by(replica_set["metadata"]["uid"]).pods.values()
         return bool(replica_set["status"].get("replicas")) or not all(pod.finished for pod in pods)
-
-    def _on_replica_set(self, old: Obj | None, new: Obj | None) -> None:
-        if old and (owner := controller_of(old)):
-            del self._sets_by_owner[owner["uid"]][key_of(old)]
-            if not self._sets_by_owner[owner["uid"]]:
-                del self._sets_by_owner[owner["uid"]]
-        if new and (owner := controller_of(new)):
-            self._sets_by_owner[owner["uid"]][key_of(new)] = new
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         """Queue a Deployment when a pod of one of its scaled-down ReplicaSets ends.

@@ -10,7 +10,7 @@ from controllers_fake.informers import SharedInformerFactory
 from kube_model.api import ApiError, Get, Patch
 from kube_model.cpu_usage import cpu_demand, cpu_usage, is_cpu_metric, scale_target
 from kube_model.kinds import HPA, SCALABLE, has_retired_version
-from kube_model.objects import EMPTY, Obj, controller_of, dig, key_of, timestamp
+from kube_model.objects import EMPTY, Obj, dig, key_of, timestamp
 from kube_model.pod import Pod
 from kube_model.trace import ReplicasRecommended
 
@@ -63,10 +63,8 @@ class HorizontalPodAutoscalerController(Controller):
         self._at_rest: set[str] = set()
         #: This has the keys of the autoscalers of each workload, by its kind and key.
         self._by_target: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-        #: This has the uids of the ReplicaSets of each Deployment, by its uid.
-        self._replica_sets: defaultdict[str, dict[str, None]] = defaultdict(dict)
         informers.subscribe(HPA, self._on_hpa)
-        informers.subscribe("ReplicaSet", self._on_replica_set)
+        self._replica_sets = informers.owner_index("ReplicaSet")
         for kind in SCALABLE:
             if kind in kinds:
                 informers.subscribe(kind, self._on_workload)
@@ -131,13 +129,13 @@ class HorizontalPodAutoscalerController(Controller):
             return 0
         if (within_bounds := _bounded(spec, current)) != current:
             return within_bounds
-        pods = self._pods_of(target)
-        sync.has_more_to_do = cpu_demand(target) is not None and has_new_readings_to_come(pods, self.ctx.unix_time())
+        pods, demand = self._pods_of(target), cpu_demand(target)
+        sync.has_more_to_do = demand is not None and has_new_readings_to_come(pods, self.ctx.unix_time())
         try:
-            proposals = self._proposals(spec, target, pods)
+            proposals = self._proposals(spec, current, demand, pods)
         except MetricError as error:
             # A lack of demand is no problem of the run. The timeline has warned about it.
-            sync.problem = "" if cpu_demand(target) is None else str(error)
+            sync.problem = "" if demand is None else str(error)
             sync.status.pop("currentMetrics", None)
             message = f"the HPA was unable to compute the replica count: {error}"
             sync.set_condition("ScalingActive", False, "FailedGetResourceMetric", message)
@@ -154,20 +152,19 @@ class HorizontalPodAutoscalerController(Controller):
         sync.has_more_to_do |= _bounded(spec, sync.wanted) != current and rules.get("selectPolicy") != "Disabled"
         return decision.replicas
 
-    def _proposals(self, spec: Obj, target: Obj, pods: list[Pod]) -> list[Proposal]:
+    def _proposals(self, spec: Obj, replicas: int, demand: int | None, pods: list[Pod]) -> list[Proposal]:
         cpu_targets = [metric["resource"]["target"] for metric in spec["metrics"] if is_cpu_metric(metric)]
-        demand = cpu_demand(target)
         if not cpu_targets:
             raise MetricError("the lab has no metric but CPU")
         if demand is None:
             raise MetricError("no metrics returned from resource metrics API")
         usage = cpu_usage(demand, pods)
-        return [propose(each, target["spec"]["replicas"], pods, usage, self.ctx.unix_time()) for each in cpu_targets]
+        return [propose(each, replicas, pods, usage, self.ctx.unix_time()) for each in cpu_targets]
 
     def _pods_of(self, target: Obj) -> list[Pod]:
-        uid = target["metadata"]["uid"]
-        owners = self._replica_sets.get(uid, ()) if target["kind"] == "Deployment" else [uid]
-        return [pod for owner in owners for pod in self.informers.pod_index.owned_by(owner).pods.values()]
+        owners = self._replica_sets.owned_by(target) if target["kind"] == "Deployment" else [target]
+        owned = (self.informers.pod_index.owned_by(owner["metadata"]["uid"]) for owner in owners)
+        return [pod for each in owned for pod in each.pods.values()]
 
     async def _write_status(self, sync: _Sync) -> None:
         conditions = {each["type"]: each for each in sync.status.get("conditions", ())}
@@ -209,14 +206,6 @@ class HorizontalPodAutoscalerController(Controller):
             replicas = workload["spec"]["replicas"]
             if cpu_demand(workload) is not None or _bounded(spec, replicas) != replicas:
                 self._wake(key)
-
-    def _on_replica_set(self, old: Obj | None, new: Obj | None) -> None:
-        if old and (owner := controller_of(old)):
-            del self._replica_sets[owner["uid"]][old["metadata"]["uid"]]
-            if not self._replica_sets[owner["uid"]]:
-                del self._replica_sets[owner["uid"]]
-        if new and (owner := controller_of(new)):
-            self._replica_sets[owner["uid"]][new["metadata"]["uid"]] = None
 
 
 def _bounded(spec: Obj, replicas: int) -> int:

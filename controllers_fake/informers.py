@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from controllers_fake.owner_index import OwnerIndex
 from controllers_fake.pod_index import PodIndex
 from kube_model.api import List
 from kube_model.client import Client, RateLimit
@@ -26,12 +27,20 @@ class SharedInformerFactory:
         self.pod_index = PodIndex()
         self.pods.subscribe(self.pod_index.on_pod)
         self._others: dict[str, Informer[Obj]] = {}
+        self._owner_indexes: dict[str, OwnerIndex] = {}
 
     def for_kind(self, kind: str, background: bool = False) -> Informer[Obj]:
         """Return the informer of `kind`, and create it on first use. `kind` must not be Pod or Node."""
         if kind not in self._others:
             self._others[kind] = Informer(self._client, List(kind), unparsed, background=background)
         return self._others[kind]
+
+    def owner_index(self, kind: str) -> OwnerIndex:
+        """Return the index of `kind` by owner, and create it on first use. `kind` must not be Pod or Node."""
+        if kind not in self._owner_indexes:
+            self._owner_indexes[kind] = OwnerIndex()
+            self.subscribe(kind, self._owner_indexes[kind].on_change)
+        return self._owner_indexes[kind]
 
     def resource_version(self, kind: str) -> int:
         """Return the latest resourceVersion that the informer of `kind` has seen."""

@@ -147,7 +147,7 @@ class VirtualClock(Clock):
 class WallClock(Clock):
     """A wall clock follows real time, multiplied by `speed`."""
 
-    def __init__(self, speed: float, on_late: Callable[[float], None] = lambda lag_s: None) -> None:
+    def __init__(self, speed: float, on_late: Callable[[float], None]) -> None:
         """`on_late` is told by how much each timer is late, in the run's seconds."""
         super().__init__()
         self._on_late = on_late

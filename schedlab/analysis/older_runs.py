@@ -28,7 +28,7 @@ from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.summary import Summary
 from schedlab.timeline.actions import Send
-from schedlab.timeline.faults import KUBECTL
+from schedlab.timeline.components import KUBECTL
 from schedlab.timeline.plan import Plan, make_plan
 from schedlab.timeline.runner import TIMELINE
 from schedlab_actors.messages import AnyRecord

@@ -12,7 +12,7 @@ from schedlab.serving.endpoint import Endpoint
 from schedlab.serving.external_scheduler import SchedulerGateway
 from schedlab.serving.kubeconfig import Kubeconfig
 from schedlab.session import Session
-from schedlab.timeline.faults import EXTERNAL_SCHEDULER, KUBECTL
+from schedlab.timeline.components import EXTERNAL_SCHEDULER, KUBECTL
 from schedlab.timeline.runner import TimelineRunner
 from schedlab_actors.link import Link
 from schedlab_actors.runtime import Runtime

@@ -21,7 +21,7 @@ from schedlab.running.commands import MAX_COMMAND_BYTES, handle_command
 from schedlab.running.observer import RunObserver
 from schedlab.serving.web_thread import HOST, WebThread
 from schedlab.session import Session
-from schedlab.timeline.faults import shard_names
+from schedlab.timeline.components import shard_names
 from schedlab.timeline.runner import TimelineRunner
 from schedlab_actors.messages import AnyRecord
 

@@ -6,7 +6,7 @@ from schedlab.experiment.capacity import small
 from schedlab.experiment.model import Experiment
 from schedlab.sentences import some_of
 from schedlab.summary.settings import KUBELETS, RunSettings
-from schedlab.timeline.faults import shard_names
+from schedlab.timeline.components import shard_names
 from schedlab.timeline.plan import Plan
 
 

@@ -8,7 +8,7 @@ from random import Random
 from kube_model.objects import Obj, without
 from schedlab.experiment.model import NodePool
 from schedlab.experiment.steps import FAULT_KEYS, VERBS
-from schedlab.timeline.faults import component_targets
+from schedlab.timeline.components import component_targets
 from schedlab.timeline.order import StepOrder
 from schedlab.timeline.plan import Plan
 

@@ -22,8 +22,11 @@ class _Step(Struct):
     description: str = ""
     began_at: float | None = None
     ended_at: float | None = None
-    finished: bool = False
     refusal: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.ended_at is not None and not self.refusal
 
     def seconds(self, now: float) -> float | None:
         if self.began_at is None:
@@ -84,11 +87,8 @@ class Steps:
             step.began_at, step.description = record.at, event.description
 
     def _on_ended(self, record: AnyRecord) -> None:
-        step = self._by_index[record.event.index]
-        step.ended_at = record.at
-        step.finished = not step.refusal
+        self._by_index[record.event.index].ended_at = record.at
 
     def _on_refused(self, record: AnyRecord) -> None:
         if step := self._by_index.get(record.event.index):
             step.refusal = step.refusal or record.event.message
-            step.finished = False

@@ -1,9 +1,8 @@
-"""Validates `fault` steps, and injects their faults into a run."""
+"""Injects the faults of `fault` steps into a run."""
 
 import asyncio
 import contextlib
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from controllers_fake.node_lifecycle import NODE_MONITOR_PERIOD_S
 from kube_model.api import APISERVER, CONTROLLERS, GONE, INJECTED, Get
 from kube_model.client import Client
 from kube_model.node import kubelet_host
-from kube_model.shapes import suggest
 from kube_model.trace import FaultChanged, HostLost
 from kubelet_fake.node_status import PRESSURE_CONDITIONS
 from kubelet_fake.signals import CRASH, POWER_OFF, SILENCE, NodeFault
@@ -21,6 +19,7 @@ from schedlab.experiment.model import Experiment
 from schedlab.experiment.steps import RAY_NODE
 from schedlab.experiment.steps import Fault as FaultStep
 from schedlab.timeline.actions import Target
+from schedlab.timeline.components import EXTERNAL_SCHEDULER, KUBECTL, shard_names
 from schedlab.timeline.targets import Targets
 from schedlab_actors import faults
 from schedlab_actors.faults import ALL_ACTORS, Fault, SetFault
@@ -29,12 +28,6 @@ from schedlab_actors.runtime import DRIVER, Runtime
 from scheduler_shard.leases import LEADER_LEASE, LEASE_S, NAMESPACE, RETRY_S
 
 _STATUS = "kube_model.api:Status"
-
-#: The actor that stands for external clients, such as kubectl.
-KUBECTL = "kubectl"
-#: With `shards: 0`, this actor stands for the external client that uses the scheduler's kubeconfig.
-EXTERNAL_SCHEDULER = "scheduler/0"
-LEADER = "scheduler/leader"
 
 
 class RealComponent(Protocol):
@@ -49,59 +42,6 @@ class RealComponent(Protocol):
     def restart(self) -> None: ...
 
     def set_paused(self, paused: bool) -> None: ...
-
-
-def shard_names(experiment: Experiment) -> list[str]:
-    return [f"scheduler/{index}" for index in range(experiment.scheduler.shards)] or [EXTERNAL_SCHEDULER]
-
-
-def component_targets(experiment: Experiment) -> list[str]:
-    """Return the control plane components that a fault can target."""
-    targets = [APISERVER, CONTROLLERS, "scheduler", *shard_names(experiment)]
-    if experiment.scheduler.mode == "leader":
-        targets.append(LEADER)
-    return targets
-
-
-def check_component(fault: FaultStep, experiment: Experiment) -> None:
-    """Raise ValueError unless the fault's target is a control plane component that can have this fault."""
-    if fault.target == LEADER and experiment.scheduler.mode != "leader":
-        raise ValueError('only "mode: leader" has a leader. Set scheduler.mode, or name a shard, as in scheduler/0.')
-    if fault.target not in (known := component_targets(experiment)):
-        raise ValueError(
-            f'there is no "{fault.target}". {suggest(fault.target, [*known, "node/NAME", "pool/NAME", "zone/NAME"])}'
-        )
-    targets_external_scheduler = fault.target.startswith("scheduler") and not experiment.scheduler.shards
-    if targets_external_scheduler and (fault.kind == "crash" or fault.target == LEADER):
-        raise ValueError(
-            "with shards: 0 you run the scheduler, so the lab cannot crash it or find its leader. "
-            "Use pause or partition on scheduler/0."
-        )
-    if what := {"pressure": "be under pressure", POWER_OFF: "lose power"}.get(fault.kind):
-        raise ValueError(f"only nodes can {what}. Write node/NAME, pool/NAME or zone/NAME.")
-    if fault.pick and fault.target != "scheduler":
-        raise ValueError(f"there is only one {fault.target}. Remove pick.")
-    if (fault.count or fault.percent) and fault.target != "scheduler":
-        raise ValueError(f"there is only one {fault.target}. Remove count or percent.")
-
-
-def ray_node_index(fault: FaultStep, experiment: Experiment) -> int:
-    """Return N for a fault of ray/N. Raise ValueError unless the lab can kill that node."""
-    number = fault.target.removeprefix(RAY_NODE)
-    ray = experiment.ray
-    if fault.kind != "crash" or fault.lasts is not None or fault.count or fault.percent or fault.pick:
-        raise ValueError(f"a Ray node can only be killed, once. Write {{kind: crash, target: {RAY_NODE}1}}.")
-    if not re.fullmatch("[1-9][0-9]{0,2}", number):
-        raise ValueError(
-            f"the worker nodes are {RAY_NODE}1, {RAY_NODE}2 and so on. {RAY_NODE}0 is the head, and must stay."
-        )
-    if ray.address not in ("local", "lab"):
-        raise ValueError(
-            "the lab kills nodes only in a Ray cluster that it has started. Set ray.address to local or lab."
-        )
-    if ray.address == "local" and int(number) >= ray.nodes:
-        raise ValueError(f"the Ray cluster has no node {number}. Set ray.nodes to {int(number) + 1} or more.")
-    return int(number)
 
 
 @dataclass(frozen=True)
@@ -257,7 +197,7 @@ class FaultInjector:
         if active.group or active.deletions:
             by_host.update({host: [] for host in self._kubelet_hosts if active.group})
             for node in self._targets.not_deleted_since(active.deletions):
-                by_host[self._hosts_of(f"node/{node}")[0]].append(node)
+                by_host[self._kubelet_hosts[kubelet_host(node, len(self._kubelet_hosts))]].append(node)
             effect = _effect_on_nodes(fault)
             return [
                 (host, NodeFault(active.step, fault.kind, nodes, is_active, effect, actor_fault, active.group))
@@ -277,8 +217,6 @@ class FaultInjector:
         return [(host, SetFault(active.step, names, actor_fault, is_active)) for host, names in by_host.items()]
 
     def _hosts_of(self, actor: str) -> list[str]:
-        if actor.startswith("node/"):
-            return [self._kubelet_hosts[kubelet_host(actor.removeprefix("node/"), len(self._kubelet_hosts))]]
         if actor == CONTROLLERS and actor in self._real:
             return [DRIVER, CONTROLLERS]  # The lab still runs the controllers that the real process lacks.
         is_external = actor == KUBECTL or (actor == EXTERNAL_SCHEDULER and not self._experiment.scheduler.shards)

@@ -43,10 +43,10 @@ from schedlab.timeline.actions import (
     StartArrivals,
     Target,
 )
+from schedlab.timeline.components import check_component, ray_node_index
 from schedlab.timeline.demand import Demands
 from schedlab.timeline.drain import CORDON
 from schedlab.timeline.expected_names import lint_expectations
-from schedlab.timeline.faults import check_component, ray_node_index
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.lint import lint_manifest
 from schedlab.timeline.order import StepOrder

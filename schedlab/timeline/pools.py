@@ -4,14 +4,15 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
-from kube_model.api import Create, Get, List, Patch
+from kube_model.api import Create, Get, Patch
 from kube_model.client import Client, deletion
 from kube_model.machines import wait_for_machine
-from kube_model.node import POOL, ZONE, Node
+from kube_model.node import ZONE, Node
 from kube_model.objects import Obj, int_or_percent, labels_of
 from kube_model.trace import PoolResized
 from schedlab.experiment.model import DEFAULT_NODE_DELAY_S, NodePool
 from schedlab.experiment.steps import Resize, Upgrade
+from schedlab.timeline.actions import Target
 from schedlab.timeline.drain import CORDON, Drain
 from schedlab.timeline.targets import Targets
 from schedlab.timeline.waiting import Watched
@@ -64,7 +65,7 @@ class PoolOperation:
     async def run(self) -> None:
         async with self._pools.turns[self._pool.name]:
             self._reason_to_stop = "the run ended first."
-            query = List("Node", labels={"matchLabels": {POOL: self._pool.name}})
+            query = Target(f"pool/{self._pool.name}").query()
             listed = (await self._client.call_with_retry(query)).items
             await self._pools.nodes.start()
             first, zones = self._pools.first_unused_number(self._section), len(self._pool.zones) or 1

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 
 from kube_model.client import Client
 from schedlab.timeline.actions import HealFaults, InjectFault, KillRayNode, Punctual, ReclaimNodes, Target
-from schedlab.timeline.faults import LEADER, FaultInjector
+from schedlab.timeline.components import LEADER
+from schedlab.timeline.faults import FaultInjector
 from schedlab.timeline.progress import StepProgress, Work
 from schedlab.timeline.reclaim import reclaim
 from schedlab.timeline.targets import Targets

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from controllers_fake.deployment_status import is_complete
 from kube_model.api import List
 from kube_model.client import Client
 from kube_model.informer import Informer, unparsed
@@ -43,15 +44,10 @@ class Watched:
 
 
 def is_rolled_out(deployment: Obj) -> bool:
-    status, replicas = deployment["status"], deployment["spec"]["replicas"]
-    counts = (status.get(field, 0) for field in ("replicas", "updatedReplicas", "availableReplicas"))
-    return _is_observed(deployment) and all(count == replicas for count in counts)
+    return is_complete(deployment, deployment["status"])
 
 
 def has_missed_deadline(deployment: Obj) -> bool:
     reason = condition_of(deployment, "Progressing").get("reason")
-    return _is_observed(deployment) and reason == "ProgressDeadlineExceeded"
-
-
-def _is_observed(deployment: Obj) -> bool:
-    return bool(deployment["status"].get("observedGeneration", 0) >= deployment["metadata"]["generation"])
+    is_observed: bool = deployment["status"].get("observedGeneration", 0) >= deployment["metadata"]["generation"]
+    return is_observed and reason == "ProgressDeadlineExceeded"

@@ -15,10 +15,9 @@ from schedlab_actors.runtimes import ray as private  # isort: skip
 
 import ray
 from ray.cluster_utils import Cluster
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from schedlab_actors.runtimes.lab_cluster import HOME_MARKER, NAMESPACE, Process, State
-from schedlab_actors.runtimes.ray_host import ACTOR_OPTIONS, RayHost
+from schedlab_actors.runtimes.lab_cluster import HOME_MARKER, NAMESPACE, Node, Process, State
+from schedlab_actors.runtimes.ray_host import start_actor
 
 #: The cluster has about this many spares, which is enough for a run with three shards.
 SPARES = 6
@@ -56,7 +55,7 @@ class Supervisor:
         state.has_lost_head = True
         state.write(self._path)
 
-    def _start_node(self) -> Any:
+    def _start_node(self) -> Node:
         return private.add_node(self._cluster, cpus=math.ceil((os.cpu_count() or 1) / self._node_count))
 
     def _replace_dead_nodes(self) -> None:
@@ -66,13 +65,11 @@ class Supervisor:
                 self._state.nodes[index] = self._start_node()
 
     def _start_spares(self) -> None:
-        host_class: Any = ray.remote(RayHost)
         for node in self._state.nodes:
             existing = sum(node_id == node.id for node_id, _, _ in self._calls.values())
             for _ in range(math.ceil(SPARES / self._node_count) - existing):
                 name = f"spare-{secrets.token_hex(8)}"
-                on_node = NodeAffinitySchedulingStrategy(node.id, soft=False)
-                actor = host_class.options(name=name, scheduling_strategy=on_node, **ACTOR_OPTIONS).remote()
+                actor = start_actor(name, node.id)
                 self._calls[actor.warm_up.remote(self._modules)] = node.id, name, actor
                 self._warming.add(name)
 

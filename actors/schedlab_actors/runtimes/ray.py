@@ -33,7 +33,6 @@ import ray
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray.cluster_utils import Cluster
 from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from schedlab_actors.generated.wire_pb2 import Batch
 from schedlab_actors.host import HostSettings
@@ -41,7 +40,7 @@ from schedlab_actors.runtime import DRIVER, RuntimeFailed, RuntimeOptions
 from schedlab_actors.runtimes import lab_cluster
 from schedlab_actors.runtimes.distributed import HALT_TIMEOUT_S, DistributedRuntime
 from schedlab_actors.runtimes.lab_cluster import LAB
-from schedlab_actors.runtimes.ray_host import ACTOR_OPTIONS, Endpoint, RayHost, connect
+from schedlab_actors.runtimes.ray_host import Endpoint, connect, start_actor
 from schedlab_actors.runtimes.wire import SendBatch
 
 T = TypeVar("T")
@@ -122,11 +121,7 @@ class RayRuntime(DistributedRuntime):
             endpoint = Endpoint(lab_cluster.NAMESPACE, self._spares[name], use)
         else:
             endpoint = Endpoint(self._namespace, f"{name}#{use}", use)
-            host_class: Any = ray.remote(RayHost)
-            # With a soft affinity, Ray could send the request through a node that has died.
-            on_node = NodeAffinitySchedulingStrategy(node.id, soft=False)
-            options = host_class.options(name=endpoint.actor, scheduling_strategy=on_node, **ACTOR_OPTIONS)
-            self._actors[name] = options.remote()
+            self._actors[name] = start_actor(endpoint.actor, node.id)
             await self._actors[name].boot.remote(*boot)
         self._collectors[name] = self.remote_host.spawn(self._collect(name, settings.incarnation, use))
         return str(endpoint)

@@ -13,6 +13,7 @@ import msgspec
 import psutil
 import ray
 from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from schedlab_actors.gc_tuning import collect_garbage_rarely
 from schedlab_actors.generated.wire_pb2 import Batch
@@ -21,8 +22,6 @@ from schedlab_actors.runtime import DRIVER
 from schedlab_actors.runtimes.remote_host import RemoteHost
 from schedlab_actors.runtimes.wire import SendBatch, Unreachable
 
-#: Without `num_cpus=0`, a two-core machine would run only two hosts.
-ACTOR_OPTIONS = {"num_cpus": 0, "enable_task_events": False}
 _WATCH_DRIVER_EVERY_S = 1.0
 
 
@@ -110,6 +109,15 @@ class RayHost:
         del self._remote_host
         gc.collect()
         self._use = ""
+
+
+def start_actor(name: str, node_id: str) -> Any:
+    """Start a `RayHost` on a node, and return its handle."""
+    host_class: Any = ray.remote(RayHost)
+    # With a soft affinity, Ray could send the request through a node that has died.
+    on_node = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    # Without `num_cpus=0`, a two-core machine would run only two hosts.
+    return host_class.options(name=name, scheduling_strategy=on_node, num_cpus=0, enable_task_events=False).remote()
 
 
 async def _exit_with(driver: psutil.Process) -> None:

@@ -39,7 +39,7 @@ class Outbox:
         clock: Clock,
         send_batch: SendBatch,
         before_sending: Callable[[], None],
-        on_late: Callable[[float], None] = lambda lag_s: None,
+        on_late: Callable[[float], None],
     ) -> None:
         """`on_late` is told how long the actors' packets took to reach the peer, in the run's seconds."""
         self._on_late = on_late
