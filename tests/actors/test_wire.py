@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import msgspec
@@ -6,9 +7,9 @@ import pytest
 from schedlab_actors import link
 from schedlab_actors.disk import Journal, read_journal
 from schedlab_actors.generated.wire_pb2 import Batch
-from schedlab_actors.messages import REPLY, Packet
+from schedlab_actors.messages import COMMAND, REPLY, Packet
 from schedlab_actors.runtimes.grpc import Transport
-from schedlab_actors.runtimes.wire import Inbox, Unreachable
+from schedlab_actors.runtimes.wire import MAX_BATCH_PACKETS, Inbox, Outbox, Unreachable
 from tests.actors.samples import CountTo
 from tests.actors.test_contract import Scenario
 
@@ -59,6 +60,34 @@ def test_a_repeated_batch_is_dropped_and_a_gap_is_reported():
     batches = [Batch(source="a", number=number, packets=ONE_PACKET, records=NO_RECORDS) for number in (1, 1, 2, 4)]
     assert [len(inbox.unpack(batch)[0]) for batch in batches] == [1, 0, 1, 1]
     assert gaps == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "lags"),
+    [
+        ([REPLY], [1]),
+        ([REPLY] * (3 * MAX_BATCH_PACKETS + 1), [1, 2, 3, 4]),
+        ([COMMAND] * MAX_BATCH_PACKETS + [REPLY], [2]),
+        ([REPLY] * MAX_BATCH_PACKETS + [COMMAND], [1]),
+    ],
+)
+async def test_the_lag_of_an_actors_packet_includes_its_wait_behind_earlier_batches(kinds, lags):
+    batches, measured, all_sent = [], [], asyncio.Event()
+    # Each batch takes one second on this clock.
+    clock = SimpleNamespace(now=lambda: len(batches), pending_work=0, activity=0)
+
+    async def send_batch(batch):
+        batches.append(batch)
+        if len(batches) * MAX_BATCH_PACKETS >= len(kinds):
+            all_sent.set()
+
+    outbox = Outbox("a", clock, send_batch, lambda: None, measured.append)
+    for kind in kinds:
+        outbox.put(Packet(kind, 1, None))
+    sending = asyncio.create_task(outbox.send_forever())
+    await all_sent.wait()
+    sending.cancel()
+    assert measured == lags
 
 
 def test_a_reader_that_falls_too_far_behind_loses_its_stream(tmp_path, monkeypatch):

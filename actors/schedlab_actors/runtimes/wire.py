@@ -43,8 +43,8 @@ class Outbox:
     ) -> None:
         """`on_late` is told how long the actors' packets took to reach the peer, in the run's seconds."""
         self._on_late = on_late
-        #: The oldest packet of an actor in the queue has waited since this time.
-        self._waiting_since: float | None = None
+        #: For each batch in the queue, this is when its first packet of an actor was queued, if it has one.
+        self._waiting_since: deque[float | None] = deque()
         self._source = source
         self._clock = clock
         self._send_to_peer = send_batch
@@ -58,9 +58,11 @@ class Outbox:
     def put(self, packet: AnyPacket) -> None:
         if len(self._packets) >= MAX_OUTBOX_PACKETS:
             self._overflow()
+        if len(self._packets) % MAX_BATCH_PACKETS == 0:
+            self._waiting_since.append(None)
         self._packets.append(packet)
-        if self._waiting_since is None and packet.kind < COMMAND:
-            self._waiting_since = self._clock.now()
+        if self._waiting_since[-1] is None and packet.kind < COMMAND:
+            self._waiting_since[-1] = self._clock.now()
         if not packet.background:
             self._clock.pending_work += 1
             self._clock.activity += 1
@@ -87,8 +89,7 @@ class Outbox:
             self._records_timer.cancel()
         if not packets and not records:
             return
-        waiting_since = self._waiting_since
-        self._waiting_since = self._clock.now() if self._packets else None
+        waiting_since = self._waiting_since.popleft() if packets else None
         if self._packets:
             self._should_send.set()
         self._batch_number += 1
@@ -111,6 +112,7 @@ class Outbox:
         """Drop all the queued packets except control packets, and skip a batch number so that the peer sees a gap."""
         self._clock.pending_work -= _count_work(self._packets)
         self._packets = deque(packet for packet in self._packets if packet.kind >= COMMAND)
+        self._waiting_since = deque(None for _ in range(0, len(self._packets), MAX_BATCH_PACKETS))
         self._clock.pending_work += _count_work(self._packets)
         self._batch_number += 1
 
