@@ -119,7 +119,7 @@ class Session:
         self._uids_to_trace_in_detail = uids_to_trace_in_detail
 
         self._gates = Gates(self.experiment)
-        self._known_differences = None if self.experiment.controllers.real else KnownDifferences(self.state)
+        self._known_differences = KnownDifferences(self.state, has_real_controllers=self.experiment.controllers.real)
         self._plugin_imports = PluginImports()
         self._cleanup = contextlib.ExitStack()
         self._has_started = False
@@ -408,7 +408,7 @@ class Session:
         last_bind = self._recorder.last_bind_counter
         last_bind_wall_s = None if last_bind is None else self._since_time_zero(last_bind)
         figures = self.summary.figures(now, last_bind_wall_s, self._recorder.lasting_hazards(now))
-        differences = self._known_differences.warnings(now) if self._known_differences else []
+        differences = self._known_differences.warnings(now)
         return figures | {"warnings": [*self.plan.source.warnings, *differences, *self.summary.warnings()]}
 
     def _since_time_zero(self, counter: float) -> float:

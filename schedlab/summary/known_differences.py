@@ -38,16 +38,19 @@ def known_differences_in(summary: Obj) -> list[str]:
 
 
 class KnownDifferences:
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, *, has_real_controllers: bool) -> None:
         self._state = state
         self._met: set[str] = set()
         self._unready: set[str] = set()
         self._rate_limited_until = 0.0
         self._rollouts_held_back = Stopwatch()
-        state.subscribe({trace.RateLimited: self._on_rate_limited, trace.PoolResized: self._on_pool_resized})
-        state.eviction_listeners.append(self._on_evicted)
+        # The autoscaler is the lab's own even when the other controllers are real.
+        state.subscribe({trace.PoolResized: self._on_pool_resized})
         state.node_listeners.append(self._on_node)
-        state.pod_listeners.append(self._on_pod)
+        if not has_real_controllers:
+            state.subscribe({trace.RateLimited: self._on_rate_limited})
+            state.eviction_listeners.append(self._on_evicted)
+            state.pod_listeners.append(self._on_pod)
 
     def warnings(self, now: float) -> list[str]:
         is_held_back = self._rollouts_held_back.read(now) > _NOTABLE_WAIT_S

@@ -3,7 +3,7 @@
 import pytest
 
 from kube_model.trace import Evicted, NodeWritten, ObjectWritten, PoolResized, ScaleUpFailed
-from schedlab.summary.known_differences import MANY_UNREADY
+from schedlab.summary.known_differences import MANY_UNREADY, UNREACHABLE_NODE, KnownDifferences
 from tests.game_days.builders import answer, budget, fault, load, web
 from tests.lab import pool
 
@@ -140,3 +140,16 @@ def test_scaling_while_most_nodes_are_down_is_a_known_difference(lab):
         return lab(nodes=[pool(8, autoscale={"max": 20})], timeline=timeline, duration="40m")["warnings"]
 
     assert (MANY_UNREADY in warnings(3), MANY_UNREADY in warnings(4)) == (False, True)
+
+
+def test_with_real_controllers_only_the_autoscalers_difference_gets_a_warning(lab, monkeypatch):
+    def warnings():
+        timeline = [load(8, cpu=1), fault(10, "powerOff", "pool/n", count=4)]
+        run = lab(nodes=[pool(8, autoscale={"max": 20})], timeline=timeline, duration="40m")
+        return {MANY_UNREADY, UNREACHABLE_NODE} & set(run["warnings"])
+
+    assert warnings() == {MANY_UNREADY, UNREACHABLE_NODE}
+    monkeypatch.setattr(
+        "schedlab.session.KnownDifferences", lambda state, **_: KnownDifferences(state, has_real_controllers=True)
+    )
+    assert warnings() == {MANY_UNREADY}
