@@ -13,6 +13,7 @@ from kube_model.objects import AFTER_DEPENDENTS, Obj, annotations_of, key_of, ti
 _DEPENDENT_KIND = {
     "Deployment": "ReplicaSet",
     "ReplicaSet": "Pod",
+    "ReplicationController": "Pod",
     "DaemonSet": "Pod",
     "StatefulSet": "Pod",
     "Job": "Pod",

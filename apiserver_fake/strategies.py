@@ -20,6 +20,7 @@ KINDS_WITH_GENERATION = (
     "Pod",
     "Deployment",
     "ReplicaSet",
+    "ReplicationController",
     "DaemonSet",
     "StatefulSet",
     "Job",
@@ -30,6 +31,7 @@ KINDS_WITH_GENERATION = (
 _REQUIRED_COUNTERS = {
     HPA: ("desiredReplicas",),
     "ReplicaSet": ("replicas",),
+    "ReplicationController": ("replicas",),
     "StatefulSet": ("replicas", "availableReplicas"),
     "DaemonSet": ("currentNumberScheduled", "desiredNumberScheduled", "numberMisscheduled", "numberReady"),
     "PodDisruptionBudget": ("currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"),

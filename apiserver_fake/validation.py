@@ -13,12 +13,12 @@ MAX_WARNINGS = 20
 def validate_external_write(obj: Obj, old: Obj | None, context: RequestContext) -> Obj:
     """Return `obj` without nulls and with canonical quantities, or raise ApiError. Add the warnings to `context`.
 
-    A warning that already applied to `old`, the stored object, is not reported again.
+    A problem that `old`, the stored object, already has is not reported. It can come from a dump.
     """
-    cleaned, problems = validate(obj)
+    cleaned, problems = validate(obj, strict=True)
     if old and problems:
-        _, old_problems = validate(old)
-        problems = [problem for problem in problems if not problem.is_warning or problem not in old_problems]
+        _, old_problems = validate(old, strict=True)
+        problems = [problem for problem in problems if problem not in old_problems]
     unknown_fields = [problem for problem in problems if problem.is_unknown_field]
     if unknown_fields and context.field_validation == "Strict":
         raise _strict_decoding_error(obj, unknown_fields)

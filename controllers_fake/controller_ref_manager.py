@@ -16,6 +16,7 @@ from kube_model.objects import (
     labels_of,
 )
 from kube_model.selectors import Selector
+from kube_model.workloads import selector_of
 
 #: An owner from a dump checks this often whether the watch has shown all of its dependents.
 RESTORE_RECHECK_S = 0.1
@@ -97,12 +98,15 @@ class ControllerRefManager:
         if new is None:
             del self._selectors[namespace][key]
             self._candidates.pop(key, None)
-        elif old is None:
-            selector = Selector.parse(new["spec"]["selector"])
+        elif old is None or old["spec"]["selector"] != new["spec"]["selector"]:
+            selector = selector_of(new)
             self._selectors[namespace][key] = selector
             for orphan_key, orphan in self._orphans[namespace].items():
                 if selector.matches(labels_of(orphan)):
                     self._candidates[key][orphan_key] = None
+            if old:  # Only a ReplicationController can change its selector.
+                owned = self._controller.informers.pod_index.owned_by(new["metadata"]["uid"]).pods.values()
+                self._candidates[key].update(dict.fromkeys(pod.key for pod in owned))
         self._controller.queue.add(key)
 
     def _on_dependent(self, old: Obj | None, new: Obj | None) -> None:
@@ -140,7 +144,7 @@ def _corrected_references(owner: Obj, dependent: Obj, is_member: Callable[[Obj, 
     """Return the ownerReferences of `dependent` after `owner` adopts or releases it, or None if it does neither."""
     references = dependent["metadata"].get("ownerReferences", [])
     controller_ref = controller_of(dependent)
-    matches = Selector.parse(owner["spec"]["selector"]).matches(labels_of(dependent))
+    matches = selector_of(owner).matches(labels_of(dependent))
     if matches and is_member:
         matches = is_member(owner, dependent)
     if matches and not controller_ref and not is_terminating(dependent):

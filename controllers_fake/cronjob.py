@@ -83,7 +83,7 @@ class CronJobController(Controller):
             message = "Not starting job because prior execution is running and concurrency policy is Forbid"
             self.recorder.normal(cron_job, "JobAlreadyActive", message)
             return
-        job = _job_for(cron_job, due)
+        job = job_for(cron_job, due)
         if any(reference["name"] == job["metadata"]["name"] for reference in status["active"]):
             return  # A period below a minute gives several times the same name.
         if spec["concurrencyPolicy"] == "Replace":
@@ -139,7 +139,7 @@ def _job_key(cron_job: Obj, reference: Obj) -> str:
     return f"{cron_job['metadata']['namespace']}/{reference['name']}"
 
 
-def _job_for(cron_job: Obj, due: float) -> Obj:
+def job_for(cron_job: Obj, due: float) -> Obj:
     """Return the Job for one scheduled time. Its name ends with that time in minutes."""
     template = cron_job["spec"]["jobTemplate"]
     local_time = datetime.fromtimestamp(due, time_zone(cron_job["spec"].get("timeZone")))

@@ -131,10 +131,7 @@ class DaemonSetController(Controller):
 
     async def _sync_nodes(self, daemon_set: Obj, plan: _Plan, revision_hash: str) -> None:
         """Create and delete the pods of `plan`. Upstream: syncNodes."""
-        template = daemon_set["spec"]["template"]
-        pod = pod_from_template(daemon_set, labels=labels_of(template) | {REVISION_HASH: revision_hash})
-        spec = template["spec"] | daemon_spec(daemon_set)
-        new_pods = [pod | {"spec": pinned_to(spec, name)} for name in plan.nodes_needing_pods[:BURST_REPLICAS]]
+        new_pods = new_daemon_pods(daemon_set, revision_hash, plan.nodes_needing_pods[:BURST_REPLICAS])
         await self._pod_control.apply(daemon_set, create=new_pods, delete=plan.pods_to_delete[:BURST_REPLICAS])
 
     async def _cleanup_history(self, daemon_set: Obj, nodes: DaemonNodes, history: History) -> None:
@@ -191,6 +188,14 @@ class DaemonSetController(Controller):
             min_ready_s = dig(self._daemon_sets.get(key, EMPTY), "spec", "minReadySeconds")
             if min_ready_s and old and new.ready and not old.ready:
                 self.queue.add_after(key, min_ready_s + 1)
+
+
+def new_daemon_pods(daemon_set: Obj, revision_hash: str, node_names: list[str]) -> list[Obj]:
+    """Return a pod for each of the nodes."""
+    template = daemon_set["spec"]["template"]
+    pod = pod_from_template(daemon_set, labels=labels_of(template) | {REVISION_HASH: revision_hash})
+    spec = template["spec"] | daemon_spec(daemon_set)
+    return [pod | {"spec": pinned_to(spec, name)} for name in node_names]
 
 
 def _rolling_update(strategy: Obj, nodes: DaemonNodes) -> _Plan:

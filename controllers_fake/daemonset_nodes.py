@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from itertools import islice
 from random import Random
@@ -12,7 +12,7 @@ from controllers_fake.pod_index import is_available, ready_since
 from controllers_fake.revisions import REVISION_HASH
 from kube_model.daemon import daemon_spec, node_should_run_daemon_pod, target_node
 from kube_model.node import Node
-from kube_model.objects import Obj, dig, int_or_percent
+from kube_model.objects import Obj, int_or_percent
 from kube_model.pod import Pod, PodSpec
 
 
@@ -144,7 +144,8 @@ class DaemonNodes:
 
 def _rules_of(daemon_set: Obj, revision_hash: str) -> _Rules:
     spec = daemon_set["spec"]
-    max_surge = dig(spec, "updateStrategy", "rollingUpdate", "maxSurge", default=0)
+    strategy = spec["updateStrategy"]
+    max_surge = strategy["rollingUpdate"]["maxSurge"] if strategy["type"] == "RollingUpdate" else 0
     return _Rules(
         spec=PodSpec.parse(daemon_spec(daemon_set)),
         node_name=spec["template"]["spec"].get("nodeName", ""),
@@ -262,3 +263,8 @@ def _surge_groups(
         yield Group.UPDATE_WITHIN_BUDGET if should_run else Group.RETIRING
     else:
         yield Group.SURGE_NOW if should_run else Group.DELETE_OLD_POD
+
+
+def nodes_that_get_a_pod(daemon_set: Obj, nodes: Iterable[Node]) -> list[str]:
+    rules = _rules_of(daemon_set, revision_hash="")
+    return [node.name for node in nodes if _should_run(rules, node)[0]]

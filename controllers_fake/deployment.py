@@ -65,7 +65,7 @@ class DeploymentController(Controller):
         spec = deployment["spec"]
         bounds = RolloutBounds.of(deployment)
         all_sets = sorted(self._replica_sets.owned_by(deployment), key=_creation_order)
-        new_set = next((replica_set for replica_set in all_sets if _has_template(replica_set, spec["template"])), None)
+        new_set = next((replica_set for replica_set in all_sets if has_template(replica_set, spec["template"])), None)
         old_sets = [replica_set for replica_set in all_sets if replica_set is not new_set]
 
         if not is_terminating(deployment):
@@ -153,24 +153,9 @@ class DeploymentController(Controller):
 
     async def _create_new_set(self, deployment: Obj, bounds: RolloutBounds, replicas: int, old_sets: list[Obj]) -> Obj:
         """Create the ReplicaSet of the current template. Upstream: getNewReplicaSet."""
-        spec = deployment["spec"]
         collisions = deployment["status"].get("collisionCount", 0)
-        hash_label = {POD_TEMPLATE_HASH: template_hash(spec["template"], collisions + self._hash_salt)}
-        template = with_metadata(spec["template"], labels=labels_of(spec["template"]) | hash_label)
-        metadata = {
-            "name": f"{deployment['metadata']['name'][:242]}-{hash_label[POD_TEMPLATE_HASH]}",
-            "namespace": deployment["metadata"]["namespace"],
-            "labels": labels_of(template),
-            "annotations": _inherited_annotations(deployment, _next_revision(old_sets)) | _replicas_annotations(bounds),
-            "ownerReferences": [controller_reference(deployment)],
-        }
-        selector = spec["selector"] | {"matchLabels": spec["selector"].get("matchLabels", EMPTY) | hash_label}
-        replica_set = {
-            "apiVersion": "apps/v1",
-            "kind": "ReplicaSet",
-            "metadata": metadata,
-            "spec": {"replicas": replicas, "selector": selector, "template": template} | _min_ready_field(deployment),
-        }
+        annotations = _inherited_annotations(deployment, _next_revision(old_sets)) | _replicas_annotations(bounds)
+        replica_set = new_replica_set(deployment, replicas, annotations, collisions + self._hash_salt)
         if self.informers.find("ReplicaSet", key_of(replica_set)):
             # Another ReplicaSet has this name. A higher collisionCount gives the next sync a different hash.
             patch = {"status": {"collisionCount": collisions + 1}}
@@ -299,7 +284,28 @@ def _is_scaling_event(replica_sets: list[Obj], bounds: RolloutBounds) -> bool:
     )
 
 
-def _has_template(replica_set: Obj, template: Obj) -> bool:
+def new_replica_set(deployment: Obj, replicas: int, annotations: Obj, collisions: int) -> Obj:
+    """Return the ReplicaSet of the Deployment's template. `collisions` changes its hash."""
+    spec = deployment["spec"]
+    hash_label = {POD_TEMPLATE_HASH: template_hash(spec["template"], collisions)}
+    template = with_metadata(spec["template"], labels=labels_of(spec["template"]) | hash_label)
+    metadata = {
+        "name": f"{deployment['metadata']['name'][:242]}-{hash_label[POD_TEMPLATE_HASH]}",
+        "namespace": deployment["metadata"]["namespace"],
+        "labels": labels_of(template),
+        "annotations": annotations,
+        "ownerReferences": [controller_reference(deployment)],
+    }
+    selector = spec["selector"] | {"matchLabels": spec["selector"].get("matchLabels", EMPTY) | hash_label}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": metadata,
+        "spec": {"replicas": replicas, "selector": selector, "template": template} | _min_ready_field(deployment),
+    }
+
+
+def has_template(replica_set: Obj, template: Obj) -> bool:
     """Return whether `replica_set` has `template`, apart from the hash label. Upstream: EqualIgnoreHash."""
     set_template = replica_set["spec"]["template"]
     return bool(

@@ -22,7 +22,7 @@ from controllers_fake.namespace import NamespaceController
 from controllers_fake.node_lifecycle import NodeLifecycleController
 from controllers_fake.persistent_volume import PersistentVolumeController
 from controllers_fake.pod_gc import PodGarbageCollector
-from controllers_fake.replicaset import ReplicaSetController
+from controllers_fake.replicaset import ReplicaSetController, ReplicationManager
 from controllers_fake.resource_policy import ResourcePolicyController
 from controllers_fake.statefulset import StatefulSetController
 from controllers_fake.taint_eviction import TaintEvictionController
@@ -39,6 +39,7 @@ from schedlab_actors.messages import Message
 _ALWAYS_WATCHED_KINDS = ("Pod", "Node", "ReplicaSet", "Deployment", "PersistentVolumeClaim")
 #: Most of these controllers handle every pod event, so each runs only if its kind is in use.
 _OPTIONAL_CONTROLLERS = (
+    ("ReplicationController", ReplicationManager),
     ("DaemonSet", DaemonSetController),
     ("StatefulSet", StatefulSetController),
     ("Job", JobController),

@@ -107,11 +107,7 @@ class NodeLifecycleController(Controller):
             await self.client.call(Patch("Node", key, {"spec": {"taints": changes}}))
 
     def _desired_taints(self, node: Node) -> list[Taint]:
-        taints = [
-            Taint(key, "", NO_SCHEDULE)
-            for condition_type, key in _TAINT_BY_CONDITION.items()
-            if node.conditions.get(condition_type) == "True"
-        ]
+        taints = _pressure_taints(node)
         if node.unschedulable:
             taints.append(Taint(UNSCHEDULABLE, "", NO_SCHEDULE))
         if not_ready_key := _TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", "")):
@@ -263,6 +259,18 @@ class NodeLifecycleController(Controller):
             self.ctx.call_at(self._next_pass_at(), self._mark_node_as_reachable, new.name)
         if new.name in self._not_ready or {*self._desired_taints(new)} != _MANAGED_TAINTS.intersection(new.taints):
             self.queue.add(new.name)
+
+
+def _pressure_taints(node: Node) -> list[Taint]:
+    return [
+        Taint(key, "", NO_SCHEDULE) for kind, key in _TAINT_BY_CONDITION.items() if node.conditions.get(kind) == "True"
+    ]
+
+
+def condition_taints(node: Node) -> list[Taint]:
+    """Return the taints that a node gets at once for its conditions."""
+    not_ready_key = _TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", ""))
+    return [*_pressure_taints(node), *([Taint(not_ready_key, "", NO_SCHEDULE)] if not_ready_key else [])]
 
 
 def _no_execute_taints(node: Node) -> list[Taint]:

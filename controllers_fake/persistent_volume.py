@@ -5,16 +5,22 @@ It also acts as the provisioner of every StorageClass that has one, and creates 
 
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
+from controllers_fake.volume_choice import (
+    CLAIM,
+    VOLUME,
+    can_provision,
+    ephemeral_claims,
+    existing_volume_for,
+    provisioned_volume,
+    waits_for_node,
+)
 from kube_model import volumes
 from kube_model.api import Patch
 from kube_model.client import status_patch
-from kube_model.node import ZONE, Node
-from kube_model.objects import EMPTY, Obj, annotations_of, controller_reference, dig, is_terminating, key_of, with_spec
+from kube_model.held import held_states
+from kube_model.objects import EMPTY, Obj, annotations_of, dig, is_terminating, key_of, with_spec
 from kube_model.pod import Pod
-from kube_model.volumes import BIND_COMPLETED, NO_PROVISIONER, SELECTED_NODE, class_name, is_bound
-
-CLAIM = "PersistentVolumeClaim"
-VOLUME = "PersistentVolume"
+from kube_model.volumes import BIND_COMPLETED, SELECTED_NODE, class_name, is_bound
 
 
 class PersistentVolumeController(Controller):
@@ -54,29 +60,26 @@ class PersistentVolumeController(Controller):
         if is_bound(claim):
             if (volume := self._volumes.get(spec["volumeName"])) and claim["status"].get("phase") != "Bound":
                 await self._bind(claim, volume)
-        elif name := spec.get("volumeName"):
-            volume = self._volumes.get(name)
-            if volume and ("claimRef" not in volume["spec"] or volumes.is_pre_bound_to(volume, claim)):
+        elif spec.get("volumeName"):
+            if volume := existing_volume_for(claim, self._volumes, self._classes):
                 await self._bind(claim, volume)
         elif not is_terminating(claim):
             await self._find_or_provision_volume(claim)
 
     async def _find_or_provision_volume(self, claim: Obj) -> None:
         """Bind `claim`, which names no volume, to an existing volume or a new one. Upstream: syncUnboundClaim."""
-        waits_for_first_consumer = volumes.waits_for_first_consumer(claim, self._classes)
-        selected_node = annotations_of(claim).get(SELECTED_NODE)
-        storage_class = self._classes.get(class_name(claim))
-        suitable = volumes.suitable_volumes(claim, self._unbound_volumes.values())
-        if suitable and (not waits_for_first_consumer or volumes.is_pre_bound_to(suitable[0], claim)):
-            await self._bind(claim, suitable[0])
-        elif "storageClassName" not in claim["spec"] and (default := volumes.default_class(self._classes.values())):
+        lacks_class = "storageClassName" not in claim["spec"] and not held_states(claim)
+        if volume := existing_volume_for(claim, self._unbound_volumes, self._classes):
+            await self._bind(claim, volume)
+        elif lacks_class and (default := volumes.default_class(self._classes.values())):
             await self.client.update(with_spec(claim, storageClassName=default))
-        elif waits_for_first_consumer and not selected_node:
+        elif waits_for_node(claim, self._classes):
             self.recorder.normal(
                 claim, "WaitForFirstConsumer", "waiting for first consumer to be created before binding"
             )
-        elif storage_class and storage_class["provisioner"] != NO_PROVISIONER:
-            volume = _provisioned_volume(claim, storage_class, self.informers.nodes.objects.get(selected_node or ""))
+        elif can_provision(claim, self._classes):
+            node = self.informers.nodes.objects.get(annotations_of(claim).get(SELECTED_NODE, ""))
+            volume = provisioned_volume(claim, self._classes[class_name(claim)], node)
             self._unbound_volumes[key_of(volume)] = volume = await self.client.create(volume)
             await self._bind(claim, volume)
         else:
@@ -130,17 +133,9 @@ class PersistentVolumeController(Controller):
 
     async def _create_ephemeral_claims(self, pod: Pod) -> None:
         """Create the missing claims of the ephemeral volumes of `pod`. Upstream: handleVolume."""
-        for volume, key in zip(pod.spec.claimed_volumes, volumes.claim_keys(pod), strict=True):
-            if (template := dig(volume, "ephemeral", "volumeClaimTemplate")) and key not in self._claims:
-                identity = {
-                    "name": key.partition("/")[2],
-                    "namespace": pod.namespace,
-                    "ownerReferences": [controller_reference(pod.raw)],
-                }
-                metadata = template.get("metadata", EMPTY) | identity
-                await self.client.create(
-                    {"apiVersion": "v1", "kind": CLAIM, "metadata": metadata, "spec": template["spec"]}
-                )
+        for claim in ephemeral_claims(pod):
+            if key_of(claim) not in self._claims:
+                await self.client.create(claim)
 
     def _on_claim(self, old: Obj | None, new: Obj | None) -> None:
         if old:
@@ -174,39 +169,3 @@ class PersistentVolumeController(Controller):
     def _enqueue_unbound_claims(self) -> None:
         for key in self._unbound_claims:
             self.queue.add((CLAIM, key))
-
-
-def _provisioned_volume(claim: Obj, storage_class: Obj, node: Node | None) -> Obj:
-    """Return a new volume for `claim`. `node` is the node that the scheduler selected for the claim's pod, if any."""
-    name = f"pvc-{claim['metadata']['uid']}"
-    claim_spec = claim["spec"]
-    spec = {
-        "accessModes": claim_spec["accessModes"],
-        "capacity": {"storage": claim_spec["resources"]["requests"]["storage"]},
-        "claimRef": volumes.claim_reference(claim),
-        "csi": {"driver": storage_class["provisioner"], "volumeHandle": name},
-        "persistentVolumeReclaimPolicy": storage_class["reclaimPolicy"],
-        "storageClassName": key_of(storage_class),
-        "volumeMode": claim_spec["volumeMode"],
-    }
-    if topology := _volume_topology(claim, storage_class, node):
-        expressions = [{"key": key, "operator": "In", "values": [value]} for key, value in topology.items()]
-        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": expressions}]}}
-    return {"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec}
-
-
-def _volume_topology(claim: Obj, storage_class: Obj, node: Node | None) -> dict[str, str]:
-    """Return the labels that a node needs to use the new volume of `claim`.
-
-    Like a cloud disk, the volume is in one zone: the zone of `node`, or else the first one that its class allows.
-    A volume that many nodes can mount is limited only by its class.
-    """
-    topology = {}
-    if terms := storage_class.get("allowedTopologies"):
-        topology = {expression["key"]: expression["values"][0] for expression in terms[0]["matchLabelExpressions"]}
-    if not node:
-        return topology
-    keys = list(topology)
-    if {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(claim["spec"]["accessModes"]):
-        keys.append(ZONE)
-    return {key: node.labels[key] for key in keys if key in node.labels}

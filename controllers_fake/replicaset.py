@@ -21,13 +21,14 @@ MIN_PODS_FOR_SYNC_DELAY = 1000
 
 class ReplicaSetController(Controller):
     name = "replicaset-controller"
+    kind = "ReplicaSet"
 
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync_replica_set)
-        self._replica_sets = informers.for_kind("ReplicaSet").objects
+        self._replica_sets = informers.for_kind(self.kind).objects
         self._policies = informers.for_kind(RESOURCE_POLICY).objects
-        self._pod_control = PodControl(self, "ReplicaSet")
-        self._ref_manager = ControllerRefManager(self, "ReplicaSet", "Pod")
+        self._pod_control = PodControl(self, self.kind)
+        self._ref_manager = ControllerRefManager(self, self.kind, "Pod")
 
     async def sync_replica_set(self, key: str) -> None:
         """Create or delete the pods of one ReplicaSet, and update its status. Upstream: syncReplicaSet."""
@@ -88,3 +89,10 @@ class ReplicaSetController(Controller):
             "availableReplicas": owned.count_available(min_ready_s, now),
             "observedGeneration": replica_set["metadata"]["generation"],
         }
+
+
+class ReplicationManager(ReplicaSetController):
+    """A ReplicationController is the older form of a ReplicaSet. As upstream, the same code serves both."""
+
+    name = "replication-controller"
+    kind = "ReplicationController"

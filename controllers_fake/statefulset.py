@@ -3,6 +3,7 @@
 It replaces a pod only after the old Pod object is gone.
 """
 
+import itertools
 from collections import Counter
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ from kube_model.objects import Obj, dig, is_terminating, key_of
 from kube_model.pod import Pod
 
 _REQUIRED_FIELDS = ("replicas", "availableReplicas", "collisionCount")
+#: One sync builds at most this many pods, which limits its memory. Kubernetes has no such limit.
+MAX_CREATIONS = 10_000
 
 
 class _Plan(NamedTuple):
@@ -186,7 +189,9 @@ def _plan_parallel(spec: Obj, pods: dict[int, Pod], available: set[int], update_
     return _Plan(
         to_repair={ordinal: pod for ordinal, pod in pods.items() if not pod.finished or ordinal not in ordinals},
         finished=[pod for ordinal, pod in pods.items() if pod.finished and ordinal in ordinals],
-        ordinals_to_create=[ordinal for ordinal in ordinals if ordinal not in pods],
+        ordinals_to_create=list(
+            itertools.islice((ordinal for ordinal in ordinals if ordinal not in pods), MAX_CREATIONS)
+        ),
         to_delete=surplus + _next_outdated(spec, pods, available, update_name),
     )
 

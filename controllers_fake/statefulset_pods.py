@@ -141,16 +141,15 @@ class StatefulPodControl(PodControl):
 
     async def _create_claims(self, stateful_set: Obj, pod_name: str) -> None:
         """Create the claims of a pod that do not exist. Upstream: createPersistentVolumeClaims."""
-        namespace = stateful_set["metadata"]["namespace"]
-        for template in stateful_set["spec"].get("volumeClaimTemplates", ()):
-            name = f"{template['metadata']['name']}-{pod_name}"
-            if existing := self._claims.get(f"{namespace}/{name}"):
+        for claim in new_claims(stateful_set, pod_name):
+            name = claim["metadata"]["name"]
+            if existing := self._claims.get(key_of(claim)):
                 if is_terminating(existing):
                     raise ApiError(409, "Conflict", f"pvc {name} is being deleted")
                 continue
             subject = f"Claim {name} Pod {pod_name} in StatefulSet {stateful_set['metadata']['name']}"
             try:
-                await self._controller.client.create(_new_claim(stateful_set, template, name))
+                await self._controller.client.create(claim)
             except ApiError as error:
                 if error.reason != "AlreadyExists":
                     raise
@@ -185,12 +184,15 @@ def _pod_name(stateful_set: Obj, ordinal: int) -> str:
     return f"{stateful_set['metadata']['name']}-{ordinal}"
 
 
-def _new_claim(stateful_set: Obj, template: Obj, name: str) -> Obj:
-    """Return the claim `name`, made from `template`. Upstream: getPersistentVolumeClaims."""
+def new_claims(stateful_set: Obj, pod_name: str) -> list[Obj]:
+    """Return a claim for the pod from each claim template. Upstream: getPersistentVolumeClaims."""
     spec = stateful_set["spec"]
-    return with_metadata(
-        {"apiVersion": "v1", "kind": CLAIM, "metadata": template["metadata"], "spec": template["spec"]},
-        name=name,
-        namespace=stateful_set["metadata"]["namespace"],
-        labels=labels_of(template) | spec["selector"].get("matchLabels", EMPTY),
-    )
+    return [
+        with_metadata(
+            {"apiVersion": "v1", "kind": CLAIM, "metadata": template["metadata"], "spec": template["spec"]},
+            name=f"{template['metadata']['name']}-{pod_name}",
+            namespace=stateful_set["metadata"]["namespace"],
+            labels=labels_of(template) | spec["selector"].get("matchLabels", EMPTY),
+        )
+        for template in spec.get("volumeClaimTemplates", ())
+    ]

@@ -111,6 +111,14 @@ def _default_deployment(deployment: Obj) -> Obj:
     return _default_workload(deployment, replicas=1, revisionHistoryLimit=10, progressDeadlineSeconds=600)
 
 
+def _default_replication_controller(controller: Obj) -> Obj:
+    """Fill in the defaults. The selector and the controller's own labels default to the labels of its template."""
+    controller = _default_workload(controller, replicas=1)
+    labels = labels_of(controller["spec"]["template"])
+    controller = with_spec(controller, selector=controller["spec"].get("selector") or labels)
+    return with_metadata(controller, labels=labels_of(controller) or labels)
+
+
 def _default_update_strategy(obj: Obj, **rolling_defaults: object) -> Obj:
     strategy = _fill(obj["spec"].get("updateStrategy", EMPTY), type="RollingUpdate")
     if strategy["type"] == "RollingUpdate":
@@ -202,6 +210,7 @@ _DEFAULTERS: dict[str, Callable[[Obj], Obj]] = {
     "Namespace": _default_namespace,
     "Deployment": _default_deployment,
     "ReplicaSet": lambda obj: _default_workload(obj, replicas=1),
+    "ReplicationController": _default_replication_controller,
     "DaemonSet": lambda obj: _default_workload(
         _default_update_strategy(obj, maxUnavailable=1, maxSurge=0), revisionHistoryLimit=10
     ),

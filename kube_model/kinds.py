@@ -3,7 +3,7 @@
 from kube_model.objects import Obj
 
 HPA = "HorizontalPodAutoscaler"
-SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet")
+SCALABLE = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 #: These are the kinds that the lab acts on, each with the version in which it stores them.
 API_VERSIONS = {
@@ -24,7 +24,7 @@ API_VERSIONS = {
 }
 #: The lab converts objects of these versions to those above.
 CONVERTED_VERSIONS = {(HPA, "autoscaling/v1")}
-#: Kubernetes 1.34 no longer serves these versions. The lab stores their objects, and does nothing with them.
+#: Kubernetes 1.34 no longer serves these versions. If a dump or a stored run has them, their objects do nothing.
 RETIRED_VERSIONS = {
     ("CronJob", "batch/v1beta1"),
     ("CronJob", "batch/v2alpha1"),

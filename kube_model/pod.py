@@ -107,6 +107,13 @@ class PodSpec:
         return ready_after_s
 
     @cached_property
+    def pre_stop_sleep_s(self) -> int:
+        """Return the longest sleep among the preStop hooks. They all begin at the same time."""
+        containers = [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
+        sleeps = (dig(container, "lifecycle", "preStop", "sleep", "seconds") for container in containers)
+        return max((seconds for seconds in sleeps if type(seconds) is int and seconds > 0), default=0)
+
+    @cached_property
     def qos_class(self) -> str:
         return qos_class(self.raw)
 

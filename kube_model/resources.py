@@ -7,6 +7,7 @@ from kube_model.quantity import Resources, add, amounts
 
 #: Scoring uses these requests for a container that does not set its own.
 DEFAULT_SCORING_REQUESTS = {"cpu": 100, "memory": 200 * 2**20}
+HUGE_PAGES = "hugepages-"
 
 
 def is_sidecar(init_container: Obj) -> bool:
@@ -16,6 +17,11 @@ def is_sidecar(init_container: Obj) -> bool:
 def is_extended(resource: str) -> bool:
     """Return whether `resource` is an extended resource, such as `nvidia.com/gpu`."""
     return "/" in resource and "kubernetes.io/" not in resource
+
+
+def cannot_be_overcommitted(resource: str) -> bool:
+    """Return whether a request for `resource` must have an equal limit. Upstream: IsOvercommitAllowed."""
+    return is_extended(resource) or resource.startswith(HUGE_PAGES)
 
 
 def container_total(spec: Obj, field: str = "requests", defaults: Mapping[str, int] = EMPTY) -> Resources:

@@ -158,8 +158,9 @@ def _validate_map(value: Any, shape: Fields | Map | Partial, problems: list[Prob
             continue
         if isinstance(shape, Fields) and name not in shape.fields:
             problems.append(shape.unknown_field_problem(name, item_path))
-        if item is not None:
-            result[name] = validate_shape(item, shape.fields.get(name), problems, item_path)
+        field_shape = shape.fields.get(name)
+        if item is not None and not (item == "" and type(field_shape) is OneOf and field_shape.may_be_empty):
+            result[name] = validate_shape(item, field_shape, problems, item_path)
     if any(not problem.is_warning for problem in problems[earlier_problems:]):
         return result
     required = "" if isinstance(shape, Map) else shape.requires
@@ -191,6 +192,8 @@ def text(value: Any) -> str:
 @dataclass(frozen=True)
 class OneOf:
     choices: tuple[str, ...]
+    #: If this is true, an empty text counts as absent.
+    may_be_empty: bool = False
 
     def __call__(self, value: Any) -> str:
         if text(value) not in self.choices:
@@ -198,8 +201,8 @@ class OneOf:
         return str(value)
 
 
-def one_of(*choices: str) -> OneOf:
-    return OneOf(choices)
+def one_of(*choices: str, may_be_empty: bool = False) -> OneOf:
+    return OneOf(choices, may_be_empty)
 
 
 def integer(minimum: int, maximum: int = 2**31 - 1) -> Callable[[Any], int]:

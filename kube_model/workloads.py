@@ -1,8 +1,12 @@
 """Reads from a workload object which pods it wants."""
 
+from collections.abc import Iterator
+
 from kube_model.daemon import daemon_spec
 from kube_model.job_indexes import IndexSet
+from kube_model.kinds import has_retired_version, kind_of
 from kube_model.objects import (
+    EMPTY,
     OWNER_NOT_IN_DUMP,
     Obj,
     annotations_of,
@@ -12,10 +16,36 @@ from kube_model.objects import (
     is_terminating,
     labels_of,
 )
+from kube_model.selectors import Selector
+from kube_model.shapes import Path
 from kube_model.trace import WorkloadSpec
 
-WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet", "Job")
+WORKLOAD_KINDS = ("Deployment", "ReplicaSet", "ReplicationController", "DaemonSet", "StatefulSet", "Job")
 JOB_CONTROLLER = "kubernetes.io/job-controller"
+
+
+def pod_template_of(obj: Obj) -> tuple[Path, Obj]:
+    """Return a pod itself or the template of a workload or a CronJob, with its path. Any other kind gives {}."""
+    kind = kind_of(obj)
+    if kind == "Pod":
+        return (), obj
+    if kind not in (*WORKLOAD_KINDS, "CronJob") or has_retired_version(obj):
+        return (), EMPTY
+    path = ("spec", "jobTemplate", "spec", "template") if kind == "CronJob" else ("spec", "template")
+    return path, dig(obj, *path)
+
+
+def containers_of(spec: Obj) -> Iterator[tuple[Path, Obj]]:
+    """Yield each init container and container of a pod's spec, with its path."""
+    for field in ("initContainers", "containers"):
+        for index, container in enumerate(spec.get(field, ())):
+            yield (field, index), container
+
+
+def selector_of(workload: Obj) -> Selector:
+    """Return the selector of a workload that has its defaults. A ReplicationController's is a plain map of labels."""
+    selector = workload["spec"].get("selector")
+    return Selector.parse({"matchLabels": selector} if workload["kind"] == "ReplicationController" else selector)
 
 
 def workload_spec(obj: Obj) -> WorkloadSpec:
@@ -59,5 +89,5 @@ def _is_true(obj: Obj, condition_type: str) -> bool:
 
 def stable_name(pod_key: str, owner_kind: str) -> str:
     """Return a pod's key without the parts that differ from run to run: its random suffix and its template's hash."""
-    generated_parts = {"ReplicaSet": 2, "DaemonSet": 1, "Job": 1}.get(owner_kind, 0)
+    generated_parts = {"ReplicaSet": 2, "ReplicationController": 1, "DaemonSet": 1, "Job": 1}.get(owner_kind, 0)
     return pod_key.rsplit("-", generated_parts)[0]

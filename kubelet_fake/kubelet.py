@@ -14,12 +14,13 @@ from kubelet_fake.admission import AdmissionFailure, AdmittedPods, check_node_pr
 from kubelet_fake.eviction_manager import EvictionManager
 from kubelet_fake.memory import MemoryBounds
 from kubelet_fake.node_status import changed_conditions, node_images
-from kubelet_fake.pod_worker import PodWorker, startup_seconds
+from kubelet_fake.pod_worker import PodWorker, was_admitted_elsewhere
 from kubelet_fake.pool import Pool
 from kubelet_fake.resize_manager import ResizeManager
 from kubelet_fake.resize_status import sized
 from kubelet_fake.signals import ReportPressure
 from kubelet_fake.status_manager import StatusManager
+from kubelet_fake.timing import startup_seconds
 from schedlab_actors.context import Actor, Context, Timer
 from schedlab_actors.messages import Message
 
@@ -164,7 +165,7 @@ class Kubelet(Actor):
             allocated = sized(pod, container_sizes(allocated_spec(pod.raw)))
         if sandbox and not sandbox.is_dead:
             self._admitted.add(allocated)  # Its containers kept running while the kubelet was down.
-        elif failure := self._admit(allocated):
+        elif failure := self._admit(allocated, is_running=not sandbox and was_admitted_elsewhere(pod)):
             self.ctx.disk.delete(pod.uid)
             self._reject_pod(pod, failure)
             return
@@ -178,8 +179,11 @@ class Kubelet(Actor):
         if allocated is not pod and any(condition_of(pod.raw, kind) for kind in (RESIZE_PENDING, RESIZE_IN_PROGRESS)):
             self._get_resize_manager().on_pod(worker, pod)
 
-    def _admit(self, pod: Pod) -> AdmissionFailure | None:
+    def _admit(self, pod: Pod, is_running: bool = False) -> AdmissionFailure | None:
         """Admit `pod`, or return the reason why it cannot run. A critical pod preempts other pods if it needs to."""
+        if is_running:  # It stays, even if its node has other labels or less room than when it started.
+            self._admitted.add(pod)
+            return None
         node = self._get_node()
         if pod.critical:
             return self._admitted.admit_critical(pod, node, lambda victim: self._preempt(victim, pod))

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kube_model.api import ApiError, List, RenewNodeLeases
 from kube_model.client import Client
+from kube_model.held import NOT_READY, UNREACHABLE, held_states
 from kube_model.informer import Informer, unparsed
 from kube_model.machines import CanMachineStart, MachineCanStart
 from kube_model.node import POOL, kubelet_host
@@ -14,10 +16,10 @@ from kube_model.objects import Obj, labels_of, timestamp
 from kube_model.trace import FaultChanged
 from kubelet_fake.kubelet import Kubelet
 from kubelet_fake.node_faults import NodeFaults
-from kubelet_fake.node_status import NODE_INFO, node_conditions
+from kubelet_fake.node_status import NODE_INFO, PRESSURE_CONDITIONS, node_conditions
 from kubelet_fake.pool import NO_POOL, Pool
 from kubelet_fake.sandbox import kill_containers
-from kubelet_fake.signals import CRASH, POWER_OFF, NodeFault, ReportPressure
+from kubelet_fake.signals import CRASH, POWER_OFF, STUCK, NodeFault, ReportPressure
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.faults import LAG, SetFault
 from schedlab_actors.link import Call, Link
@@ -25,6 +27,13 @@ from schedlab_actors.messages import Message
 
 #: This many kubelets start at a time, which limits the memory that starting takes.
 START_BATCH_SIZE = 1000
+#: A state that a node holds from a dump has the effect of a fault. No step has a negative number.
+_FAULTS_BY_HELD_STATE = {
+    state: NodeFault(
+        -number, state, nodes=[], active=True, effect={NOT_READY: STUCK, UNREACHABLE: CRASH}.get(state, state)
+    )
+    for number, state in enumerate([NOT_READY, UNREACHABLE, *PRESSURE_CONDITIONS.values()], start=2)
+}
 
 
 class KubeletHostSettings(Struct, frozen=True):
@@ -122,7 +131,7 @@ class KubeletHost(Actor):
             self.ctx.signal_local_actor(self.ctx.name, SetFault(fault.id, actors, fault.actor_fault, active))
 
     def _is_down(self, name: str) -> bool:
-        return any(effect in (CRASH, POWER_OFF) for effect in self._faults.effects_on(name))
+        return any(effect in (CRASH, POWER_OFF, STUCK) for effect in self._faults.effects_on(name))
 
     def _pressures(self, name: str) -> list[str]:
         return [effect for effect in self._faults.effects_on(name) if effect.endswith("Pressure")]
@@ -139,10 +148,17 @@ class KubeletHost(Actor):
             return
         for fault in self._faults.of_groups.values():
             self._join_fault(fault, name, new)
+        if held_states(new) or (old and held_states(old)):
+            self._hold_states(name, held_states(new))
         if name not in self._pool_by_node:
             self._pool_by_node[name] = pool = self._pools.get(labels_of(new).get(POOL, ""), NO_POOL)
             if not self._is_down(name):
                 self._start_kubelet(name, pool)
+
+    def _hold_states(self, name: str, states: list[str]) -> None:
+        for state, fault in _FAULTS_BY_HELD_STATE.items():
+            if (state in states) != self._faults.has(name, fault):
+                self._apply_fault(replace(fault, active=state in states), [name])
 
     def _remove_machine(self, name: str) -> None:
         """Stop a machine, and forget its faults. A later Node with this name is another machine."""

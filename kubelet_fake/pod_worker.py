@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from kube_model import behaviour
+from kube_model import behaviour, held
 from kube_model.behaviour import used_memory, wanted_memory
 from kube_model.client import deletion, status_patch
-from kube_model.duration import parse_duration
 from kube_model.objects import Obj, parse_timestamp, timestamp
 from kube_model.pod import Pod
 from kube_model.resize import RESIZE_IN_PROGRESS, container_sizes
@@ -16,6 +15,7 @@ from kubelet_fake.pool import Pool
 from kubelet_fake.resize_status import ResizeStatus, check_memory_limit, needs_restart, sized
 from kubelet_fake.sandbox import Sandbox
 from kubelet_fake.status_manager import StatusManager
+from kubelet_fake.timing import run_seconds, shutdown_seconds, startup_seconds
 from schedlab_actors.context import Context, Timer
 
 #: The first restart is immediate. The second waits this long, and each later one waits twice as long as the last.
@@ -23,8 +23,6 @@ INITIAL_BACKOFF_S = 10.0
 MAX_BACKOFF_S = 300.0
 #: The backoff starts again from zero if the container ran for this long.
 BACKOFF_RESET_AFTER_S = 600.0
-#: A Job's pod runs for this long, unless an annotation gives another time.
-DEFAULT_JOB_RUN_S = 10.0
 #: A container that wants more memory than its limit reaches the limit after this long.
 TIME_TO_MEMORY_LIMIT_S = 1.0
 EVICTION_GRACE_S = 1.0
@@ -32,7 +30,6 @@ SIGKILL_EXIT_CODE = 137
 SIGTERM_EXIT_CODE = 143
 #: The container runtime reports this for a container whose end it did not see.
 UNKNOWN_EXIT_CODE = 255
-_NEVER_EXITS = -1
 
 
 class KubeletCallbacks(Protocol):
@@ -53,9 +50,20 @@ class KubeletCallbacks(Protocol):
 
 
 class PodWorker:
-    """A worker has one timer for the next thing that happens to its containers, and one for their probes."""
+    """A worker has timers for the next thing that happens to its containers, for their probes and for its deadline."""
 
-    __slots__ = ("_ctx", "_kubelet", "_probe_timer", "_stops_at", "_timer", "pod", "resize", "running", "sandbox")
+    __slots__ = (
+        "_ctx",
+        "_deadline_timer",
+        "_kubelet",
+        "_probe_timer",
+        "_stops_at",
+        "_timer",
+        "pod",
+        "resize",
+        "running",
+        "sandbox",
+    )
 
     def __init__(self, kubelet: KubeletCallbacks, pod: Pod) -> None:
         self._kubelet = kubelet
@@ -66,12 +74,17 @@ class PodWorker:
         self.resize: ResizeStatus | None = None
         self._timer: Timer | None = None
         self._probe_timer: Timer | None = None
+        self._deadline_timer: Timer | None = None
         self._stops_at: float | None = None
         self.running = False
         if pod.uid not in self._ctx.disk.entries:
             self._ctx.disk.put(pod.uid, self._new_sandbox())
         self.sandbox: Sandbox = self._ctx.disk.entries[pod.uid]
-        if self.sandbox.is_dead:
+        if "activeDeadlineSeconds" in pod.spec.raw:
+            self._set_deadline_timer()
+        if pod.annotations.get(held.HELD) == held.NOT_READY:
+            self.sandbox.is_dead = False  # The pod keeps its resources and its status, and its containers never start.
+        elif self.sandbox.is_dead:
             self._restart_after_power_loss()
         else:
             self._set_timer(self.sandbox.starts_at, self._start_containers)
@@ -87,6 +100,8 @@ class PodWorker:
     def update_pod(self, pod: Pod) -> None:
         """Act on a new version of the pod from the watch. Upstream: UpdatePod."""
         self.pod = pod
+        if "activeDeadlineSeconds" in pod.spec.raw:
+            self._set_deadline_timer()
         if pod.terminating:
             self._kill_pod(pod.raw["metadata"]["deletionGracePeriodSeconds"], self._on_stopped)
         elif self.running and pod.is_marked_not_ready:
@@ -151,14 +166,32 @@ class PodWorker:
 
     def clean_up(self) -> None:
         """Cancel the timers and delete the sandbox."""
-        for timer in (self._timer, self._probe_timer):
+        for timer in (self._timer, self._probe_timer, self._deadline_timer):
             if timer:
                 timer.cancel()
         self._ctx.disk.delete(self.pod.uid)
 
     @property
     def _shutdown_s(self) -> float:
-        return _annotated_duration(self.pod, behaviour.SHUTDOWN, self._kubelet.pool.pod_shutdown_s)
+        return shutdown_seconds(self.pod, self._kubelet.pool)
+
+    def _set_deadline_timer(self) -> None:
+        if self._deadline_timer:
+            self._deadline_timer.cancel()
+        due = self.sandbox.admitted_at + self.pod.spec.raw["activeDeadlineSeconds"]
+        self._deadline_timer = self._ctx.call_at(max(due, self._ctx.now()), self._on_deadline)
+
+    def _on_deadline(self) -> None:
+        """Stop the pod, and report it as Failed. Upstream: activeDeadlineHandler."""
+        if self.stopping:
+            return
+        reason, message = "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"
+        self._kubelet.record_warning(self.pod, reason, message)
+        status = {"phase": "Failed", "reason": reason, "message": message, "conditions": []}
+        self._kill_pod(
+            self.pod.spec.raw["terminationGracePeriodSeconds"],
+            lambda exit_code: self._finish(exit_code, "stopped at its deadline", extra_status=status),
+        )
 
     def _take_allocated_resources(self) -> None:
         """End the resize that is in progress, if there is one."""
@@ -181,11 +214,10 @@ class PodWorker:
 
     def _new_sandbox(self) -> Sandbox:
         now = self._ctx.now()
-        if self.pod.phase != "Running":
+        if not was_admitted_elsewhere(self.pod):
             return Sandbox(
                 self.pod.spec, admitted_at=now, starts_at=now + startup_seconds(self.pod, self._kubelet.pool)
             )
-        # A pod that is Running but has no sandbox comes from a dump of another cluster.
         status = self.pod.raw["status"]
         admitted_at = parse_timestamp(status["startTime"]) - self._ctx.epoch if "startTime" in status else now
         return Sandbox(self.pod.spec, admitted_at=admitted_at, starts_at=now, came_ready=self.pod.ready)
@@ -241,11 +273,10 @@ class PodWorker:
         self._wait_for_probes()
         if not pod.ready or self.sandbox.restarts or self.resize:
             self._report_running()
-        default_run_s = DEFAULT_JOB_RUN_S if pod.owner_kind == "Job" else _NEVER_EXITS
-        run_s = _annotated_duration(pod, behaviour.RUN_FOR, default_run_s)
+        run_s = run_seconds(pod)
         if behaviour.MEMORY_USAGE in pod.annotations and wanted_memory(pod) > used_memory(pod):
             self._set_timer(started_at + TIME_TO_MEMORY_LIMIT_S, lambda: self.oom_kill("limit"), is_exit=True)
-        elif run_s >= 0:
+        elif run_s is not None:
             self._set_timer(
                 started_at + run_s,
                 lambda: self._on_exit(int(pod.annotations.get(behaviour.EXIT_CODE, 0))),
@@ -360,12 +391,6 @@ class PodWorker:
         return timestamp(self._ctx.epoch + run_time)
 
 
-def startup_seconds(pod: Pod, pool: Pool) -> float:
-    """Return how long the containers of `pod` take to start on a node of `pool`."""
-    return _annotated_duration(pod, behaviour.STARTUP, pool.pod_startup_s)
-
-
-def _annotated_duration(pod: Pod, annotation: str, default_s: float) -> float:
-    """Return the seconds that the pod's `annotation` gives, or `default_s` if the pod does not have it."""
-    text = pod.annotations.get(annotation)
-    return default_s if text is None else parse_duration(text)
+def was_admitted_elsewhere(pod: Pod) -> bool:
+    """Return whether a pod that has no sandbox comes from a dump, and already held its resources there."""
+    return pod.phase == "Running" or held.HELD in pod.annotations

@@ -9,7 +9,7 @@ from kube_model.objects import Obj
 from kube_model.quantity import Resources, add, amount, amounts, format_quantity
 from kube_model.taints import Taint
 
-DEFAULT_CAPACITY = {"cpu": "8", "memory": "32Gi", "pods": "110"}
+DEFAULT_CAPACITY = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"}
 DEFAULT_EVICTION_HARD = {"memory.available": "100Mi"}
 #: This maps eviction signals to resources. The threshold of each is subtracted from a node's allocatable.
 EVICTION_SIGNALS = {"memory.available": "memory", "nodefs.available": "ephemeral-storage"}

@@ -6,6 +6,8 @@ from schedlab_actors.messages import Message
 CRASH = "crash"
 POWER_OFF = "powerOff"
 SILENCE = "silence"
+#: The kubelet does nothing, but its heartbeats go on.
+STUCK = "stuck"
 
 
 class NodeFault(Message):
@@ -16,7 +18,7 @@ class NodeFault(Message):
     kind: str
     nodes: list[str]
     active: bool
-    #: This is CRASH, POWER_OFF, SILENCE (no heartbeats), a condition to report such as "DiskPressure", or empty.
+    #: This is CRASH, POWER_OFF, SILENCE (no heartbeats), STUCK, a condition such as "DiskPressure", or empty.
     effect: str = ""
     #: The runtime applies this to each kubelet and its link.
     actor_fault: Fault | None = None

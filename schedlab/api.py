@@ -15,7 +15,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from schedlab.analysis.stored_run import StoredRun
 from schedlab.analysis.story_command import story_text
 from schedlab.analysis.tables import open_whole_run, read_events, read_tables
 from schedlab.experiment.load import load_experiment, parse_experiment
@@ -117,11 +116,11 @@ class Result:
 
     def table(self, name: str) -> list[dict[str, Any]]:
         """Return the rows of the table "pods", "workloads", "nodes" or "series". Each call reads the trace."""
-        return list(read_tables(StoredRun(self._absolute_folder), [name])[name].rows())
+        return list(read_tables(open_whole_run(self._absolute_folder), [name])[name].rows())
 
     def events(self) -> list[dict[str, Any]]:
         """Return the trace in order of time. Each event has `at`, `actor`, its name as `event`, and its fields."""
-        return read_events(StoredRun(self._absolute_folder))
+        return read_events(open_whole_run(self._absolute_folder))
 
     def story(self, name: str) -> str:
         """Return what `schedlab story` prints for a pod, a workload or a node."""

@@ -1,9 +1,7 @@
 """This is the command line. Each command imports what it needs, so that all of them start quickly."""
 
 import gc
-import io
 import os
-import signal
 import sys
 import traceback
 from enum import IntEnum, StrEnum
@@ -13,8 +11,11 @@ from typing import Annotated
 import typer
 
 from schedlab import __version__
+from schedlab.console.signals import interrupt_on_signals
+from schedlab.console.streams import protect_streams
 from schedlab.inputs.errors import InputError
-from schedlab.terminal import print_error, printable, show, show_run_count, warn
+from schedlab.terminal import print_error, printable, show, show_count, show_run_count, warn
+from schedlab_actors.disk import is_disk_full
 from schedlab_actors.gc_tuning import collect_garbage_rarely
 
 
@@ -145,7 +146,9 @@ def export(
     """Write a run's pods, workloads, nodes and series as CSV files."""
     from schedlab.analysis.export import export_tables
 
-    show((f"Wrote {path}", "") for path in export_tables(folder, out))
+    paths, notes = export_tables(folder, out)
+    warn(notes)
+    show((f"Wrote {path}", "") for path in paths)
 
 
 @app.command()
@@ -204,6 +207,8 @@ def init() -> None:
             f"{DEFAULT_NAME} already exists, and was not changed. Move or rename it to get a new one."
         ) from None
     except OSError as error:
+        if is_disk_full(error):
+            Path(DEFAULT_NAME).unlink(missing_ok=True)
         raise InputError(
             f"{DEFAULT_NAME} cannot be written here ({error.strerror}). Change to another folder."
         ) from None
@@ -228,40 +233,12 @@ def explain(
         Path | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration or a Policy.")
     ] = None,
     output: Annotated[Format, typer.Option("--output", "-o")] = Format.TEXT,
-    everything: Annotated[bool, typer.Option("--all", help="Show every pod and every node.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Show every pod, every node and every warning.")] = False,
 ) -> None:
     """Say where each pending pod would be placed, or why it fits on no node."""
-    import json
+    from schedlab.explain import command
 
-    from schedlab.explain.output import as_json, as_text
-    from schedlab.explain.questions import pending_pods, pod_named, read_snapshot
-
-    # A shell expands `-f *.yaml` to one -f option and many arguments. So only the last argument can be a pod's name.
-    more_files = list(arguments or [])
-    name = ""
-    if more_files and not _is_input_path(more_files[-1]):
-        name = more_files.pop()
-    warnings: list[str] = []
-    snapshot = read_snapshot([*files, *map(Path, more_files)], config, warnings)
-    pods = [pod_named(snapshot, name)] if name else pending_pods(snapshot)
-    if pods and not snapshot.cache.nodes.count:
-        warnings.append(
-            "there are no nodes in these files. Add -f cluster.yaml, or the output of `kubectl get nodes -o yaml`."
-        )
-    warn(warnings)
-    if output is Format.JSON:
-        print("[" + ",".join(f"\n{json.dumps(as_json(snapshot.ask(pod)))}" for pod in pods) + "\n]")
-    elif pods:
-        show(as_text(snapshot, pods, everything))
-    else:
-        show([("No pod is pending. Name one to see how it would be placed.", "")])
-
-
-def _is_input_path(argument: str) -> bool:
-    """Return whether the argument names a YAML file, a JSON file or a run folder."""
-    if not argument:
-        return False
-    return argument.endswith((".yaml", ".yml", ".json")) or Path(argument, "objects.json").exists()
+    command.explain(files, list(arguments or []), config, in_json=output is Format.JSON, show_all=everything)
 
 
 @app.command()
@@ -270,7 +247,10 @@ def hunt(
     runs: Annotated[
         int, typer.Option(metavar="N", min=1, max=1_000_000, help="How many fault schedules to try.")
     ] = 200,
-    seed: Annotated[int, typer.Option(metavar="N", help="The random seed. The same seed repeats the hunt.")] = 0,
+    seed: Annotated[
+        int,
+        typer.Option(metavar="N", min=-(2**63), max=2**63 - 1, help="The random seed. The same seed repeats the hunt."),
+    ] = 0,
     settings: Settings = None,
     out: Out = None,
     jobs: Jobs = None,
@@ -283,7 +263,6 @@ def hunt(
 
     plan = make_plan(load_experiment(file, settings or ()))
     warn(plan.source.warnings)
-    _interrupt_on_signals()
     report = hunting.hunt(
         plan,
         runs=runs,
@@ -321,8 +300,7 @@ def sweep(
     from schedlab.studies.study import Study
     from schedlab.studies.sweep_answer import describe
 
-    _interrupt_on_signals()
-    study = Study(file, settings=settings or [], seeds=seeds, out=out, jobs=jobs, warn=warn)
+    study = Study(file, settings=settings or [], seeds=seeds, out=out, jobs=jobs, warn=warn, on_slow_start=show_count)
     axes = sweeping.parse_axes(vary or [])
     result = sweeping.sweep(study, axes=axes, figures=plot or [], on_progress=show_run_count)
     show(describe(result, out))
@@ -348,7 +326,6 @@ def find(
 
     if len(vary) > 1:
         raise InputError("--vary: find varies one key. Fix the others with --set, or use `schedlab sweep`.")
-    _interrupt_on_signals()
     finder = Finder(
         Study(file, settings=settings or [], seeds=seeds, out=out, jobs=jobs, warn=warn),
         Range.parse(vary[0]),
@@ -367,7 +344,10 @@ def verify(
         int | None, typer.Option(metavar="N", min=1, max=10_000, help="Generate this many scenarios, in place of FILE.")
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="S", help="The seed of the generated scenarios, or of the experiment.")
+        int | None,
+        typer.Option(
+            metavar="S", min=-(2**63), max=2**63 - 1, help="The seed of the generated scenarios, or of the experiment."
+        ),
     ] = None,
     settings: Settings = None,
     out: Out = None,
@@ -384,7 +364,6 @@ def verify(
 
     if (file is None) == (random is None):
         raise InputError("verify takes either a FILE or --random N. Give one of them.")
-    _interrupt_on_signals()
     if random:
         if settings:
             raise InputError("--set: generated scenarios have no settings to change. Remove it, or give a FILE.")
@@ -416,7 +395,6 @@ def calibrate(
     """Measure the real control plane on this machine, and write a file for apiserver.capacity."""
     from schedlab.calibrating import command
 
-    _interrupt_on_signals()
     capacity = command.calibrate(
         out, lambda done: print(f"Round {done} of up to {command.MAX_ROUNDS} is done.", file=sys.stderr)
     )
@@ -436,7 +414,6 @@ def ray_up(
     """Start the cluster, on loopback. `ray.address: lab` joins it."""
     from schedlab.console import ray_command
 
-    _interrupt_on_signals()
     ray_command.up(nodes)
 
 
@@ -456,24 +433,22 @@ def ray_down() -> None:
     ray_command.down()
 
 
-def _interrupt_on_signals() -> None:
-    """Make SIGTERM and SIGINT raise KeyboardInterrupt. A shell starts a background job with SIGINT ignored."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
-
-
 def main() -> None:
     # NumPy would start a thread for each core, and schedlab does not use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    protect_streams()
+    interrupt_on_signals()
     collect_garbage_rarely()  # Imports and input also make many objects and little garbage.
     try:
-        app(prog_name="schedlab")
+        try:
+            app(prog_name="schedlab")
+        finally:
+            print(end="", flush=True)  # An error of standard output shows only now.
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
     except InputError as error:
         print_error("error", str(error))
-        sys.exit(Exit.BAD_INPUT)
+        sys.exit(Exit.LAB_FAILED if is_disk_full(error.__context__) else Exit.BAD_INPUT)
     except Exception as error:
         sys.exit(_report_failure(error))
     finally:
@@ -485,7 +460,15 @@ def _report_failure(error: Exception) -> Exit:
     from schedlab_actors.runtime import Interrupted, RuntimeFailed
 
     if isinstance(error, Interrupted):
+        if error.args:
+            print_error("stopped", str(error))
         return Exit.INTERRUPTED
+    if isinstance(error, OSError) and is_disk_full(error):
+        what = error.filename or "a file"
+        print_error(
+            "error", f"{what} cannot be written: {error.strerror}. The results are incomplete. Free some space."
+        )
+        return Exit.LAB_FAILED
     detail = str(error) if isinstance(error, RuntimeFailed | OSError) else "".join(traceback.format_exception(error))
     print(printable(f"error: the lab itself failed: {detail.rstrip()}"), file=sys.stderr)
     return Exit.LAB_FAILED

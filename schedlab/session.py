@@ -26,6 +26,7 @@ from schedlab.running.recorder import TraceRecorder
 from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
 from schedlab.running.wiring import cluster_specs
+from schedlab.running_plugin import running_plugin
 from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.known_differences import KnownDifferences
 from schedlab.summary.summary import FORMAT_VERSION, Summary
@@ -217,6 +218,19 @@ class Session:
         if self._has_started:
             self.runtime.interrupt()
 
+    def abandon(self) -> Outcome:
+        """Complete the folder of a run on sim that a plugin has blocked. The process must end afterwards.
+
+        Call this on the run's thread, from a signal handler.
+        """
+        self._error = Interrupted()
+        self._until_stopped = False
+        self._clock_seconds = self.now
+        self._wall_seconds = self._since_time_zero(time.perf_counter())
+        if self.real:
+            self.real.stop()
+        return self._complete_folder()
+
     # Setting up, and driving the runtime.
 
     def _begin(self) -> None:
@@ -235,9 +249,11 @@ class Session:
             ray_address=experiment.ray.address,
             ray_nodes=experiment.ray.nodes,
             may_share_processes=not self.plan.scheduler_config.has_python_plugins,
+            may_stall=self.plan.scheduler_config.has_python_plugins,
             paced=self._paced,
         )
         self.runtime = make_runtime(experiment.runtime, options)
+        self._recorder.on_write_error = self.runtime.abort
         if self._stop_at_violation:
             self._recorder.on_violation = lambda: self.runtime.abort(_InvariantBroke())
         if experiment.mqtt:
@@ -375,6 +391,10 @@ class Session:
                 return "violation", None
             case _TimeIsUp():
                 return "limit" if self.experiment.duration is None else "duration", None
+            case Interrupted() if self.runtime.stalled_hosts:
+                hosts = self.runtime.stalled_hosts
+                plugin = running_plugin(hosts.values())
+                return "interrupt", Interrupted(plugin or f"{', '.join(hosts)} did not answer, and was killed.")
             case Interrupted() if self._until_stopped and self.has_booted:
                 return "stop", None
             case Interrupted():

@@ -60,16 +60,22 @@ def show(lines: Iterable[Styled]) -> None:
 
 
 def show_run_count(done: int, total: int) -> None:
-    """Show how many runs are done. On a terminal, update one line. Otherwise, print a line after each tenth."""
-    progress = f"{done:,} of {total:,} runs"
+    show_count(done, total, "runs")
+
+
+def show_count(done: int, total: int, what: str) -> None:
+    """Show progress. On a terminal, update one line. Otherwise, print a line after each tenth."""
+    progress = f"{done:,} of {total:,} {what}"
     if sys.stderr.isatty():
         print(f"\r{progress}\r" if done < total else "\r\x1b[K", end="", file=sys.stderr, flush=True)
     elif done and done * 10 // total > (done - 1) * 10 // total:
         print(progress, file=sys.stderr)
 
 
-def warn(warnings: list[str]) -> None:
-    for warning in warnings[:MAX_WARNINGS]:
+def warn(warnings: list[str], *, show_all: bool = False, advice: str = "") -> None:
+    """Print the first warnings. `advice` says where to find the others."""
+    shown = warnings if show_all else warnings[:MAX_WARNINGS]
+    for warning in shown:
         print_error("warning", warning)
-    if len(warnings) > MAX_WARNINGS:
-        print_error("warning", f"and {len(warnings) - MAX_WARNINGS} more")
+    if len(warnings) > len(shown):
+        print_error("warning", f"and {len(warnings) - len(shown)} more. {advice}".rstrip())

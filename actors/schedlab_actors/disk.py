@@ -1,5 +1,6 @@
 """An actor's disk is the only state that survives the actor's restart."""
 
+import errno
 import struct
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,10 @@ from typing import Any
 import msgspec
 
 _LENGTH = struct.Struct("<I")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Disk:

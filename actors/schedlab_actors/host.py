@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from schedlab_actors.clock import Clock
 from schedlab_actors.context import Actor, Context
-from schedlab_actors.disk import Disk, Journal
+from schedlab_actors.disk import Disk, Journal, is_disk_full
 from schedlab_actors.faults import PAUSE, SetFault
 from schedlab_actors.link import Link, Links
 from schedlab_actors.messages import AnyPacket, AnyRecord, Message
@@ -30,6 +30,8 @@ class HostSettings(Struct, frozen=True):
     factories: tuple[str, ...] = ()
     #: If this is set, `epoch` holds only during the boot. From time 0 on, the run's date is the machine's.
     has_real_date: bool = False
+    #: If this is set, a host in a process of its own writes its stack to this folder whenever its loop stalls.
+    stall_folder: str = ""
 
 
 class ActorSpec(Struct, frozen=True):
@@ -144,4 +146,7 @@ class Host:
             journal.sync()
 
     def fail(self, actor: str, error: BaseException) -> None:
+        if is_disk_full(error):
+            self._transport.fail(f"{actor} cannot write its journal: {error}. Free some space.")
+            return
         self._transport.fail(f"{actor} failed:\n{''.join(traceback.format_exception(error))}")

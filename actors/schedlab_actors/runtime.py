@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from schedlab_actors.host import ActorSpec, Host, HostSettings
 from schedlab_actors.messages import AnyRecord, Message
+from schedlab_actors.stacks import Frame
 
 T = TypeVar("T")
 
@@ -36,6 +37,8 @@ class RuntimeOptions:
     ray_nodes: int = 1
     #: If this is true, a host may run in a process that other runs use before and after it.
     may_share_processes: bool = False
+    #: If this is true, a host runs a user's code, which may never return.
+    may_stall: bool = False
     #: If this is true, sim follows the wall clock too, so that people can interact with the run.
     paced: bool = False
 
@@ -54,6 +57,8 @@ class Runtime(ABC):
         self.on_host_restarted: Callable[[str], None] = lambda host: None
         #: On Ray, this has the nodes on which each host has run, in order of time.
         self.nodes_of_hosts: dict[str, list[str]] = {}
+        #: These hosts did not answer at the end of the run. Each has its last stack, if that is known.
+        self.stalled_hosts: dict[str, list[Frame]] = {}
         self._main: asyncio.Task[Any] | None = None
         self._stopped_by: Exception | None = None
 

@@ -10,6 +10,7 @@ FIELD_DOCS = {
     "Node": "A machine. It gets a kubelet as soon as it exists.",
     "Deployment": "Keeps a number of identical pods running, and replaces them step by step when its template changes.",
     "ReplicaSet": "Keeps a number of identical pods running. A pod that fails is replaced at once.",
+    "ReplicationController": "The older form of a ReplicaSet. Its selector is a plain map of labels.",
     "DaemonSet": "Runs one pod on each node that its pod template allows.",
     "StatefulSet": "Keeps numbered pods running, each with its own claims.",
     "Job": "Runs pods until enough have succeeded.",

@@ -35,7 +35,7 @@ _BUILT_IN_KINDS = {
     f"{RESOURCE_POLICY.partition('.')[2]}/v1beta1": "ResourcePolicy",
 }
 #: `kubectl get all` shows these kinds.
-_CATEGORY_ALL = (*SCALABLE, "Pod", "Service", "ReplicationController", "DaemonSet", "Job", "CronJob", HPA)
+_CATEGORY_ALL = (*SCALABLE, "Pod", "Service", "DaemonSet", "Job", "CronJob", HPA)
 _WITHOUT_STATUS = "Event LimitRange Lease PriorityClass StorageClass CSINode ControllerRevision RuntimeClass".split()
 
 

@@ -10,8 +10,8 @@ from apiserver_fake.rest.verbs import parse_delete_options, read_patch
 from kube_model import api
 from kube_model.objects import Obj, dig
 from kube_model.schemas.common import dns_name, metadata
-from kube_model.selectors import Selector
 from kube_model.shapes import Partial, Problem, Shape, integer, one_of, validate_shape
+from kube_model.workloads import selector_of
 
 _BINDING = Partial(
     {"metadata": metadata(), "target": Partial({"name": dns_name, "kind": one_of("Node", "")}, "name")},
@@ -90,7 +90,7 @@ async def _set_scale(request: RestRequest, given: Obj) -> web.Response:
 
 def _scale_of(workload: Obj) -> Obj:
     kept = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
-    selector = str(Selector.parse(workload["spec"]["selector"]))
+    selector = str(selector_of(workload))
     return {
         "kind": "Scale",
         "apiVersion": "autoscaling/v1",

@@ -7,8 +7,8 @@ from kube_model.cpu_usage import is_cpu_metric
 from kube_model.objects import EMPTY, Obj, annotations_of, condition_of, dig, is_terminating, labels_of, parse_timestamp
 from kube_model.pod import FINISHED
 from kube_model.resources import is_sidecar
-from kube_model.selectors import Selector
 from kube_model.volumes import DEFAULT_CLASS, class_name
+from kube_model.workloads import selector_of
 
 NONE = "<none>"
 UNKNOWN = "<unknown>"
@@ -135,7 +135,7 @@ def _format_labels(labels: Obj | None) -> str:
 def _template_cells(obj: Obj) -> list[str]:
     """Return the Containers, Images and Selector cells of a workload."""
     containers = obj["spec"]["template"]["spec"]["containers"]
-    selector = str(Selector.parse(obj["spec"]["selector"]))
+    selector = str(selector_of(obj))
     names = ",".join(container.get("name", "") for container in containers)
     images = ",".join(container.get("image", "") for container in containers)
     return [names, images, selector]
@@ -282,9 +282,16 @@ _TABLES: dict[str, tuple[str, Callable[[Obj, Ago], Iterable[Any]]]] = {
             *_template_cells(obj),
         ],
     ),
-    "ReplicaSet": (
-        "Name,Desired,Current,Ready,Age|Containers,Images,Selector",
-        lambda obj, _: [obj["spec"]["replicas"], *_status_counts(obj, "replicas readyReplicas"), *_template_cells(obj)],
+    **dict.fromkeys(
+        ["ReplicaSet", "ReplicationController"],
+        (
+            "Name,Desired,Current,Ready,Age|Containers,Images,Selector",
+            lambda obj, _: [
+                obj["spec"]["replicas"],
+                *_status_counts(obj, "replicas readyReplicas"),
+                *_template_cells(obj),
+            ],
+        ),
     ),
     "StatefulSet": ("Name,Ready,Age|Containers,Images", lambda obj, _: [_ready_replicas(obj), *_template_cells(obj)]),
     "DaemonSet": (

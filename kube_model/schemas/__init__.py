@@ -4,6 +4,7 @@ from kube_model.kinds import API_VERSIONS, has_known_version, has_retired_versio
 from kube_model.objects import Obj
 from kube_model.schemas import autoscaling, cluster, governance, jobs, storage, workloads
 from kube_model.schemas.common import OTHER_KIND, TYPE_META
+from kube_model.schemas.strict import strict_problems
 from kube_model.shapes import Problem, validate_shape
 
 SHAPES = {
@@ -16,8 +17,19 @@ SHAPES = {
 }
 
 
-def validate(obj: Obj) -> tuple[Obj, list[Problem]]:
-    """Return `obj` without nulls and with canonical quantities, and the problems that it has."""
+def validate(obj: Obj, *, strict: bool = False) -> tuple[Obj, list[Problem]]:
+    """Return `obj` without nulls and with canonical quantities, and the problems that it has.
+
+    Without `strict`, only what the lab cannot run is an error. With it, so is what Kubernetes would refuse.
+    """
+    cleaned, problems = _validate_shapes(obj)
+    if strict and all(problem.is_warning for problem in problems):
+        # The strict error about a retired version replaces the warning.
+        problems = ([] if has_retired_version(cleaned) else problems) + strict_problems(cleaned)
+    return cleaned, problems
+
+
+def _validate_shapes(obj: Obj) -> tuple[Obj, list[Problem]]:
     problems: list[Problem] = []
     type_meta = {field: obj.get(field) for field in ("apiVersion", "kind")} if type(obj) is dict else obj
     validate_shape(type_meta, TYPE_META, problems)

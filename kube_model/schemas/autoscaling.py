@@ -37,9 +37,6 @@ def _check_rules(rules: Obj) -> Iterator[Problem]:
 
 
 def _check_bounds(spec: Obj) -> Iterator[Problem]:
-    if spec.get("minReplicas") == 0:
-        message = "Kubernetes 1.34 refuses 0, since HPAScaleToZero is off. The lab takes it as 1."
-        yield Problem(("minReplicas",), message, is_warning=True)
     if spec["maxReplicas"] < spec.get("minReplicas", 1):
         yield Problem(("maxReplicas",), f"this must be at least minReplicas, which is {spec['minReplicas']}. Raise it.")
 

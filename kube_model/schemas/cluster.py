@@ -51,7 +51,6 @@ def _check_distinct_tolerations(scheduling: Obj) -> Iterator[Problem]:
 
 SHAPES = {
     "Service": kind(requires="", spec=Partial({"selector": LABELS})),
-    "ReplicationController": kind(spec=Partial({"selector": LABELS})),
     "PodDisruptionBudget": kind(
         spec=Fields(
             rule=_check_budget,

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kube_model.cron import ZONE_PREFIX, Schedule, time_zone
+from kube_model.cron import Schedule, time_zone
 from kube_model.job_indexes import IndexSet, parse_range
 from kube_model.objects import Obj, dig
 from kube_model.schemas.common import SELECTOR, count, dns_label, kind, label_key, metadata, moment, status
@@ -146,14 +146,6 @@ def _check_name_length(cron_job: Obj) -> Iterator[Problem]:
         yield Problem(("metadata", "name"), message)
 
 
-def _check_zone_prefix(spec: Obj) -> Iterator[Problem]:
-    if ZONE_PREFIX.match(spec["schedule"]):
-        message = (
-            "Kubernetes 1.34 refuses a new CronJob with a time zone here. The lab follows it. Move it to timeZone."
-        )
-        yield Problem(("schedule",), message, is_warning=True)
-
-
 def _checked_by(parse: Callable[[str], object]) -> Callable[[Any], str]:
     def check(value: Any) -> str:
         parse(text(value))
@@ -223,12 +215,11 @@ SHAPES = {
         spec=Fields(
             requires="schedule jobTemplate",
             closed=False,
-            rule=_check_zone_prefix,
             misplaced={"template": "jobTemplate.spec"},
             schedule=_checked_by(Schedule.parse),
             timeZone=_checked_by(time_zone),
             startingDeadlineSeconds=count,
-            concurrencyPolicy=one_of("Allow", "Forbid", "Replace"),
+            concurrencyPolicy=one_of("Allow", "Forbid", "Replace", may_be_empty=True),
             suspend=bool,
             jobTemplate=Fields(requires="spec", metadata=metadata(name=None), spec=_SPEC),
             successfulJobsHistoryLimit=count,

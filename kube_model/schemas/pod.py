@@ -98,9 +98,6 @@ def _check_spec(spec: Obj) -> Iterator[Problem]:
         yield Problem(
             ("nodeName",), "a pod with scheduling gates cannot have a node yet. Remove nodeName or the gates."
         )
-    if spec.get("resourceClaims"):
-        message = "dynamic resource allocation is not modelled: the pod is scheduled as if it had no claims."
-        yield Problem(("resourceClaims",), message, is_warning=True)
 
 
 def _check_can_finish(pod: Obj) -> Iterator[Problem]:
@@ -222,7 +219,7 @@ SPEC = Fields(
     containers=[_CONTAINER],
     initContainers=[_CONTAINER],
     volumes=[_VOLUME],
-    restartPolicy=one_of("Always", "OnFailure", "Never"),
+    restartPolicy=one_of("Always", "OnFailure", "Never", may_be_empty=True),
     terminationGracePeriodSeconds=count,
     activeDeadlineSeconds=integer(1),
     hostNetwork=bool,

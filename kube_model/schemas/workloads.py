@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
 from kube_model.schemas.annotations import check_cpu_demand
-from kube_model.schemas.common import SELECTOR, count, count_or_percent, kind, metadata, status
+from kube_model.schemas.common import LABELS, SELECTOR, count, count_or_percent, kind, metadata, status
 from kube_model.schemas.pod import BELONGS_IN_TEMPLATE, POD, TEMPLATE
 from kube_model.schemas.storage import CLAIM_SPEC
 from kube_model.selectors import Selector
-from kube_model.shapes import Fields, Partial, Problem, Shape, integer, one_of
+from kube_model.shapes import Fields, Partial, Problem, Rule, Shape, integer, one_of
 
 
 def _check_selector_and_template(spec: Obj) -> Iterator[Problem]:
@@ -21,6 +21,11 @@ def _check_selector_and_template(spec: Obj) -> Iterator[Problem]:
         yield Problem(
             ("template", "spec", "restartPolicy"), "this workload's restartPolicy must be Always. Remove the field."
         )
+
+
+def _check_replication_controller(spec: Obj) -> Iterator[Problem]:
+    labels = spec.get("selector") or dig(spec, "template", "metadata", "labels", default=EMPTY)
+    return _check_selector_and_template(spec | {"selector": {"matchLabels": labels}})
 
 
 def _check_rolling_update(rolling: Obj) -> Iterator[Problem]:
@@ -41,14 +46,21 @@ def _check_stateful_rolling_update(rolling: Obj) -> Iterator[Problem]:
         yield Problem(("maxUnavailable",), message, is_warning=True)
 
 
-def _workload(unchecked: str = "", **fields: Shape) -> Fields:
+def _workload(
+    unchecked: str = "",
+    *,
+    requires: str = "selector template",
+    rule: Rule = _check_selector_and_template,
+    selector: Shape = SELECTOR,
+    **fields: Shape,
+) -> Fields:
     spec = Fields(
         unchecked,
-        requires="selector template",
+        requires=requires,
         closed=False,
-        rule=_check_selector_and_template,
+        rule=rule,
         misplaced=BELONGS_IN_TEMPLATE,
-        selector=SELECTOR,
+        selector=selector,
         template=TEMPLATE,
         minReadySeconds=count,
         **fields,
@@ -59,22 +71,25 @@ def _workload(unchecked: str = "", **fields: Shape) -> Fields:
     return kind(metadata=metadata(annotations=check_cpu_demand), spec=spec, status=status(counts))
 
 
-def _update_strategy(rolling: Fields) -> Fields:
-    return Fields(rule=_check_strategy, type=one_of("RollingUpdate", "OnDelete"), rollingUpdate=rolling)
+def _update_strategy(rolling: Fields, rule: Rule | None = _check_strategy) -> Fields:
+    return Fields(rule=rule, type=one_of("RollingUpdate", "OnDelete", may_be_empty=True), rollingUpdate=rolling)
 
 
 _ROLLING_UPDATE = Fields(rule=_check_rolling_update, maxSurge=count_or_percent, maxUnavailable=count_or_percent)
 
-_RETENTION = one_of("Retain", "Delete")
+_RETENTION = one_of("Retain", "Delete", may_be_empty=True)
 
 SHAPES = {
     "Pod": POD,
     "ReplicaSet": _workload(replicas=count),
+    "ReplicationController": _workload(
+        requires="template", rule=_check_replication_controller, selector=LABELS, replicas=count
+    ),
     "StatefulSet": _workload(
         "serviceName",
         revisionHistoryLimit=integer(-(2**31)),
         replicas=count,
-        podManagementPolicy=one_of("OrderedReady", "Parallel"),
+        podManagementPolicy=one_of("OrderedReady", "Parallel", may_be_empty=True),
         updateStrategy=_update_strategy(
             Fields(rule=_check_stateful_rolling_update, partition=count, maxUnavailable=count_or_percent)
         ),
@@ -82,11 +97,15 @@ SHAPES = {
         persistentVolumeClaimRetentionPolicy=Fields(whenDeleted=_RETENTION, whenScaled=_RETENTION),
         ordinals=Fields(start=count),
     ),
-    "DaemonSet": _workload(revisionHistoryLimit=count, updateStrategy=_update_strategy(_ROLLING_UPDATE)),
+    "DaemonSet": _workload(revisionHistoryLimit=count, updateStrategy=_update_strategy(_ROLLING_UPDATE, rule=None)),
     "ControllerRevision": Partial({"metadata": metadata(), "revision": integer(0, 2**63 - 1)}, requires="metadata"),
     "Deployment": _workload(
         replicas=count,
-        strategy=Fields(rule=_check_strategy, type=one_of("RollingUpdate", "Recreate"), rollingUpdate=_ROLLING_UPDATE),
+        strategy=Fields(
+            rule=_check_strategy,
+            type=one_of("RollingUpdate", "Recreate", may_be_empty=True),
+            rollingUpdate=_ROLLING_UPDATE,
+        ),
         revisionHistoryLimit=count,
         progressDeadlineSeconds=integer(1),
         paused=bool,

@@ -10,12 +10,13 @@ from schedlab.csv_file import write_csv
 from schedlab.inputs.errors import InputError
 
 
-def export_tables(folder: Path, out: Path) -> list[Path]:
-    """Write each table of the run in `folder` to NAME.csv in `out`, and return the paths.
+def export_tables(folder: Path, out: Path) -> tuple[list[Path], list[str]]:
+    """Write each table of the run in `folder` to NAME.csv in `out`, and return the paths and any warnings.
 
     If `out` has one of these files with other contents, no file is written.
     """
-    tables = read_tables(open_whole_run(folder), list(TABLES))
+    run = open_whole_run(folder)
+    tables = read_tables(run, list(TABLES))
     paths = {name: out / f"{name}.csv" for name in tables}
     try:
         out.mkdir(parents=True, exist_ok=True)
@@ -29,7 +30,7 @@ def export_tables(folder: Path, out: Path) -> list[Path]:
         raise InputError(
             f"--out {out}: the tables cannot be written ({error.strerror}). Name another folder."
         ) from None
-    return list(paths.values())
+    return list(paths.values()), run.incompleteness()
 
 
 def _check_nothing_is_lost(path: Path, new: Path) -> None:

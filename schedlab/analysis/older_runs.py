@@ -34,7 +34,9 @@ from schedlab.timeline.runner import TIMELINE
 from schedlab_actors.messages import AnyRecord
 
 _BUDGET = "PodDisruptionBudget"
-_KINDS = (*WORKLOAD_KINDS, _BUDGET)
+#: These releases had no controller for ReplicationControllers.
+_WORKLOAD_KINDS = [kind for kind in WORKLOAD_KINDS if kind != "ReplicationController"]
+_KINDS = (*_WORKLOAD_KINDS, _BUDGET)
 #: These figures of a workload depend on its desired replicas in the past.
 _FIGURES_OVER_TIME = ("minServing", "secondsBelowDesired", "secondsBelowBudget", "secondsDown", "fullAtSeconds")
 
@@ -59,7 +61,7 @@ class OlderRun:
         keys_by_name: dict[str, _Id] = {}
         for record in stored:
             event = record.event
-            if type(event) is trace.ObjectWritten and event.kind in WORKLOAD_KINDS:
+            if type(event) is trace.ObjectWritten and event.kind in _WORKLOAD_KINDS:
                 identity = event.kind, event.key
                 if event.verb == "DELETED":
                     specs.pop(identity, None)

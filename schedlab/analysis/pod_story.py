@@ -126,6 +126,9 @@ def _outcome(history: History, pod: PodHistory, records: list[AnyRecord]) -> tup
             status += ", but not Ready"
             tone = BAD
         text = f"{status}. It was bound to {pod.node} {waited} after its creation."
+        if pod.last and pod.last.created.restored and pod.last.created.node:
+            state = "" if pod.last.created.ready is not False else ", and was not Ready there"
+            text = f"{status}. It came from a dump, already on {pod.node}{state}."
         if pod.conflicts:
             text += f" An earlier bind was refused.{_last_conflict_cause(history, pod)}"
         return text, tone

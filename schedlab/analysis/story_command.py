@@ -25,13 +25,15 @@ MAX_PODS_WITH_ONE_NAME = 5
 #: A misspelt name is compared with this many workloads, nodes and pods.
 MAX_SPELLING_CANDIDATES = 5000
 #: A name may begin with one of these kinds, as in `deployment/web`.
-_KINDS = ("pod", "pods", "deployment", "job", "statefulset", "daemonset", "replicaset")
+_KINDS = ("pod", "pods", "deployment", "job", "statefulset", "daemonset", "replicaset", "replicationcontroller")
 _STYLES = {BAD: "red", WARNING: "yellow", GOOD: "green", "": ""}
 _PANEL_MARGIN = " " * 12 + "│ "
 
 
 def story_lines(run: StoredRun, name: str, *, full: bool = False, replay: bool | None = None) -> Iterator[Styled]:
     """Yield the story of the pod, workload or node `name`. `full` is the flag --all, and `replay` is --replay."""
+    for sentence in run.incompleteness():
+        yield f"{sentence}\n", "bold red"
     state = ClusterState()
     history = History(state)
     state.read(run.records())

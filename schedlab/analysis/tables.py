@@ -1,11 +1,9 @@
 """Gives a finished run as plain rows: its tables, and the events of its trace. docs/tables.md has the columns."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-import msgpack
 from msgspec import Struct
 from msgspec.structs import asdict
 
@@ -41,16 +39,9 @@ TABLES: dict[str, Callable[[ClusterState, Obj], Table]] = {
 def open_whole_run(folder: Path) -> StoredRun:
     """Open a run's folder. Refuse one whose trace is cut short or changed, since its tables would look complete."""
     run = StoredRun(folder)
-    path = run.folder / EVENTS
-    next(read_trace(path), None)  # This refuses a file that is missing or has no header.
-    with path.open("rb") as file:
-        values = msgpack.Unpacker(file)
-        values.skip()
-        file.seek(values.tell())
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if digest != run.stored_summary.get("digest"):
+    if not run.has_whole_trace:
         raise InputError(
-            f"{path} is incomplete or damaged: it does not have the digest that the summary gives. "
+            f"{run.folder / EVENTS} is incomplete or damaged: it does not have the digest that the summary gives. "
             f"Copy the folder again, or repeat the run: schedlab run {run.folder}"
         )
     return run

@@ -51,6 +51,8 @@ class LimitChecker:
         self._admitted[node][pod.created.uid] = requests
         for resource, amount in requests.items():
             totals[resource] += amount
+        if pod.created.restored and pod.created.node and verb == "admitted":
+            return  # A dumped pod stays, even if its node has less room than when it started.
         if excess := self._history.find_excess(node, totals, pod):
             message = f"{node} {verb} {pod.created.pod}, and so its {describe_excess(*excess)}"
             self._report("kubeletBeyondLimit", record.at, message, pod.created.uid)

@@ -2,12 +2,11 @@
 
 import contextlib
 import shlex
-import signal
 import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from schedlab.console.display import print_outcome, progress
+from schedlab.console.signals import signals_held
 from schedlab.experiment.load import load_experiment
 from schedlab.running.observer import RunObserver
 from schedlab.session import Session
@@ -34,7 +33,7 @@ def load_plan(
         source.warnings.append(
             f"{place}: a single run uses the Ray cluster only with the runtime ray. Add --runtime ray."
         )
-    warn(source.warnings)
+    warn(source.warnings, advice="The run's summary.json has them all.")
     return plan
 
 
@@ -46,13 +45,20 @@ def run_in_terminal(
     printed_warnings = len(plan.source.warnings)
     session = Session(plan, out, until_stopped=interactive)
     warn(plan.source.warnings[printed_warnings:])
+    display = contextlib.ExitStack()
+
+    def abandon() -> None:
+        display.close()
+        print_outcome(session.abandon())
+
     # Nothing is written before this point, so a signal can never leave a half-made folder.
-    with _signals_held(session.interrupt):
+    with signals_held(session.interrupt, abandon):
         if interactive:
             session.observers.append(_live_view(session))
         if kubeconfig:
             session.observers.append(_kubernetes_api(session, kubeconfig, port))
-        with progress(session):
+        with display:
+            display.enter_context(progress(session))
             outcome = session.finish()
         print_outcome(outcome)
         warn(known_differences_in(outcome.summary))
@@ -83,14 +89,3 @@ def _kubernetes_api(session: Session, kubeconfig: Path, port: int) -> RunObserve
     return KubernetesApi(
         session, kubeconfig, port, lambda: print(printable("\n".join(lines)), file=sys.stderr, flush=True)
     )
-
-
-@contextlib.contextmanager
-def _signals_held(stop: Callable[[], None]) -> Iterator[None]:
-    """Make Ctrl-C and SIGTERM call `stop` in place of ending the process, so that the run can clean up."""
-    before = {number: signal.signal(number, lambda *_: stop()) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -49,6 +49,8 @@ class Source:
     warnings: list[str]
     #: The scheduler's configuration, or None for the default profile.
     scheduling: LoadedConfig | None
+    #: The experiment comes from the folder of a finished run, so checks that its release lacked give only warnings.
+    is_stored: bool = False
 
 
 def default_experiment() -> bytes:
@@ -58,19 +60,20 @@ def default_experiment() -> bytes:
     return (packaged if packaged.is_file() else FilePath(__file__).parents[2] / DEFAULT_NAME).read_bytes()
 
 
-def load_experiment(path: FilePath | None, settings: Sequence[str] = ()) -> Source:
+def load_experiment(path: FilePath | None, settings: Sequence[str] = (), *, is_stored: bool = False) -> Source:
     """Load an experiment file or a run folder. The default is ./cluster.yaml, or else the packaged cluster.yaml."""
     if path is None and not FilePath(DEFAULT_NAME).exists():
         return parse_experiment(File(f"the packaged {DEFAULT_NAME}", default_experiment()), FilePath(), settings)
     path = path or FilePath(DEFAULT_NAME)
     if (path / "experiment.yaml").is_file():
         path /= "experiment.yaml"
-    return parse_experiment(read_file(path), path.parent, settings)
+    return parse_experiment(read_file(path), path.parent, settings, is_stored=is_stored)
 
 
-def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ()) -> Source:
+def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = (), *, is_stored: bool = False) -> Source:
     """Parse and validate an experiment. Each of `settings` is a `path=value`, as for `--set`."""
-    documents = Documents(file)
+    is_stored = is_stored or (FilePath(file.name).name == "experiment.yaml" and (folder / "summary.json").is_file())
+    documents = Documents(file, trusted=is_stored, manifests=_is_in_manifest)
     tree = _experiment_document(documents)
     overridden: list[tuple[Path, str | Documents]] = []
 
@@ -108,11 +111,15 @@ def parse_experiment(file: File, folder: FilePath, settings: Sequence[str] = ())
     tree = with_capacity_read(tree)
 
     experiment = validated(Experiment, tree, locate)
-    warnings = [] if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
+    warnings = documents.warnings if documents.values else [f"{file.name} is empty. `schedlab init` writes an example."]
     scheduling = _load_scheduler_config(experiment.scheduler, folder, within(locate, ("scheduler", "config")), warnings)
     if scheduling:
         experiment = _with_client_limits(experiment, scheduling.document.get("clientConnection") or {})
-    return Source(experiment, file.name, folder, locate, warnings, scheduling)
+    return Source(experiment, file.name, folder, locate, warnings, scheduling, is_stored)
+
+
+def _is_in_manifest(keys: Sequence[str]) -> bool:
+    return list(keys[:2]) == ["timeline", "apply"] or list(keys[:3]) == ["timeline", "load", "spec"]
 
 
 def _folder_of_name(name: str, place: str, folder: FilePath) -> FilePath:

@@ -139,7 +139,10 @@ class NodePool(Section):
     count: Count = 1
     """The number of nodes."""
     capacity: Amounts = {}
-    """Each node's capacity. It is merged into cpu 8, memory 32Gi and pods 110. Any resource name works."""
+    """Each node's capacity. It is merged into cpu 8, memory 32Gi, ephemeral-storage 100Gi and pods 110.
+
+    Any resource name works.
+    """
     kube_reserved: Amounts = {}
     """Resources for the Kubernetes daemons. They are subtracted from the allocatable."""
     system_reserved: Amounts = {}
@@ -171,7 +174,7 @@ class NodePool(Section):
         capacity = DEFAULT_CAPACITY | self.capacity
         labels = self.labels
         if self.virtual:
-            capacity = dict.fromkeys([*capacity, "ephemeral-storage"], "8Pi") | {
+            capacity = dict.fromkeys(capacity, "8Pi") | {
                 "cpu": "1G",
                 "pods": str(self.virtual.inventory),
             }
@@ -449,8 +452,10 @@ class Experiment(Section):
                 raise FieldProblems(
                     [Problem(("nodes", index, "name"), f'there is a pool "{name}" already. Give each its own name.')]
                 )
-        if sum(pool.count for pool in self.nodes) > MAX_NODES:
-            raise FieldProblems([Problem(("nodes",), f"there are more than {MAX_NODES:,} nodes. Use fewer.")])
+        if sum(pool.autoscale.max if pool.autoscale else pool.count for pool in self.nodes) > MAX_NODES:
+            raise FieldProblems(
+                [Problem(("nodes",), f"the pools can have more than {MAX_NODES:,} nodes together. Use fewer.")]
+            )
         return self
 
 

@@ -20,6 +20,7 @@ from schedlab.experiment.fields import (
     PositiveCount,
     Quantity,
     Section,
+    ShortName,
     TaintText,
     Text,
     UntaintText,
@@ -292,7 +293,7 @@ class Fault(Targeted):
         return self
 
 
-_COMMON_KEYS = ("at", "name", "after")
+_COMMON_KEYS = ("at", "name", "after", "namespace")
 
 
 class Step(Section):
@@ -304,6 +305,8 @@ class Step(Section):
     """Other steps can refer to a step by its name, and the summary has its start and length under `steps`."""
     after: StepName | None = None
     """The step waits until the step with this name has ended. `at` then counts from that moment."""
+    namespace: ShortName | None = None
+    """For `apply`: the namespace of the objects that name none. It is created if it does not exist."""
     apply: Annotated[Any, *checked(_apply_sources, {"type": ["string", "array", "object"]})] = None
     """Create or update objects. Give a file, a folder, or a list of files, folders and inline objects."""
     load: Load | None = None
@@ -324,7 +327,7 @@ class Step(Section):
     reclaim: Reclaim | None = None
     fault: Fault | None = None
     heal: StepName | None = None
-    """End the fault of the step with this name. `all` ends every fault."""
+    """End the fault of the step with this name. `all` ends every fault, and heals a dump's nodes and claims."""
     expect: Expectations | None = None
     """Checks to make at this moment. They are written like those of the experiment's own `expect`."""
 
@@ -353,6 +356,9 @@ class Step(Section):
             raise ValueError(f"this step has no action. Add one of: {', '.join(keys)}.")
         if self.name == HEAL_ALL:
             raise FieldProblems([Problem(("name",), f'"heal: {HEAL_ALL}" means every fault. Choose another name.')])
+        if self.namespace and self.apply is None:
+            message = "only `apply` takes this key. Put it inside a `load`, or write a name as NAMESPACE/NAME."
+            raise FieldProblems([Problem(("namespace",), message)])
         if self.expect == []:
             raise FieldProblems(
                 [Problem(("expect",), 'there is nothing to check. Add a line like "pods.pending == 0".')]

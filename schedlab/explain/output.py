@@ -1,5 +1,6 @@
 """This module formats the scheduler's answers as JSON and as text."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -21,6 +22,8 @@ MAX_POD_GROUPS = 20
 #: In a cluster with at most this many nodes, the tables show every node.
 SMALL_CLUSTER_NODES = 20
 
+_MISSING_CLASS = re.compile(r'no (PriorityClass) with name|(RuntimeClass) "[^"]*" not found')
+
 #: These are the short column headings for the plugins' scores.
 SCORE_HEADINGS = {
     "TaintToleration": "Taints",
@@ -35,6 +38,8 @@ SCORE_HEADINGS = {
 def as_json(answer: Answer) -> Obj:
     """Return the answer in the JSON form that docs/explain.md describes."""
     names = answer.result.feasible.names() if answer.result else []
+    if not answer.result and not answer.message:
+        names = [answer.pod.node_name]
     scores_by_node: dict[str, dict[str, int]] = {}
     if answer.result:
         for plugin, scores in _scores_by_plugin(answer.result).items():
@@ -44,7 +49,7 @@ def as_json(answer: Answer) -> Obj:
     if answer.nomination.node:
         preemption = {"node": answer.nomination.node, "victims": sorted(pod.key for pod in answer.nomination.victims)}
     return {
-        "pod": answer.pod.key,
+        "pod": answer.name or answer.pod.key,
         "feasible": sorted(names),
         "scores": dict(sorted(scores_by_node.items())),
         "message": answer.message,
@@ -56,7 +61,12 @@ def as_text(snapshot: Snapshot, pods: Sequence[Pod], show_all: bool) -> Iterator
     """Yield the lines that explain the pods. Unless `show_all` is set, equivalent pods are explained once."""
     groups: dict[Hashable, list[Pod]] = {}
     for pod in pods:
-        groups.setdefault(pod.key if show_all else _equivalence_key(pod), []).append(pod)
+        groups.setdefault(
+            pod.uid
+            if show_all or pod.uid in snapshot.refusals or pod.uid in snapshot.shown_names
+            else _equivalence_key(pod),
+            [],
+        ).append(pod)
     shown = list(groups.values())
     if not show_all:
         shown = sorted(shown, key=len, reverse=True)[:MAX_POD_GROUPS]
@@ -64,7 +74,7 @@ def as_text(snapshot: Snapshot, pods: Sequence[Pod], show_all: bool) -> Iterator
     for index, (pod, *equivalent_pods) in enumerate(shown):
         if index:
             yield "", ""
-        answer = snapshot.ask(pod)
+        answer = snapshot.answer(pod)
         yield from _explanation(snapshot, answer, _subject(snapshot, pod, len(equivalent_pods)), show_all_nodes)
     if omitted := len(pods) - sum(map(len, shown)):
         yield f"\n{omitted:,} more pods are pending. Name one, or see them all with --all.", "dim"
@@ -81,9 +91,12 @@ def _subject(snapshot: Snapshot, pod: Pod, equivalent_count: int) -> str:
     facts = [f"requests {amounts(pod.requests)}"]
     if pod.priority:
         facts.append(f"priority {pod.priority}")
-    if (original := snapshot.pods.get(pod.key)) and original.node_name:
+    if (original := snapshot.pods.get(pod.key)) and original.uid == pod.uid and original.node_name:
         facts.append(f"on {original.node_name}, but judged as if it were not")
-    name = f"{pod.key} and {equivalent_count:,} like it" if equivalent_count else pod.key
+    if note := snapshot.notes.get(pod.uid):
+        facts.append(note)
+    key = snapshot.shown_names.get(pod.uid, pod.key)
+    name = f"{key} and {equivalent_count:,} like it" if equivalent_count else key
     return f"{name} ({'; '.join(facts)})"
 
 
@@ -92,9 +105,14 @@ def _explanation(snapshot: Snapshot, answer: Answer, subject: str, show_all_node
     if result and result.node:
         yield f"{subject} {_placement(result)}.", "bold green"
         yield from _score_table(result, show_all_nodes)
+    elif not answer.message:
+        yield f"{subject} would go to {answer.pod.node_name}, which it names. No scheduler is asked.", "bold green"
     else:
-        yield f"{subject} {'fits nowhere' if result else 'gets no attempt'}.", "bold red"
+        outcome = "would be refused" if answer.is_refused else "gets no attempt"
+        yield f"{subject} {'fits nowhere' if result else outcome}.", "bold red"
         yield f"  {answer.message}", ""
+        if answer.is_refused and (missing := _MISSING_CLASS.search(answer.message)):
+            yield f"  If the cluster has that {missing[1] or missing[2]}, add it with -f.", ""
     if result:
         yield from _rejection_table(snapshot, answer.pod, result, show_all_nodes)
     if answer.nomination.node:

@@ -1,20 +1,15 @@
 """This module loads objects into a scheduler's cache, and runs scheduling attempts that change nothing."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Iterator
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
-from apiserver_fake.admission import SYSTEM_PRIORITIES, with_default_class, with_priority
-from apiserver_fake.runtime_class import with_runtime_class
-from kube_model.api import ApiError
-from kube_model.defaulting import with_defaults
-from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.node import Node
-from kube_model.objects import Obj, key_of, with_metadata
+from kube_model.objects import Obj, condition_of
 from kube_model.pod import Pod
-from schedlab.inputs import dumps
+from kubelet_fake.admission import AdmittedPods
+from schedlab.explain.objects import Objects
 from schedlab.inputs.manifests import Manifest
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from scheduler_shard.algorithm import NO_NODES, Algorithm, ScheduleResult
@@ -35,39 +30,24 @@ class Answer(NamedTuple):
     #: This says why the pod stays Pending. It is None if a node fits.
     message: str | None
     nomination: Nomination = Nomination(None)
+    is_refused: bool = False
+    #: A new pod of a workload is shown under this key, which is the workload's.
+    name: str = ""
 
 
 class Snapshot:
-    """This is a cluster at one moment. Its objects get the API server's defaults, and keep their status."""
+    """This is a cluster at one moment, as a scheduler sees it."""
 
     def __init__(self, manifests: Iterable[Manifest], config: SchedulerConfig | None, warnings: list[str]) -> None:
-        self._warnings = warnings
-        self.objects: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
-        for name, value in SYSTEM_PRIORITIES.items():
-            self._add(
-                {
-                    "apiVersion": API_VERSIONS["PriorityClass"],
-                    "kind": "PriorityClass",
-                    "metadata": {"name": name},
-                    "value": value,
-                }
-            )
-        manifests = list(manifests)
-        for manifest in manifests:
-            self._add(manifest.object)
-        dumped = list(filter(dumps.is_dumped, manifests))
-        #: These are the uids of the objects that have been through a cluster's admission.
-        self._dumped_uids = {manifest.object["metadata"]["uid"] for manifest in dumped}
-        implied = dumps.implied_runtime_classes(dumped)
-        #: These classes are rebuilt from dumped pods. The first use of each gives a warning.
-        self._rebuilt_classes = implied.keys() - self.objects["RuntimeClass"].keys()
-        self.objects["RuntimeClass"] = implied | self.objects["RuntimeClass"]
-        #: This says why admission would refuse a pod, by its uid.
-        self._refusals: dict[str, str] = {}
-        claims = self.objects["PersistentVolumeClaim"]
-        claims |= {
-            key: with_default_class(claim, self.objects["StorageClass"].values()) for key, claim in claims.items()
-        }
+        self.warnings = warnings
+        self.stored = Objects(manifests, warnings)
+        self.objects = self.stored.by_kind
+        # These four are by the uids of pods. They say why admission refuses one, why its controller does not create
+        # it, under which name it is shown, and what else is to be said about it.
+        self.refusals = self.stored.refusals
+        self.obstacles: dict[str, str] = {}
+        self.shown_names: dict[str, str] = {}
+        self.notes: dict[str, str] = {}
 
         self.cache = Cache()
         self.handle = Handle(self.cache, Random(0), evaluate_all_nodes=True, objects=self.objects)
@@ -76,21 +56,17 @@ class Snapshot:
         self.frameworks = build_frameworks(config, self.handle)
         for _, node in sorted(self.objects["Node"].items()):
             self.cache.set_node(Node(node))
-        self.pods = {key: self.admit(pod) for key, pod in self.objects["Pod"].items()}
+        self.pods = {key: Pod(pod) for key, pod in self.objects["Pod"].items()}
         for pod in self.pods.values():
-            if not pod.finished:
+            if not pod.finished and pod.uid not in self.refusals:
                 self.observe(pod)
+                if ("Pod", pod.key) in self.stored.written:
+                    self.stored.create_ephemeral_claims(pod)
 
-    def admit(self, pod: Obj) -> Pod:
-        """Return the pod as the API server would store it. A pod that already has a priority keeps it."""
-        pod = _as_stored(pod)
-        if pod["metadata"]["uid"] not in self._dumped_uids:
-            pod = self._with_runtime_class(pod)
-        try:
-            return Pod(pod if "priority" in pod["spec"] else with_priority(pod, self.objects["PriorityClass"]))
-        except ApiError as error:
-            self._warnings.append(f"{error}. It is judged at priority 0; add the class with -f.")
-            return Pod(pod)
+    def observe_new(self, pod: Pod) -> None:
+        """Show a workload's next pod to the plugins. It takes no room."""
+        if not pod.node_name and pod.uid not in self.obstacles:
+            self.observe(pod)
 
     def observe(self, pod: Pod) -> None:
         """Show the pod to the plugins and to the cache, as a watch event would."""
@@ -102,10 +78,25 @@ class Snapshot:
         elif self.frameworks.has_profile_of(pod):
             self.cache.nominate(pod, pod.raw["status"].get("nominatedNodeName", ""))
 
+    def answer(self, pod: Pod) -> Answer:
+        """Return the answer to show. Warn if it contradicts what the pod's own cluster said."""
+        answer = self.ask(pod)
+        scheduled = condition_of(pod.raw, "PodScheduled")
+        if not answer.message and scheduled.get("reason") == "Unschedulable":
+            self.warnings.append(
+                f"{pod.key} fits here, but its own scheduler last said: {scheduled.get('message', 'Unschedulable')} "
+                "These files may lack some objects, or that scheduler may have another configuration."
+            )
+        return answer._replace(name=self.shown_names.get(pod.uid, ""))
+
     def ask(self, pod: Pod, preempt: bool = True) -> Answer:
         """Run one scheduling attempt for the pod, and stop before it would assume the pod or evict a victim."""
-        if refusal := self._refusals.get(pod.uid):
-            return Answer(pod, result=None, message=refusal)
+        if refusal := self.refusals.get(pod.uid):
+            return Answer(pod, result=None, message=f"the API server would not create it: {refusal}", is_refused=True)
+        if obstacle := self.obstacles.get(pod.uid):
+            return Answer(pod, result=None, message=f"its controller would not create it: {obstacle}")
+        if pod.node_name and pod.uid in self.shown_names:
+            return self._ask_kubelet(pod)
         if not self.frameworks.has_profile_of(pod):
             profile = pod.raw["spec"]["schedulerName"]
             return Answer(pod, result=None, message=f'no profile is named "{profile}"')
@@ -142,44 +133,23 @@ class Snapshot:
             else:
                 self.cache.remove_node(changed.name)
 
-    def _with_runtime_class(self, pod: Obj) -> Obj:
-        name = pod["spec"].get("runtimeClassName")
-        if name in self._rebuilt_classes:
-            self._rebuilt_classes.remove(name)
-            self._warnings.append(f'the dump lacks RuntimeClass "{name}", so it is rebuilt from its pods.')
-        try:
-            return with_runtime_class(pod, self.objects["RuntimeClass"])
-        except ApiError as error:
-            if name and name not in self.objects["RuntimeClass"]:
-                self._warnings.append(f"{error}. It is judged without the class; add the class with -f.")
-            elif pod["spec"].get("nodeName"):
-                self._warnings.append(f"{error}. It is counted on its node as it is written.")
-            else:
-                self._refusals[pod["metadata"]["uid"]] = f"the API server would not create it: {error}"
-            return pod
-
-    def _add(self, obj: Obj) -> None:
-        """Store the object, and create its namespace if that is missing."""
-        if "name" not in obj["metadata"]:
-            obj = with_metadata(obj, name=f"{obj['metadata']['generateName']}{len(self.objects[kind_of(obj)])}")
-        obj = _as_stored(obj)
-        self.objects[kind_of(obj)][key_of(obj)] = obj
-        if (namespace := obj["metadata"].get("namespace")) and namespace not in self.objects["Namespace"]:
-            self._add({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-
-
-def _as_stored(obj: Obj) -> Obj:
-    """Return the object with the defaults and the metadata that the API server would add."""
-    obj = with_defaults(obj)
-    generated = {
-        "uid": f"{obj['kind']}/{key_of(obj)}",
-        "resourceVersion": "1",
-        "creationTimestamp": "1970-01-01T00:00:00Z",
-    }
-    stored = obj | {"metadata": generated | obj["metadata"]}
-    if kind_of(obj) == "Pod":
-        stored["status"] = {"phase": "Pending", **obj.get("status", {})}
-    return stored
+    def _ask_kubelet(self, pod: Pod) -> Answer:
+        """A pod that names its node gets no attempt. That node's kubelet admits or rejects it."""
+        node = self.objects["Node"].get(pod.node_name)
+        if node is None:
+            return Answer(pod, result=None, message=f'it names the node "{pod.node_name}", which does not exist')
+        admitted = AdmittedPods()
+        for other in self.pods.values():
+            if other.node_name == pod.node_name and not other.finished:
+                admitted.add(other)
+        if pod.critical:
+            failure = admitted.admit_critical(pod, Node(node), evict=lambda victim: None)
+        else:
+            failure = admitted.admit(pod, Node(node))
+        message = (
+            f"it names the node {pod.node_name}, whose kubelet would reject it: {failure.message}" if failure else None
+        )
+        return Answer(pod, result=None, message=message)
 
 
 def _run_synchronously(coroutine: Coroutine[Any, Any, T]) -> T:

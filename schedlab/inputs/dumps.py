@@ -56,7 +56,12 @@ def objects_to_restore(dumped: list[Manifest]) -> list[Obj]:
     return objects
 
 
-def implied_priority_classes(dumped: list[Manifest]) -> dict[str, Obj]:
+def implied_classes(dumped: list[Manifest]) -> list[Obj]:
+    """Rebuild the PriorityClasses and RuntimeClasses that dumped pods name."""
+    return [*_implied_priority_classes(dumped).values(), *_implied_runtime_classes(dumped).values()]
+
+
+def _implied_priority_classes(dumped: list[Manifest]) -> dict[str, Obj]:
     """Rebuild the PriorityClasses that dumped pods name, so that the pods' replacements get the same priority."""
     specs = [manifest.object["spec"] for manifest in dumped if manifest.kind == "Pod"]
     return {
@@ -72,7 +77,7 @@ def implied_priority_classes(dumped: list[Manifest]) -> dict[str, Obj]:
     }
 
 
-def implied_runtime_classes(dumped: list[Manifest]) -> dict[str, Obj]:
+def _implied_runtime_classes(dumped: list[Manifest]) -> dict[str, Obj]:
     """Rebuild the RuntimeClasses that dumped pods name, so that the pods' replacements are admitted.
 
     A class gets its pods' overhead, and the node selector and tolerations that they have beyond their templates.
@@ -107,18 +112,18 @@ def _add_scheduling(scheduling: Obj, spec: Obj, template: Obj) -> None:
 
 
 def latest_timestamp(dumped: list[Manifest]) -> float:
-    """Return the latest time in the dump at which an object was created or started, or a pod's condition changed."""
+    """Return the latest time in the dump at which an object was created or started, or a condition was reported."""
     timestamps = []
     for manifest in dumped:
         obj = manifest.object
         timestamps += [dig(obj, "metadata", "creationTimestamp"), dig(obj, "status", "startTime")]
-        if manifest.kind == "Pod":
-            conditions = dig(obj, "status", "conditions", default=())
-            timestamps += [condition.get("lastTransitionTime") for condition in conditions]
-    return max((_parse_or_zero(timestamp) for timestamp in timestamps if timestamp), default=0.0)
+        if manifest.kind in ("Pod", "Node"):
+            for condition in dig(obj, "status", "conditions", default=()):
+                timestamps += [condition.get("lastTransitionTime"), condition.get("lastHeartbeatTime")]
+    return max((seconds_or_zero(timestamp) for timestamp in timestamps if timestamp), default=0.0)
 
 
-def _parse_or_zero(timestamp: object) -> float:
+def seconds_or_zero(timestamp: object) -> float:
     try:
         return parse_timestamp(str(timestamp))
     except ValueError:

@@ -27,14 +27,14 @@ class File:
     name: str
     data: bytes
 
-    def text(self) -> str:
+    def text(self, errors: str = "strict") -> str:
         """Decode the file, with "\\n" as the line ending and without byte order marks."""
         data = self.data
         encoding = next((encoding for mark, encoding in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
         if encoding is None and b"\0" in data[:2]:
             encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
         try:
-            text = data.decode(encoding or "utf-8")
+            text = data.decode(encoding or "utf-8", errors)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise InputError(

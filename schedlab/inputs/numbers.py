@@ -5,6 +5,7 @@ YAML 1.2, JSON and Kubernetes read these as numbers, but YAML 1.1 reads them as 
 and each field that needs a number converts them with the functions here.
 """
 
+import decimal
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,16 @@ from typing import Any
 from kube_model.shapes import Path, Problem, wrong_type
 
 EXPONENT_NOTATION = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)[eE](?P<sign>[-+]?)[0-9]+")
+
+
+def fits_in_64_bits(digits: str) -> bool:
+    """Return whether the whole number with these decimal digits can be sent between hosts."""
+    return len(digits.lstrip("+-0")) <= 20 and -(2**63) <= decimal.Decimal(digits) < 2**64
+
+
+def too_large(digits: str) -> str:
+    shown = digits if len(digits) <= 60 else f"{digits[:60]}…"
+    return f"the number {shown} does not fit in 64 bits. Use a smaller one, or put it in quotes if it is text."
 
 
 def as_number(value: Any) -> Any:

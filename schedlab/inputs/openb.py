@@ -7,6 +7,7 @@ from kube_model.node import HOSTNAME
 from kube_model.objects import Obj
 from kube_model.pod import REQUIRED
 from kube_model.schemas.common import dns_name, label_value
+from kubelet_fake.pool import DEFAULT_CAPACITY
 from schedlab.inputs.files import File
 from schedlab.inputs.table import Row, read_rows
 
@@ -23,7 +24,7 @@ class TracedPod(NamedTuple):
 
 def read_nodes(file: File) -> Iterator[Obj]:
     for name, row in _with_unique_names(read_rows(file, ["sn", "cpu_milli", "memory_mib", "gpu"], ["model"]), "sn"):
-        capacity = _resources(row, "gpu") | {"pods": "110"}
+        capacity = _resources(row, "gpu") | {name: DEFAULT_CAPACITY[name] for name in ("ephemeral-storage", "pods")}
         labels = {HOSTNAME: _checked(row, "sn", name, label_value)}
         if model := row.text("model"):
             labels[GPU_MODEL] = _checked(row, "model", model, label_value)

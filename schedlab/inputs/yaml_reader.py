@@ -1,26 +1,23 @@
 """Reads YAML and JSON as plain values, and records the line of each value.
 
-The reader uses the parser's events instead of `yaml.load`. This lets it refuse repeated keys, keep dates as text,
+The reader uses the parser's events instead of `yaml.load`. This lets it notice repeated keys, keep dates as text,
 and stop at extreme nesting or alias expansion before that uses much time or memory.
 """
 
-import contextlib
-import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import yaml
 
 from kube_model.caches import parse_cache
 from kube_model.shapes import Path
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File
-from schedlab.inputs.numbers import EXPONENT_NOTATION, in_scheduler_config
+from schedlab.inputs.json_reader import MAX_DEPTH, read_json
+from schedlab.inputs.numbers import EXPONENT_NOTATION, fits_in_64_bits, in_scheduler_config, too_large
 
-MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 5_000_000
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep. Check for unclosed brackets."
 
@@ -33,35 +30,52 @@ _CONSTANTS: dict[str, Any] = {
 } | {"": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]{0,30}|0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22})")
 _FLOAT = re.compile(r"[-+]?([0-9]{1,30}\.[0-9]{0,30}|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")
-_NOT_SPACE = re.compile(r"\S")
-_JSON_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
+_LONG_DECIMAL = re.compile(r"[-+]?[1-9][0-9_]{18,}")
 _NO_KEY = object()
+_LAST_COUNTS = "The last value counts, as with kubectl."
 
 #: Maps the id() of each map or list to the line numbers of its keys or indexes.
 _Lines = dict[int, dict[str | int, int]]
+#: This gets the keys that lead to a map, and says whether the map is part of a Kubernetes object.
+IsInManifest = Callable[[Sequence[str]], bool]
+
+
+def everywhere(keys: Sequence[str]) -> bool:
+    return True
+
+
+def nowhere(keys: Sequence[str]) -> bool:
+    return False
 
 
 class Documents:
     """The documents of one file, without the empty ones."""
 
-    def __init__(self, file: File, trusted: bool = False) -> None:
-        """Parse the file. A `trusted` JSON file is one that the lab wrote, and is not checked for repeated keys."""
+    def __init__(self, file: File, trusted: bool = False, manifests: IsInManifest = nowhere) -> None:
+        """Parse the file. A `trusted` file comes from a run folder, and may have numbers of any size.
+
+        Inside `manifests`, a key that is given twice gets its last value and a warning, as with kubectl. Anywhere else
+        it is an error.
+        """
         self.file = file
+        self.warnings: list[str] = []
+        self._manifests = manifests
         self._located: tuple[list[Any], _Lines] | None = None
         text = file.text()
-        if text.lstrip()[:1] in ("{", "["):
-            # The JSON decoder is much faster, which matters for the dump of a large cluster. The YAML reader takes over
-            # if anything is wrong. If there are fewer keys than colons outside strings, a key was repeated.
-            with contextlib.suppress(msgspec.DecodeError, RecursionError, ValueError):
-                value = msgspec.json.decode(text)
-                self.values = [value]
-                if trusted or _count_keys(value) == _JSON_STRING.sub("", text).count(":"):
-                    return
-            if stream := _json_stream(text):
-                self.values = stream
-                return
-        self._located = _Reader(file.name).read(text)
+        found = read_json(text, trusted) if text.lstrip()[:1] in ("{", "[") else None
+        if found and found.large_numbers and not trusted:
+            digits = found.large_numbers[0]
+            line = text.count("\n", 0, text.find(digits)) + 1
+            raise InputError(f"{file.name}:{line}: {too_large(digits)}")
+        # The YAML reader can say where a key is repeated, but it cannot read several JSON values in a row.
+        if found and (len(found.values) > 1 or not found.repeated_keys):
+            self.values = found.values
+            self.warnings = [f'{file.name}: "{key}" is given twice. {_LAST_COUNTS}' for key in found.repeated_keys]
+            return
+        reader = _Reader(file.name, trusted=trusted, manifests=manifests)
+        self._located = reader.read(text)
         self.values = self._located[0]
+        self.warnings = reader.warnings
 
     def locate(self, path: Path) -> str:
         """Return the `file:line` of `path`, which begins with a document's index.
@@ -69,8 +83,10 @@ class Documents:
         If the path does not exist, return the line of its longest prefix that does.
         """
         if self._located is None:
+            if len(self.values) > 1:
+                return self.file.name
             try:
-                self._located = _Reader(self.file.name).read(self.file.text())
+                self._located = _Reader(self.file.name, trusted=True, manifests=self._manifests).read(self.file.text())
             except InputError:
                 return self.file.name
         value: Any
@@ -84,41 +100,9 @@ class Documents:
         return f"{self.file.name}:{line}"
 
 
-def _count_keys(value: Any, depth: int = 0) -> int:
-    """Count the keys of all the maps in `value`. Raise ValueError if it is nested too deeply."""
-    if depth > MAX_DEPTH:
-        raise ValueError("nested too deeply")
-    if type(value) is dict:
-        return len(value) + sum(_count_keys(item, depth + 1) for item in value.values() if type(item) in (dict, list))
-    if type(value) is list:
-        return sum(_count_keys(item, depth + 1) for item in value if type(item) in (dict, list))
-    return 0
-
-
-def _json_stream(text: str) -> list[Any]:
-    """Read JSON values that follow one another, as jq writes them. Return an empty list for any other text."""
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a key is repeated")
-        return dict(pairs)
-
-    decoder = json.JSONDecoder(object_pairs_hook=without_repeats)
-    values = []
-    position = 0
-    try:
-        while found := _NOT_SPACE.search(text, position):
-            value, position = decoder.raw_decode(text, found.start())
-            _count_keys(value)  # This checks the depth.
-            values.append(value)
-    except (ValueError, RecursionError):
-        return []
-    return values
-
-
-def read_value(text: str, name: str, keys: Sequence[str] = ()) -> Any:
+def read_value(text: str, name: str, keys: Sequence[str] = (), trusted: bool = False) -> Any:
     """Read one YAML value. `keys` lead to the place in an experiment where the value will be put."""
-    values = _Reader(name, with_line_numbers=False, outer_keys=keys).read(text)[0]
+    values = _Reader(name, with_line_numbers=False, outer_keys=keys, trusted=trusted).read(text)[0]
     return values[0] if values else None
 
 
@@ -153,8 +137,19 @@ class _OpenCollection:
 class _Reader:
     """Builds values from the YAML parser's events. Each instance reads one text."""
 
-    def __init__(self, name: str, with_line_numbers: bool = True, outer_keys: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        with_line_numbers: bool = True,
+        outer_keys: Sequence[str] = (),
+        trusted: bool = False,
+        manifests: IsInManifest = nowhere,
+    ) -> None:
+        self.warnings: list[str] = []
         self._name = name
+        self._trusted = trusted
+        self._manifests = manifests
         self._with_line_numbers = with_line_numbers
         self._outer_keys = outer_keys
         self._lines: _Lines = {}
@@ -192,7 +187,7 @@ class _Reader:
                 )
             is_key = type(top.value) is dict and top.key is _NO_KEY
             as_text = is_key or event.style or (event.tag or "").endswith(("str", "binary"))
-            value = event.value if as_text else self._unquoted(event.value)
+            value = event.value if as_text else self._unquoted(event.value, line)
             self._add(value, event.anchor, line, size_before=self._size, depth=0)
         elif kind in (yaml.MappingStartEvent, yaml.SequenceStartEvent):
             self._check_depth(1, line)
@@ -206,12 +201,18 @@ class _Reader:
         elif kind is yaml.AliasEvent:
             self._add_alias(event.anchor, line)
 
-    def _unquoted(self, text: str) -> Any:
+    def _keys(self) -> list[str]:
+        """Return the map keys that lead to the value that comes next."""
+        return [*self._outer_keys, *(parent.key for parent in self._stack if parent.key is not _NO_KEY)]
+
+    def _unquoted(self, text: str, line: int) -> Any:
         """Return the value of an unquoted scalar. Exponent notation depends on the keys that lead to it."""
         value = _parse_scalar(text)
-        if type(value) is str and EXPONENT_NOTATION.fullmatch(text):
-            keys = [parent.key for parent in self._stack if parent.key is not _NO_KEY]
-            return in_scheduler_config(text, [*self._outer_keys, *keys])
+        if len(text) > 18 and not self._trusted and (type(value) is int or _LONG_DECIMAL.fullmatch(text)):
+            if not fits_in_64_bits(str(value).replace("_", "")):
+                raise self._error(line, too_large(text))
+        elif type(value) is str and EXPONENT_NOTATION.fullmatch(text):
+            return in_scheduler_config(text, self._keys())
         return value
 
     def _add_alias(self, anchor: str, line: int) -> None:
@@ -243,7 +244,10 @@ class _Reader:
             top.key, top.key_line = value, line
         else:
             if top.key == "<<":
-                top.merges += value if type(value) is list else [value]
+                sources = value if type(value) is list else [value]
+                if self._manifests(self._keys()[:-1]):
+                    self._override_by_merge(top, sources)
+                top.merges += sources
                 self._keep_alive.append(value)
             else:
                 top.value[top.key] = value
@@ -255,9 +259,24 @@ class _Reader:
             raise self._error(
                 line, "a key must be text. If this is a {{ template }}, render it first, as with `helm template`."
             )
-        if key in lines:
-            advice = "Put a line with --- between objects." if key in ("apiVersion", "kind") else "Remove one of them."
-            raise self._error(line, f'"{key}" is given twice, here and on line {lines[key]}. {advice}')
+        if key not in lines:
+            return
+        problem = f'"{key}" is given twice, here and on line {lines[key]}.'
+        advice = "Put a line with --- between objects." if key in ("apiVersion", "kind") else "Remove one of them."
+        if not self._manifests(self._keys()):
+            raise self._error(line, f"{problem} {advice}")
+        self.warnings.append(f"{self._name}:{line}: {problem} {_LAST_COUNTS} {advice}")
+
+    def _override_by_merge(self, collection: _OpenCollection, sources: list[Any]) -> None:
+        """Let a merge replace the keys above it. kubectl does so, although YAML says that a merge only adds keys."""
+        maps = [source for source in sources if type(source) is dict]
+        collection.merges[:0] = maps
+        for key, own in collection.value.items():
+            merged = next((source[key] for source in maps if key in source), own)
+            if merged != own:
+                collection.value[key] = merged
+                problem = f'<< gives "{key}" a second value. {_LAST_COUNTS} To keep the first, put << above it.'
+                self.warnings.append(f"{self._name}:{collection.key_line}: {problem}")
 
     def _merge(self, collection: _OpenCollection) -> None:
         for source in collection.merges:

@@ -133,7 +133,13 @@ function matchesSearch([, name, state, node]) {
 
 // Each topic has a title, optional tools beside the title, and a function that renders its column for one run.
 const TOPICS = {
-  answer: { title: "Answer", render: (run, storyLink) => sentences(run.answer, storyLink) },
+  answer: {
+    title: "Answer",
+    render: (run, storyLink) => [
+      (run.incomplete ?? []).map((text) => h("p", { class: "finding bad" }, text)),
+      sentences(run.answer, storyLink),
+    ],
+  },
   workloads: { title: "Workloads", tools: [workloadLegend(), zoomLinks(), workloadSearch], render: workloadRows },
   findings: {
     title: "Findings",

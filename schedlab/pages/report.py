@@ -1,6 +1,7 @@
 """Implements `schedlab report`: writes one HTML file for one run, or for several side by side."""
 
 import base64
+import contextlib
 import gzip
 import itertools
 from pathlib import Path
@@ -56,8 +57,11 @@ def write_report(folders: list[Path], out: Path | None, replay: bool | None) -> 
         temporary.write_text(page(title, elements), encoding="utf-8")
         temporary.replace(path)
     except OSError as error:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
         raise InputError(f"{path} cannot be written ({error.strerror}). Name another file with --out.") from None
-    return path, list(dict.fromkeys(note for overview in overviews for note in overview["notes"]))
+    notes = (note for overview in overviews for note in (*overview["incomplete"], *overview["notes"]))
+    return path, list(dict.fromkeys(notes))
 
 
 def _report_path(runs: list[StoredRun], out: Path | None) -> Path:
@@ -102,7 +106,8 @@ def _analyse(run: StoredRun, replay: bool | None) -> tuple[Obj, list[str]]:
     clock = "virtual time" if summary["runtime"] == "sim" and not summary.get("real") else "the run's clock"
     about = f"{format_duration(summary['clockSeconds'])} of {clock} on {runtime_title(summary)}, seed {summary['seed']}"
     name = str(run.folder).encode(errors="replace").decode()
-    return overview.as_json(summary, pods, workloads) | {"name": name, "about": about, "notes": notes}, chunks
+    texts = {"name": name, "about": about, "notes": notes, "incomplete": run.incompleteness()}
+    return overview.as_json(summary, pods, workloads) | texts, chunks
 
 
 def _pods_for_stories(history: History, summary: Obj, of_workloads: list[PodHistory]) -> list[PodHistory]:

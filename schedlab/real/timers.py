@@ -10,7 +10,8 @@ from kube_model.pod import Pod
 from kube_model.taints import NO_EXECUTE, seconds_tolerated
 from schedlab.experiment.model import Experiment
 
-_KINDS = ("Node", "Pod", "Lease", "Job", "ReplicaSet", "StatefulSet", "DaemonSet", "Namespace")
+_WORKLOADS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
+_KINDS = ("Node", "Pod", "Lease", "Job", "Namespace", *_WORKLOADS)
 #: The namespace controller pauses between its attempts. The run waits this long for a namespace to go.
 _NAMESPACE_RETRY_S = 60.0
 
@@ -38,7 +39,7 @@ def _running_timers(objects: dict[str, list[Obj]], now: float, heartbeat_s: floa
         elif pod.node_name and not pod.terminating:
             yield seconds_tolerated(nodes[pod.node_name].taints, pod.spec.tolerations) is not None
     yield from map(_job_waits, objects["Job"])
-    for workload in (*objects["ReplicaSet"], *objects["StatefulSet"], *objects["DaemonSet"]):  # minReadySeconds.
+    for workload in (obj for kind in _WORKLOADS for obj in objects[kind]):  # minReadySeconds.
         status = workload["status"]
         ready = status.get("readyReplicas") or status.get("numberReady", 0)
         yield ready > (status.get("availableReplicas") or status.get("numberAvailable", 0))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -125,10 +126,11 @@ _Dumper.add_implicit_resolver(
 
 def _copy_inputs(folder: Path, files: tuple[File, ...], number: int) -> str:
     """Copy the files to inputs/NUMBER. Return the relative path of the only copy, or else of that subfolder."""
-    names = ["stdin.yaml" if file.name == "standard input" else Path(file.name).name for file in files]
+    top = os.path.commonpath([Path(file.name).parent for file in files])  # A cluster's dump has subfolders.
+    names = ["stdin.yaml" if file.name == "standard input" else Path(file.name).relative_to(top) for file in files]
     subfolder = Path(INPUTS, str(number))
-    (folder / subfolder).mkdir(parents=True, exist_ok=True)
     for name, file in zip(names, files, strict=True):
+        (folder / subfolder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / subfolder / name).write_bytes(file.data)
     return (subfolder / names[0] if len(files) == 1 else subfolder).as_posix()
 

@@ -27,6 +27,9 @@ class TraceRecorder:
         self.checkers = Checkers()
         #: If this is set, it is called after each flush once an invariant has broken.
         self.on_violation: Callable[[], None] | None = None
+        #: This is called if the trace cannot be written, as on a full disk. `close` then raises the same error.
+        self.on_write_error: Callable[[OSError], None] = lambda error: None
+        self._write_error: OSError | None = None
         #: The value of `time.perf_counter()` at the last bind.
         self.last_bind_counter: float | None = None
         self._folder = folder
@@ -45,7 +48,13 @@ class TraceRecorder:
 
     def flush(self) -> None:
         records, self._unread = self._unread, []
-        self._writer.write(records)
+        try:
+            if not self._write_error:
+                self._writer.write(records)
+        except OSError as error:
+            error.filename = str(self._folder / EVENTS)
+            self._write_error = error
+            self.on_write_error(error)
         self._state.read(records)
         self.checkers.read(records)
         for observer in self._observers:
@@ -57,6 +66,8 @@ class TraceRecorder:
     def close(self) -> str:
         """Write the last records, close the trace file, and return its digest."""
         self.flush()
+        if self._write_error:
+            raise self._write_error
         return self._writer.close()
 
     def lasting_hazards(self, now: float) -> list[Finding]:

@@ -55,6 +55,16 @@ class TraceWriter:
         self._buffer.clear()
 
 
+def digest_of(path: Path) -> str:
+    """Return the digest of the records that a trace file has now."""
+    next(read_trace(path), None)  # This refuses a file that is missing or has no header.
+    with path.open("rb") as file:
+        values = msgpack.Unpacker(file)
+        values.skip()
+        file.seek(values.tell())
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def read_trace(path: Path) -> Iterator[AnyRecord]:
     """Yield the records of a trace file. A truncated file is read up to its last complete record."""
     try:
@@ -70,5 +80,6 @@ def read_trace(path: Path) -> Iterator[AnyRecord]:
                 yield Record(at, actor, incarnation, sequence, event)
     except (OSError, LookupError, TypeError, ValueError, StopIteration, msgspec.ValidationError):
         raise InputError(
-            f"{path} is missing, damaged or from a later schedlab. To repeat the run: schedlab run {path.parent}"
+            f"{path} is missing, incomplete, damaged or from a later schedlab. "
+            f"To repeat the run: schedlab run {path.parent}"
         ) from None

@@ -55,6 +55,12 @@ def _warn_if_set(*names: str) -> Rule:
     return rule
 
 
+def _check_coscheduling(args: Obj) -> Iterator[Problem]:
+    if {"podGroupRejectPercentage", "podGroupRejectThreshold"} <= args.keys():
+        yield Problem(("podGroupRejectThreshold",), "this is another name for podGroupRejectPercentage. Remove it.")
+    yield from _warn_if_set("podGroupBackoffSeconds")(args)
+
+
 RESOURCES = [Fields(requires="name", name=label_key, weight=PERCENT)]
 SHAPE = [Fields(utilization=PERCENT, score=integer(0, 10))]
 RATIO = Fields(requires="shape", rule=_check_utilization_rises, shape=SHAPE, resources=RESOURCES)
@@ -80,9 +86,10 @@ ARGS = {
     "VolumeBinding": _args(_warn_if_set("shape"), bindTimeoutSeconds=count, shape=SHAPE),
     "DynamicResources": _args(filterTimeout=None, bindingTimeout=None),
     "Coscheduling": _args(
-        _warn_if_set("podGroupBackoffSeconds"),
-        permitWaitingTimeSeconds=integer(1),
+        _check_coscheduling,
+        permitWaitingTimeSeconds=count,
         podGroupBackoffSeconds=count,
+        podGroupRejectPercentage=PERCENT,
         podGroupRejectThreshold=PERCENT,
     ),
 }

@@ -48,7 +48,7 @@ def hunt(
     folder = files.claim_folder(out)
     files.write_experiment(folder, plan)
     base = Trial.from_folder(folder)._replace(stop_at_violation=True)
-    document = read_value(base.experiment, files.EXPERIMENT) | {"runtime": "sim", "mqtt": None}
+    document = read_value(base.experiment, files.EXPERIMENT, trusted=True) | {"runtime": "sim", "mqtt": None}
 
     def make_trial(run_seed: int, faults: list[Obj]) -> Trial:
         changes = {"seed": run_seed, "timeline": [*document["timeline"], *faults]}

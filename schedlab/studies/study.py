@@ -20,6 +20,8 @@ from schedlab.timeline.plan import Plan, make_plan
 from scheduler_shard.framework.plugin_loader import IMPORT_PATH_FILE
 
 RUNS_FOLDER = "runs"
+#: Checking and preparing this many runs takes several seconds.
+MANY_RUNS = 500
 
 #: A cell has one value for each varied key. A value is YAML, as for `--set`.
 Cell = dict[str, str]
@@ -37,8 +39,12 @@ class Study:
         out: Path,
         jobs: int | None,
         warn: Callable[[list[str]], None],
+        on_slow_start: Callable[[int, int, str], None] = lambda done, total, what: None,
     ) -> None:
-        """Prepare a study in the folder `out`, and write nothing yet. `warn` gets each warning only once."""
+        """Prepare a study in the folder `out`, and write nothing yet. `warn` gets each warning only once.
+
+        `on_slow_start` gets the progress of the work before the first run, if there are many runs.
+        """
         # The experiment is read once, so that an edit during the study changes none of its runs.
         if isinstance(experiment, File):
             self.file, self._folder = experiment, Path()
@@ -50,6 +56,7 @@ class Study:
         self.out = out
         self._jobs = jobs
         self._warn = warn
+        self._on_slow_start = on_slow_start
         self._warnings: set[str] = set()
         self._ray_address = "local"
         self._all_on_sim = True
@@ -67,6 +74,16 @@ class Study:
         plan.source.warnings[:] = [_naming_vary(warning, cell) for warning in plan.source.warnings]
         return plan
 
+    def check(self, cells: Sequence[Cell]) -> None:
+        """Raise InputError if a cell is invalid."""
+        for done, cell in enumerate(cells, start=1):
+            self.plan(cell)
+            self._show_start(done, len(cells), "combinations checked")
+
+    def _show_start(self, done: int, total: int, what: str) -> None:
+        if total >= MANY_RUNS:
+            self._on_slow_start(done, total, what)
+
     def claim_folder(self, marker_name: str) -> None:
         """Take a new or empty folder, or else one that has this file from an earlier study of the same kind."""
         marker = self.out / marker_name
@@ -75,14 +92,17 @@ class Study:
 
     def prepare(self, cells: Sequence[Cell]) -> list[list[Path]]:
         """Return the run folders of each cell, one for each seed. Create those that do not exist."""
-        folders = []
+        folders: list[list[Path]] = []
         warnings = []
         for cell in cells:
             first = self.plan(cell)
             experiment = first.source.experiment
-            later_seeds = range(experiment.seed + 1, experiment.seed + self.seeds)
-            folders.append([self._run_folder(first)])
-            folders[-1] += [self._run_folder(self.plan(cell, f"seed={seed}")) for seed in later_seeds]
+            folders.append([])
+            for offset in range(self.seeds):
+                plan = self.plan(cell, f"seed={experiment.seed + offset}") if offset else first
+                folders[-1].append(self._run_folder(plan))
+                done = (len(folders) - 1) * self.seeds + offset + 1
+                self._show_start(done, len(cells) * self.seeds, "runs prepared")
             warnings += first.source.warnings
             self._ray_address = experiment.ray.address
             if experiment.runtime != "sim" or experiment.has_real_components:

@@ -56,8 +56,7 @@ def sweep(
 ) -> SweepResult:
     """Run the grid, and write the files. `figures` are the summary paths to plot."""
     grid = _make_grid(axes, study.seeds)
-    for cell in grid:
-        study.plan(cell)  # Every cell is checked before anything is written.
+    study.check(grid)  # Every cell is checked before anything is written.
     for figure in figures:
         _check_figure(figure, study, grid)
     study.claim_folder(MARKER_FILE)

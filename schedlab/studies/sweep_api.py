@@ -1,6 +1,7 @@
 """The public function that runs a sweep from Python."""
 
 import contextlib
+import itertools
 import json
 import os
 import tempfile
@@ -64,7 +65,10 @@ def _file_of(experiment: str | os.PathLike[str] | Mapping[str, Any]) -> Path | F
 def _values_by_text(key: str, values: Iterable[Any]) -> dict[str, Any]:
     """Return the distinct values of a varied key, by their text in sweep.csv."""
     is_list = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
-    plain_values = plain_value(list(values), key) if is_list else []
+    given = list(itertools.islice(values, sweeping.MAX_RUNS + 1)) if is_list else []
+    if len(given) > sweeping.MAX_RUNS:
+        raise InputError(f"vary: {key} has more values than the limit of {sweeping.MAX_RUNS:,} runs. Use fewer.")
+    plain_values = plain_value(given, key)
     if not plain_values:
         raise InputError(f'vary: give {key} a list of values, as in {{"scheduler.shards": [1, 2, 4]}}.')
     return {_as_yaml(value): value for value in plain_values}

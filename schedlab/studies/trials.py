@@ -17,7 +17,9 @@ from kube_model.objects import Obj
 from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.running.folder import EXPERIMENT, INPUTS
+from schedlab.running_plugin import running_plugin
 from schedlab.session import Session
+from schedlab.terminal import print_error
 from schedlab.timeline.plan import make_plan
 
 T = TypeVar("T")
@@ -70,6 +72,19 @@ class _WorkerContext(SpawnContext):
     Process = _Worker
 
 
+def _set_up_worker() -> None:
+    """A worker ignores Ctrl-C. Its parent handles that, and then sends it SIGTERM."""
+
+    def on_sigterm(*_: object) -> None:
+        if plugin := running_plugin():
+            print_error("stopped", plugin)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, on_sigterm)
+
+
 def run_trial(trial: Trial) -> Obj:
     """Run the trial in a temporary folder, and return its summary.
 
@@ -77,7 +92,7 @@ def run_trial(trial: Trial) -> Obj:
     """
     with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
         trial.write_to(Path(scratch))
-        plan = make_plan(load_experiment(Path(scratch)))
+        plan = make_plan(load_experiment(Path(scratch), is_stored=True))  # The command has checked its input.
         session = Session(plan, Path(scratch, "out"), stop_at_violation=trial.stop_at_violation, keep_objects=False)
         # The run gets a thread of its own, since a notebook's event loop is running on this one.
         with ThreadPoolExecutor(1) as thread:
@@ -118,11 +133,9 @@ def map_in_workers(work: Callable[[T], R], items: Sequence[T], jobs: int) -> Gen
     if jobs <= 1:
         yield from map(work, items)
         return
-    # The workers ignore Ctrl-C. This process handles it, and then ends them.
     with _WorkerContext().Pool(
         processes=jobs,
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),
+        initializer=_set_up_worker,
         maxtasksperchild=MAX_TRIALS_PER_WORKER,
     ) as pool:
         yield from pool.imap(work, items)

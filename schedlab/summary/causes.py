@@ -61,6 +61,7 @@ GATED = Cause("other", "behind a scheduling gate")
 GANG = Cause("other", "waiting at Permit, or for the rest of a gang")
 SCHEDULER_ERROR = Cause("other", "waiting for a retry after an error in the scheduler")
 BINDING = Cause("other", "in the binding cycle. A volume, a fault or apiserver.latency can cause that")
+DUMPED = Cause("other", "in pods that the dump has on a node, and not Ready")
 KUBELET = Cause(
     "other", "waiting for a kubelet to report the pod as Ready. A fault or apiserver.latency can cause that"
 )

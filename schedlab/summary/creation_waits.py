@@ -22,6 +22,7 @@ from schedlab_actors.messages import AnyRecord
 _KINDS_OF_CONTROLLER = {
     "deployment-controller": ("Deployment",),
     "replicaset-controller": ("Deployment", "ReplicaSet"),
+    "replication-controller": ("ReplicationController",),
     "statefulset-controller": ("StatefulSet",),
     "daemonset-controller": ("DaemonSet",),
     "job-controller": ("Job",),

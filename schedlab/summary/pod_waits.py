@@ -110,6 +110,8 @@ class PodWaits:
             causes.add(spent, self._in_stage(pod, state.created_at, at, pod.failure))
             return spent, pod.backlogs
 
+        if state.created.restored and state.created.node and not state.bound_by:
+            return {causes.DUMPED: at - state.bound_at}, ()
         if state.bound_by:
             causes.add(spent, self._in_stage(pod, state.created_at, state.bound_at, None))
         lag_cause, lag_s = self._faults.lag_of(f"node/{state.node}", state.bound_at)

@@ -1,7 +1,7 @@
 """Defines the actions that the planner makes from a timeline's steps, and that the runner performs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kube_model.api import List, Request
@@ -96,6 +96,8 @@ class InjectFault:
 class HealFaults:
     #: This is the index of the fault's step, or None for every fault.
     step: int | None
+    #: These are the kinds and keys of the objects from dumps that lose their held state.
+    held: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True, slots=True)

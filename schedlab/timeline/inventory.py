@@ -72,6 +72,9 @@ class Inventory:
         pool, _, number = node.rpartition("-")
         return pool in self._changed_pools and number.isdecimal()
 
+    def has(self, kind: str, key: str) -> bool:
+        return key in self.objects.get(kind, ())
+
     def add(self, kind: str, obj: Obj, applied: bool = True) -> Obj | None:
         """Record an object, and return the version of it that was last applied, if there is one."""
         objects = self.objects[kind]

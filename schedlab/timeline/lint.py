@@ -11,15 +11,15 @@ from kube_model.objects import EMPTY, Obj, dig
 from kube_model.pod import DEFAULT_SCHEDULER
 from kube_model.resource_policy import RESOURCE_POLICY, selects
 from kube_model.shapes import Path, Problem
-from kube_model.workloads import WORKLOAD_KINDS
+from kube_model.workloads import WORKLOAD_KINDS, containers_of, pod_template_of
 from schedlab.experiment.load import Source
 from schedlab.scheduling.load import PLUGIN_FOR
 from schedlab.timeline.inventory import Inventory
 
-_FLOW_CONTROL_KINDS = ("FlowSchema", "PriorityLevelConfiguration")
 _DELETION_COST_WARNING = (
     "a ResourcePolicy decides first which pods are deleted, so pod-deletion-cost counts only within a subset."
 )
+_NO_STORAGE_WARNING = "this asks for ephemeral-storage, which no node has. Add it to the status of your Node objects."
 _OVERHEAD_ADVICE = "Move the overhead to a RuntimeClass, as overhead.podFixed, and name that in runtimeClassName."
 
 #: A warning is the path of a field, and a message about it.
@@ -33,10 +33,6 @@ def lint_manifest(obj: Obj, source: Source, inventory: Inventory) -> Iterator[Pr
 
 def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warning]:
     kind = kind_of(obj)
-    if kind == "ReplicationController":
-        yield ("kind",), "the lab has no controller for this kind. The object is stored, and does nothing."
-    if obj["kind"] in _FLOW_CONTROL_KINDS:
-        yield ("kind",), "the lab has only Kubernetes's default flow control. The object is stored, and does nothing."
     if kind == "Node":
         resources = dig(obj, "status", "allocatable") or dig(obj, "status", "capacity")
         if resources and "pods" not in resources:
@@ -63,7 +59,7 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
 
 def _lint_pod(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warning]:
     """Yield the warnings about a pod, or about the pod template of a workload."""
-    path, pod = _pod_or_template(obj)
+    path, pod = pod_template_of(obj)
     shards = source.experiment.scheduler.shards
     shard = int(dig(pod, "metadata", "annotations", SHARD, default=0))
     if shards and shard >= shards:
@@ -81,6 +77,12 @@ def _lint_pod(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warni
             f'there is no node "{node}" yet. Unless the node is created within a minute, the pod is deleted.',
         )
     is_restored_pod = obj["kind"] == "Pod" and "uid" in obj["metadata"]
+    has_written_nodes = inventory.resources and "ephemeral-storage" not in inventory.resources
+    for container_path, container in containers_of(pod["spec"]) if has_written_nodes else ():
+        if any(dig(container, "resources", field, "ephemeral-storage") for field in ("requests", "limits")):
+            yield (*path, "spec", *container_path), _NO_STORAGE_WARNING
+    if obj["kind"] == "Pod" and not is_restored_pod and dig(obj, "status", "phase"):
+        yield ("status",), "the pod has no uid, so it is created afresh, and this is dropped. A dump keeps its uids."
     if not is_restored_pod:
         yield from _lint_runtime_class(pod["spec"], (*path, "spec"), inventory)
     policies = inventory.objects.get(RESOURCE_POLICY, EMPTY).values()
@@ -114,17 +116,9 @@ def _scheduler_names(source: Source) -> list[str]:
     return [profile.scheduler_name for profile in source.scheduling.config.profiles]
 
 
-def _pod_or_template(obj: Obj) -> tuple[Path, Obj]:
-    """Return the pod itself or the workload's pod template, with its path in `obj`."""
-    if obj["kind"] == "Pod":
-        return (), obj
-    path = ("spec", "jobTemplate", "spec", "template") if obj["kind"] == "CronJob" else ("spec", "template")
-    return path, dig(obj, *path)
-
-
 def _has_deletion_cost_under(obj: Obj, policy: Obj) -> bool:
     """Return whether the pods of `obj` have a pod-deletion-cost and are selected by the ResourcePolicy."""
-    _, pod = _pod_or_template(obj)
+    _, pod = pod_template_of(obj)
     metadata = pod.get("metadata", EMPTY)
     has_cost = DELETION_COST in metadata.get("annotations", EMPTY)
     return has_cost and selects(policy, obj["metadata"]["namespace"], metadata.get("labels", EMPTY))

@@ -66,9 +66,7 @@ class StepOrder:
             yield "name", f'there is a step "{step.name}" already. Give each its own name.', False
         if step.after and (message := self._unknown(step.after) or self._never_starts(index, step.after)):
             yield "after", message, False
-        if step.heal == HEAL_ALL and not any(other.fault for other in self._timeline):
-            yield "heal", "the timeline has no fault, so this does nothing.", True
-        elif step.heal and step.heal != HEAL_ALL:
+        if step.heal and step.heal != HEAL_ALL:
             if message := self._unknown(step.heal):
                 yield "heal", message, False
             else:

@@ -12,7 +12,6 @@ from kube_model import api, patch
 from kube_model.cpu_usage import CPU_DEMAND
 from kube_model.duration import format_duration
 from kube_model.objects import Obj, key_of, timestamp
-from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import Path, Problem
 from kube_model.taints import Taint
 from schedlab.experiment import steps
@@ -23,7 +22,8 @@ from schedlab.experiment.model import NodePool
 from schedlab.inputs import dumps, openb
 from schedlab.inputs.errors import InputError, report, within
 from schedlab.inputs.files import STANDARD_INPUT, File, read_file
-from schedlab.inputs.manifests import Manifest, check_manifest, check_manifests, files_at, read_manifests
+from schedlab.inputs.folders import files_at
+from schedlab.inputs.manifests import Manifest, ReadOptions, check_manifest, check_manifests, read_manifests
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
 from schedlab.summary.loads import Loads
 from schedlab.timeline import synthetic
@@ -43,12 +43,12 @@ from schedlab.timeline.actions import (
     StartArrivals,
     Target,
 )
+from schedlab.timeline.applying import Applier
 from schedlab.timeline.components import check_component, ray_node_index
-from schedlab.timeline.demand import Demands
 from schedlab.timeline.drain import CORDON
 from schedlab.timeline.expected_names import lint_expectations
 from schedlab.timeline.inventory import Inventory
-from schedlab.timeline.lint import lint_manifest
+from schedlab.timeline.limits import check_shards
 from schedlab.timeline.order import StepOrder
 from schedlab.timeline.unused_settings import optimistic_cycle_time, unused_settings
 from scheduler_shard.setup import SchedulerConfig
@@ -58,17 +58,6 @@ T = TypeVar("T")
 #: The Unix time inside a run at time 0, which is 2026-01-01.
 EPOCH = 1_767_225_600.0
 NODES_PER_HOST = 5000
-#: Other objects depend on these kinds, so a step applies them first, in this order.
-_APPLIED_FIRST = (
-    "Namespace",
-    "PriorityClass",
-    "RuntimeClass",
-    "StorageClass",
-    "LimitRange",
-    "ResourceQuota",
-    RESOURCE_POLICY,
-    "Node",
-)
 
 
 @dataclass
@@ -138,11 +127,12 @@ class Planner:
         self._warnings = source.warnings
         self._plan = Plan(source, self, epoch=epoch)
         self._inventory = Inventory(self._experiment.nodes)
-        self._demands = Demands()
+        self._applier = Applier(source, self._inventory, self._schedule)
         self._loads: dict[str, Load] = {}
-        # These describe the step that is being planned: its index, its time, and the path of its action.
+        # These describe the step that is being planned: its index, time and namespace, and the path of its action.
         self._index = 0
         self._at = 0.0
+        self._namespace: str | None = None
         self._path: Path = ()
         self._step_actions: list[ScheduledAction] = []
         self._order = StepOrder(self._experiment.timeline)
@@ -161,6 +151,7 @@ class Planner:
             report(problems, self._source.locate, self._warnings)
             actions = self._plan_step(len(timeline), step)
             self._lint_expectations(step.expect or [], self._path)
+            self._warnings.extend(self._applier.take_warnings())
             timeline.append(step)
             return sorted(actions, key=lambda scheduled: scheduled.at)
         except InputError:
@@ -171,7 +162,7 @@ class Planner:
 
     def has_object(self, kind: str, key: str) -> bool:
         """Return whether the object is built in, or created by a step that has been planned."""
-        return key in self._inventory.objects.get(kind, ())
+        return self._inventory.has(kind, key)
 
     def custom_resource_examples(self) -> list[Obj]:
         """Return one example object for each custom resource kind that the timeline applies."""
@@ -190,7 +181,7 @@ class Planner:
         for index, step in enumerate(self._experiment.timeline):
             self._lint_expectations(step.expect or [], ("timeline", index, "expect"))
         self._lint_expectations(self._experiment.expect, ("expect",))
-        self._warnings.extend(self._demands.warnings(lambda kind: list(self._inventory.objects.get(kind, ()))))
+        self._warnings.extend(self._applier.demands.warnings(lambda kind: list(self._inventory.objects.get(kind, ()))))
         for actions in (plan.actions, *plan.actions_after.values()):
             actions.sort(key=lambda scheduled: scheduled.at)
         plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
@@ -202,11 +193,14 @@ class Planner:
             all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
             plan.kinds += [kind for kind in all_kinds if kind not in (*plan.kinds, "Event", "Lease")]
         plan.node_count = len(self._inventory.targets["node"])
+        self._path = ("scheduler", "shards")
+        self._within_limit(lambda: check_shards(self._experiment.scheduler.shards, plan.node_count))
         report(optimistic_cycle_time(self._experiment, plan.node_count), self._source.locate, self._warnings)
         if not plan.node_count and plan.actions:
             self._warnings.append(
                 f"{self._source.name}: there are no nodes, so no pod can run. Add a pool under `nodes`."
             )
+        self._warnings.extend(self._applier.take_warnings())
         return plan
 
     def _plan_timeline(self) -> None:
@@ -234,6 +228,7 @@ class Planner:
         self._step_actions = []
         self._index = index
         self._at = step.at
+        self._namespace = step.namespace
         self._path = ("timeline", index, step.action)
         plan_action = getattr(self, f"_{step.action_field}")
         details = plan_action(getattr(step, step.action_field))
@@ -257,22 +252,16 @@ class Planner:
             manifests = self._read_manifests(sources)
         if not manifests:
             self._report("there are no objects here. Check that the file is the right one, and complete.")
-        dumped = [manifest for manifest in manifests if dumps.is_dumped(manifest)]
-        written = sorted((manifest for manifest in manifests if not dumps.is_dumped(manifest)), key=_apply_order)
-        if dumped:
-            # A RuntimeClass that comes with a dump must exist before the dump's controllers create pods.
-            for manifest in written:
-                if manifest.kind == "RuntimeClass":
-                    self._apply_manifest(manifest, self._at)
-            written = [manifest for manifest in written if manifest.kind != "RuntimeClass"]
-            self._restore([manifest for manifest in dumped if not dumps.is_stale(manifest)])
-        for manifest in written:
-            self._apply_manifest(manifest, self._at)
+        dumped = self._applier.apply_all(manifests, self._place())
+        self._plan.dumped_uids += [manifest.object["metadata"]["uid"] for manifest in dumped]
+        # The run's date moves past that of the dump.
+        self._plan.epoch = max(self._plan.epoch, math.ceil(dumps.latest_timestamp(dumped) - self._at))
         return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
 
     def _load(self, load: Load) -> str:
         if load.name in self._loads and (load.arrivals or self._loads[load.name].arrivals):
             self._report(f'there is a load "{load.name}" already, and its objects have the same names. Rename one.')
+        self._within_limit(lambda: self._applier.totals.add_load(load))
         templates = [
             self._template(load, index, shape.weight, each) for index, (shape, each) in enumerate(load.variants())
         ]
@@ -294,7 +283,7 @@ class Planner:
         place = self._place()
         for drawn in synthetic.draw(load, templates, self._experiment.seed):
             at = self._at + drawn.offset_s
-            self._apply_manifest(Manifest(drawn.build(), lambda _: place), at, lint=False)
+            self._applier.apply(Manifest(drawn.build(), lambda _: place), at, lint=False)
             self._plan.loads.add_object(drawn.kind, drawn.key, load.name)
             if drawn.deleted_after_s is not None:
                 self._schedule(Send(api.Delete(drawn.kind, drawn.key)), at + drawn.deleted_after_s)
@@ -308,13 +297,14 @@ class Planner:
 
         namespaces = variant.namespace_names()
         # The objects differ only in their names. The first gives the warnings, and the last has the longest name.
-        first = check_manifest(synthetic.example(variant, 0, namespaces[0]), locate, self._warnings)
-        check_manifest(synthetic.example(variant, synthetic.highest_number(load), namespaces[-1]), locate, [])
+        options = ReadOptions(is_stored=self._source.is_stored)
+        first = check_manifest(synthetic.example(variant, 0, namespaces[0]), locate, self._warnings, options)
+        check_manifest(synthetic.example(variant, synthetic.highest_number(load), namespaces[-1]), locate, [], options)
         if len(namespaces) == 1:
-            self._ensure_namespace(first)
+            self._applier.ensure_namespace(first)
         for namespace in namespaces:
-            self._create_namespace(namespace)
-        self._lint(first)
+            self._applier.create_namespace(namespace)
+        self._applier.lint(first)
         return synthetic.Template(variant, weight, first.object, namespaces)
 
     def _replay(self, replay: steps.Replay) -> str:
@@ -330,7 +320,8 @@ class Planner:
         return f"{len(pods):,} pods"
 
     def _scale(self, scale: steps.Scale) -> str:
-        self._patch_deployment(scale.deployment, {"spec": {"replicas": scale.replicas}})
+        key = self._patch_deployment(scale.deployment, {"spec": {"replicas": scale.replicas}})
+        self._within_limit(lambda: self._applier.totals.add_replicas("Deployment", key, scale.replicas))
         return f"{scale.deployment} to {scale.replicas:,}"
 
     def _rollout(self, rollout: steps.Rollout) -> str:
@@ -342,7 +333,7 @@ class Planner:
 
     def _demand(self, demand: steps.Demand) -> str:
         key = self._patch_deployment(demand.deployment, {"metadata": {"annotations": {CPU_DEMAND: demand.cpu}}})
-        self._demands.add_step(key, self._place())
+        self._applier.demands.add_step(key, self._place())
         return f"{demand.deployment} to {demand.cpu} CPU"
 
     def _resize_pod(self, step: steps.ResizePod) -> str:
@@ -400,7 +391,12 @@ class Planner:
         return f"{target} with {format_duration(step.notice)} of notice"
 
     def _heal(self, name: str) -> str:
-        self._schedule(HealFaults(None if name == steps.HEAL_ALL else self._order.index_of[name]))
+        if name != steps.HEAL_ALL:
+            self._schedule(HealFaults(self._order.index_of[name]))
+            return name
+        if not self._applier.healable and not any(step.fault for step in self._experiment.timeline):
+            self._report("the timeline has no fault, so this does nothing.", is_warning=True)
+        self._schedule(HealFaults(None, self._applier.healable))
         return name
 
     def _fault(self, fault: steps.Fault) -> str:
@@ -441,57 +437,12 @@ class Planner:
     def _read_manifests(self, source: Any, *subpath: int) -> list[Manifest]:
         """Return the manifests of one source of an `apply` step: a file, a folder or an inline object."""
         path = (*self._path, *subpath)
+        options = ReadOptions(self._namespace or "default", self._source.is_stored)
         if not isinstance(source, str):
-            return check_manifests([source], within(self._source.locate, path, skip=1), self._warnings)
-        files = files_at(self._resolve_path(source), self._place(*subpath))
+            return check_manifests([source], within(self._source.locate, path, skip=1), self._warnings, options)
+        files = files_at(self._resolve_path(source), self._warnings, self._place(*subpath))
         self._plan.files[path] = files
-        return [manifest for file in files for manifest in read_manifests(file, self._warnings)]
-
-    def _restore(self, dumped: list[Manifest]) -> None:
-        """Restore objects from a dump with their uids and statuses, and move the run's date past the dump's."""
-        if not dumped:
-            return
-        for manifest in dumped:
-            self._inventory.add(manifest.kind, manifest.object, applied=False)
-            self._plan.dumped_uids.append(manifest.object["metadata"]["uid"])
-        for implied in [
-            *dumps.implied_priority_classes(dumped).values(),
-            *dumps.implied_runtime_classes(dumped).values(),
-        ]:
-            kind, name = implied["kind"], key_of(implied)
-            if name not in self._inventory.objects[kind]:
-                self._report(f'the dump lacks {kind} "{name}", so it is rebuilt from its pods.', is_warning=True)
-                self._schedule(Send(api.Apply(implied, self._inventory.add(kind, implied))))
-        for manifest in dumped:
-            self._ensure_namespace(manifest)
-            self._lint(manifest)
-        self._plan.epoch = max(self._plan.epoch, math.ceil(dumps.latest_timestamp(dumped) - self._at))
-        self._schedule(Send(api.Restore(dumps.objects_to_restore(dumped))))
-
-    def _apply_manifest(self, manifest: Manifest, at: float, lint: bool = True) -> None:
-        self._ensure_namespace(manifest)
-        last_applied = self._inventory.add(manifest.kind, manifest.object)
-        if lint:
-            self._lint(manifest)
-        self._schedule(Send(api.Apply(manifest.object, last_applied), lambda: manifest.locate(())), at)
-
-    def _ensure_namespace(self, manifest: Manifest) -> None:
-        namespace = manifest.object["metadata"].get("namespace")
-        if namespace and namespace not in self._inventory.objects["Namespace"]:
-            place = manifest.locate(("metadata", "namespace"))
-            self._warnings.append(f'{place}: there is no namespace "{namespace}", so it is created.')
-            self._create_namespace(namespace)
-
-    def _create_namespace(self, name: str) -> None:
-        if name not in self._inventory.objects["Namespace"]:
-            obj = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-            self._schedule(Send(api.Apply(obj, self._inventory.add("Namespace", obj))))
-
-    def _lint(self, manifest: Manifest) -> None:
-        obj = manifest.object
-        self._demands.add_manifest(manifest)
-        about = f"{obj['kind']} {obj['metadata'].get('name', '')}: "
-        report(lint_manifest(obj, self._source, self._inventory), manifest.locate, self._warnings, about)
+        return [manifest for file in files for manifest in read_manifests(file, self._warnings, options)]
 
     def _patch_deployment(self, name: str, change: Obj) -> str:
         key = self._checked("deployment", lambda: self._inventory.resolve_key("Deployment", name))
@@ -532,6 +483,13 @@ class Planner:
         except ValueError as error:
             raise InputError(f"{self._place(key)}: {Problem((*self._path, key), str(error))}") from None
 
+    def _within_limit(self, count: Callable[[], None]) -> None:
+        """Call `count`, and report its ValueError. A run that has finished before only gets a warning."""
+        try:
+            count()
+        except ValueError as error:
+            self._report(str(error), is_warning=self._source.is_stored)
+
     def _report(self, message: str, is_warning: bool = False) -> None:
         report([Problem(self._path, message, is_warning)], self._source.locate, self._warnings)
 
@@ -542,9 +500,3 @@ class Planner:
 
 def _target(step: steps.Targeted) -> Target:
     return Target(step.target, step.count, step.percent, fresh=step.pick == "fresh")
-
-
-def _apply_order(manifest: Manifest) -> int:
-    if manifest.kind in _APPLIED_FIRST:
-        return _APPLIED_FIRST.index(manifest.kind)
-    return len(_APPLIED_FIRST)

@@ -6,7 +6,9 @@ Each asks the API server for its targets. If no answer comes in time, it starts 
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from kube_model.api import Patch
 from kube_model.client import Client
+from kube_model.held import HELD
 from schedlab.timeline.actions import HealFaults, InjectFault, KillRayNode, Punctual, ReclaimNodes, Target
 from schedlab.timeline.components import LEADER
 from schedlab.timeline.faults import FaultInjector
@@ -81,8 +83,11 @@ class PunctualSteps:
                 work = injector.begin(step, fault, target, names)
                 if self._progress.name_of(step) and fault.lasts:
                     self._on_busy(self._ctx.now() + fault.lasts)
-            case HealFaults(None):
+            case HealFaults(None, held):
                 injector.heal_all()
+                change = {"metadata": {"annotations": {HELD: None}}}
+                for kind, key in held:
+                    self._ctx.spawn(self._client.call_with_retry(Patch(kind, key, change)))
             case HealFaults(int(fault_step)) if fault_step in self._started:
                 injector.heal(fault_step)
             case HealFaults(int(fault_step)):

@@ -10,6 +10,7 @@ from kube_model.behaviour import RUN_FOR
 from kube_model.duration import format_duration
 from kube_model.objects import Obj, annotations_of, labels_of, with_metadata, with_spec
 from kube_model.patch import merge
+from kube_model.resources import cannot_be_overcommitted
 from kube_model.shapes import Path
 from schedlab.experiment.loads import Arrivals, Load
 
@@ -118,7 +119,10 @@ def highest_number(load: Load) -> int:
 def example(load: Load, number: int, namespace: str) -> Obj:
     """Return an object of a load that has only one shape."""
     name = f"{load.name}-{number}"
-    container = {"name": "app", "image": "app:1", "resources": {"requests": load.requests} if load.requests else {}}
+    resources = {"requests": load.requests} if load.requests else {}
+    if limits := {name: value for name, value in load.requests.items() if cannot_be_overcommitted(name)}:
+        resources["limits"] = limits
+    container = {"name": "app", "image": "app:1", "resources": resources}
     defaults: Obj = {"containers": [container]}
     if load.kind != "Deployment":
         defaults["restartPolicy"] = "Never"

@@ -35,8 +35,9 @@ class Coscheduling(Plugin):
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
-        self._timeout_s = args.get("permitWaitingTimeSeconds", 60)
-        self._reject_threshold = args.get("podGroupRejectThreshold", 100) / 100
+        self._timeout_s = args.get("permitWaitingTimeSeconds") or 60
+        percentage: Any = args.get("podGroupRejectPercentage", args.get("podGroupRejectThreshold", 100))
+        self._reject_threshold = percentage / 100
         #: This holds the pods of each group, by uid.
         self._members: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self._backoff_until: dict[str, float] = {}
@@ -72,7 +73,7 @@ class Coscheduling(Plugin):
         return Rejection(reason, preemption_helps=False) if reason else None
 
     async def post_filter(self, pod: Pod, diagnosis: Diagnosis) -> Nomination:
-        """Reject the group before its timeout if more of its pods lack a node than podGroupRejectThreshold allows."""
+        """Reject the group before its timeout if more of its pods lack a node than podGroupRejectPercentage allows."""
         group = group_of(pod)
         if (spec := self._spec(group)) and not diagnosis.pre_filter_rejection and self.handle.cluster:
             min_member = spec.get("minMember", 1)

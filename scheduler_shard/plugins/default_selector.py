@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable
 
-from kube_model.objects import EMPTY, Obj, dig
+from kube_model.objects import Obj, dig
 from kube_model.pod import Pod
 from kube_model.selectors import Selector
+from kube_model.workloads import selector_of
 from scheduler_shard.cache.arrays import evict_if_full
 from scheduler_shard.framework.handle import Handle
 
@@ -50,7 +51,4 @@ class DefaultSelector:
 def _owner_selector(owner: Obj | None) -> Selector:
     if owner is None:
         return Selector()
-    if owner["kind"] == "ReplicationController":
-        labels = owner["spec"].get("selector") or dig(owner, "spec", "template", "metadata", "labels", default=EMPTY)
-        return Selector.of(labels)
-    return Selector.parse(owner["spec"]["selector"])
+    return selector_of(owner)

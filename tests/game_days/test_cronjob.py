@@ -101,14 +101,15 @@ def test_a_cron_job_from_an_old_dump_has_missed_nothing(lab):
     assert starts(lab(nodes=[pool()], timeline=[apply(0, dumped)], duration="4h")) == [3 * 3600]
 
 
+def test_a_cron_job_without_a_duration_gets_a_warning(lab):
+    run = lab(nodes=[pool()], timeline=[apply(0, cron_job())])
+    assert (starts(run), "Set `duration`" in run.warnings[0]) == ([], True)
+
+
 @pytest.mark.parametrize(
-    ("manifest", "duration", "warning"),
-    [
-        (cron_job(), None, "Set `duration`"),
-        (cron_job("TZ=UTC @daily"), 9, "Move it to timeZone"),
-        (cron_job(version="v1beta1"), 300, "is stored, and does nothing"),
-    ],
+    ("manifest", "advice"),
+    [(cron_job("TZ=UTC @daily"), "Move it to timeZone"), (cron_job(version="v1beta1"), "Use batch/v1")],
 )
-def test_a_cron_job_that_makes_no_job_gets_a_warning(lab, manifest, duration, warning):
-    run = lab(nodes=[pool()], timeline=[apply(0, manifest)], duration=duration)
-    assert (starts(run), warning in run.warnings[0]) == ([], True)
+def test_an_outdated_cron_job_is_refused(lab, manifest, advice):
+    with pytest.raises(InputError, match=advice):
+        lab(nodes=[pool()], timeline=[apply(0, manifest)])

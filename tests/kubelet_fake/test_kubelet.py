@@ -39,7 +39,12 @@ def test_admission(node_fields, pods, reasons):
 def test_allocatable_is_capacity_minus_reservations_and_the_threshold(lab):
     reserved = {"kubeReserved": {"cpu": "250m", "memory": "1Gi"}, "systemReserved": {"cpu": "250m"}}
     nodes = lab(nodes=[pool(cpu=8, **reserved), pool(cpu=8, name="bare")]).objects("Node")
-    assert nodes["n-0"]["status"]["allocatable"] == {"cpu": "7500m", "memory": "31644Mi", "pods": "110"}
+    assert nodes["n-0"]["status"]["allocatable"] == {
+        "cpu": "7500m",
+        "memory": "31644Mi",
+        "ephemeral-storage": "100Gi",
+        "pods": "110",
+    }
     assert nodes["bare-0"]["status"]["allocatable"]["memory"] == "32668Mi"
 
 

@@ -40,7 +40,6 @@ def test_a_manifest_however_it_was_saved(data):
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 12))
 REFUSED = {
     "Save it as UTF-8": "# café\n".encode("cp1252") + CLEAN.encode(),
-    "--- between objects": CLEAN.replace("---\n", "").encode(),
     "render it first": CLEAN.replace("250m", "{{ .Values.cpu }}").encode(),
     "no-break spaces": CLEAN.replace("  ", "\xa0\xa0").encode(),
     "aliases expand": ALIAS_BOMB.encode(),

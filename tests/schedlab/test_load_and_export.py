@@ -128,7 +128,7 @@ def test_missing_objects_are_an_input_error(folder):
 
 
 def test_the_files_hold_the_tables(original, tmp_path):
-    paths = export_tables(original.folder, tmp_path / "new" / "tables")
+    paths, _ = export_tables(original.folder, tmp_path / "new" / "tables")
     assert [path.name for path in paths] == ["pods.csv", "workloads.csv", "nodes.csv", "series.csv"]
     assert paths[0].read_text().startswith(POD_COLUMNS)
     for path in paths:
@@ -138,7 +138,7 @@ def test_the_files_hold_the_tables(original, tmp_path):
 
 def test_a_table_without_rows_has_its_header(tmp_path):
     empty = schedlab.run({"nodes": [], "timeline": []})
-    pods, workloads, nodes, _ = export_tables(empty.folder, tmp_path)
+    (pods, workloads, nodes, _), _ = export_tables(empty.folder, tmp_path)
     for path in (pods, workloads, nodes):
         [header] = path.read_text().splitlines()
         assert "name" in header.split(",")

@@ -1,7 +1,6 @@
 """The grpc and ray runtimes share this code. Both run hosts in other processes, on the real clock."""
 
 import asyncio
-import contextlib
 import time
 from abc import abstractmethod
 from collections import Counter, defaultdict
@@ -17,6 +16,7 @@ from schedlab_actors.messages import SIGNAL, AnyRecord, Message, Packet
 from schedlab_actors.runtime import DRIVER, Runtime, RuntimeOptions
 from schedlab_actors.runtimes.remote_host import Halt, Poll, RemoteHost, SetEndpoints, StartActor, StartClock, StopActor
 from schedlab_actors.runtimes.wire import SendBatch
+from schedlab_actors.stacks import read_stall, stall_path
 
 POLL_INTERVAL_S = 0.1
 #: A run with this much pending work is far from idle, so it is polled less often.
@@ -25,6 +25,8 @@ BUSY_POLL_INTERVAL_S = 0.5
 #: Time 0 is set this far in the future, so that every host knows it before it comes.
 CLOCK_LEAD_S = 0.1
 HALT_TIMEOUT_S = 10.0
+#: After a second interrupt, the hosts get only this long to halt.
+HURRIED_HALT_TIMEOUT_S = 2.0
 #: The run fails if a host's process dies unexpectedly this often in a minute. Another restart would not help.
 MAX_EXITS_PER_MINUTE = 10
 
@@ -57,6 +59,7 @@ class DistributedRuntime(Runtime):
         #: This is the Unix time at time 0, or None until the clock starts.
         self._origin: float | None = None
         self._ending = False
+        self._interrupts = 0
 
     @abstractmethod
     async def listen(self) -> str:
@@ -87,15 +90,28 @@ class DistributedRuntime(Runtime):
                 return await self._supervise(main)
             finally:
                 self._ending = True
-                # A host answers Halt after its last trace record, so this collects the whole trace.
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._broadcast(Halt()), HALT_TIMEOUT_S)
+                await self._halt_hosts()
                 await self.remote_host.close()
                 await self.end_processes()
 
         self._runner = asyncio.Runner()
         self._clock_started: asyncio.Future[None] = self._runner.get_loop().create_future()
         self._task = self._runner.get_loop().create_task(run_with_hosts())
+
+    def interrupt(self) -> None:
+        self._interrupts += 1
+        super().interrupt()
+
+    async def _halt_hosts(self) -> None:
+        """Wait for the hosts to halt. A host answers after its last trace record, so this collects the whole trace."""
+        answers = {host: self.remote_host.command(host, Halt()) for host in self.remote_host.endpoints}
+        began = time.monotonic()
+        while waiting := {host: answer for host, answer in answers.items() if not answer.done()}:
+            is_hurried = self._interrupts > 1 and self.options.may_stall
+            if time.monotonic() - began > (HURRIED_HALT_TIMEOUT_S if is_hurried else HALT_TIMEOUT_S):
+                self.stalled_hosts = {host: read_stall(stall_path(self.options.folder, host)) for host in waiting}
+                return
+            await asyncio.wait(waiting.values(), timeout=POLL_INTERVAL_S)
 
     def run_until(self, seconds: float) -> None:
         async def wait() -> None:
@@ -115,8 +131,12 @@ class DistributedRuntime(Runtime):
     async def add_hosts(self, names: Sequence[str], *, on_driver_machine: Sequence[str] = ()) -> None:
         self._on_driver_machine.update(on_driver_machine)
         self._incarnations.update(names)
+        common = self.options.host
+        if self.options.may_stall:
+            self.options.folder.mkdir(exist_ok=True)
+            common = replace(common, stall_folder=str(self.options.folder.absolute()))
         host_settings = {
-            name: replace(self.options.host, incarnation=self._incarnations[name], factories=self._factories(name))
+            name: replace(common, incarnation=self._incarnations[name], factories=self._factories(name))
             for name in names
         }
         launches = (

@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 import pkgutil
-import traceback
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any
 
 from schedlab_actors.clock import WallClock
@@ -27,6 +27,7 @@ from schedlab_actors.messages import (
 )
 from schedlab_actors.runtime import DRIVER
 from schedlab_actors.runtimes.wire import Inbox, Outbox, SendBatch
+from schedlab_actors.stacks import record_stalls, stall_path
 
 #: For each kind of packet that expects a response, this gives the kind of the response.
 _RESPONSE_KINDS = {REQUEST: REPLY, OPEN: END, COMMAND: ANSWER}
@@ -77,6 +78,8 @@ class RemoteHost:
     def __init__(self, name: str, settings: HostSettings, connect: Callable[[str], SendBatch]) -> None:
         for factory in settings.factories:
             pkgutil.resolve_name(factory)  # Importing an actor's module defines its messages.
+        if settings.stall_folder:
+            record_stalls(stall_path(Path(settings.stall_folder), name))
         self.name = name
         self.endpoints: dict[str, str] = {}
         self._lag_to_trace_s = MIN_TRACED_LAG_S
@@ -201,4 +204,4 @@ class RemoteHost:
     def _task_done(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            self.fail(f"host {self.name} failed:\n{''.join(traceback.format_exception(error))}")
+            self.host.fail(f"host {self.name}", error)

@@ -1,0 +1,74 @@
+"""This module reads the files for `explain`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from schedlab.explain.snapshot import Snapshot
+from schedlab.inputs.dump_gaps import dump_gaps
+from schedlab.inputs.files import File, read_file
+from schedlab.inputs.folders import files_at
+from schedlab.inputs.manifests import Manifest, manifests_in
+from schedlab.inputs.unmodelled import UnmodelledWarnings, without_controller
+from schedlab.inputs.yaml_reader import Documents, everywhere
+from schedlab.scheduling.load import load_config_file
+from scheduler_shard.setup import SchedulerConfig
+
+
+def read_snapshot(paths: Sequence[Path], config_path: Path | None, warnings: list[str]) -> Snapshot:
+    """Build a snapshot from manifests, run folders (their final objects) and experiments (their nodes).
+
+    Without `config_path`, use the first scheduler configuration that a run folder or an experiment has.
+    """
+    manifests: list[Manifest] = []
+    config = load_config_file(config_path, warnings).config if config_path else None
+    for path in paths:
+        if is_run_folder(path):
+            if not config:
+                _, config = _read_experiment(read_file(path / "experiment.yaml"), path, warnings=[])
+            manifests += _final_objects(path / "objects.json")
+            continue
+        for file in files_at(path, warnings):
+            documents = Documents(file, manifests=everywhere)
+            if documents.values and _is_experiment(documents.values[0]):
+                nodes, experiment_config = _read_experiment(file, Path(file.name).parent, warnings)
+                manifests += nodes
+                config = config or experiment_config
+            else:
+                manifests += manifests_in(documents, warnings)
+    unmodelled = UnmodelledWarnings(only_placement=True)
+    for manifest in manifests:
+        unmodelled.add(manifest)
+    warnings += [*without_controller(manifests), *dump_gaps(manifests, for_run=False), *unmodelled.take()]
+    return Snapshot(manifests, config, warnings)
+
+
+def is_run_folder(path: Path) -> bool:
+    return (path / "objects.json").is_file() and (path / "experiment.yaml").is_file()
+
+
+def _final_objects(path: Path) -> list[Manifest]:
+    """These objects came from an API server, so they need no validation."""
+    items = Documents(read_file(path), trusted=True).values[0]["items"]
+    return [Manifest(item, lambda _: str(path)) for item in items if item["kind"] not in ("Event", "Lease")]
+
+
+def _is_experiment(document: object) -> bool:
+    if not isinstance(document, dict):
+        return False
+    return document.get("kind") == "Experiment" or ("kind" not in document and "nodes" in document)
+
+
+def _read_experiment(file: File, folder: Path, warnings: list[str]) -> tuple[list[Manifest], SchedulerConfig | None]:
+    """Return the experiment's nodes and its scheduler configuration."""
+    from schedlab.experiment.load import parse_experiment  # This module is slow to import.
+
+    source = parse_experiment(file, folder)
+    warnings += source.warnings
+    if source.experiment.timeline:
+        warnings.append(f"{file.name}: its timeline is passed over. To explain what that creates, give a run's folder.")
+    nodes = []
+    for pool_config in source.experiment.nodes:
+        pool = pool_config.as_pool()
+        resources = pool.resources()
+        nodes += [Manifest(pool.node(index, resources), lambda _: file.name) for index in range(pool.count)]
+    return nodes, source.scheduling.config if source.scheduling else None
