@@ -1,5 +1,6 @@
 """An actor's disk is the only state that survives the actor's restart."""
 
+import contextlib
 import errno
 import struct
 from pathlib import Path
@@ -58,7 +59,8 @@ class Journal(Disk):
             self._compact()
 
     def close(self) -> None:
-        self._file.close()
+        with contextlib.suppress(OSError):  # `sync` has reported it, if the change was ever acknowledged.
+            self._file.close()
 
     def _compact(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

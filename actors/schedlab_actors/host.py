@@ -142,8 +142,12 @@ class Host:
         return self._disks[actor]
 
     def sync_disks(self) -> None:
-        for journal in self._journals:
-            journal.sync()
+        try:
+            for journal in self._journals:
+                journal.sync()
+        except OSError as error:
+            self._journals.clear()  # The run ends. Otherwise not even the report of the failure could be sent.
+            self.fail(f"host {self.name}", error)
 
     def fail(self, actor: str, error: BaseException) -> None:
         if is_disk_full(error):

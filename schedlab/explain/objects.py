@@ -8,7 +8,6 @@ from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import SERVER_CONTEXT
 from apiserver_fake.store import Store
 from apiserver_fake.strategies import initial_fields
-from controllers_fake.node_lifecycle import condition_taints
 from controllers_fake.volume_choice import (
     CLAIM,
     VOLUME,
@@ -22,7 +21,6 @@ from kube_model import volumes
 from kube_model.api import ApiError
 from kube_model.defaulting import with_defaults
 from kube_model.kinds import kind_of
-from kube_model.node import Node
 from kube_model.objects import EMPTY, Obj, dig, key_of, timestamp, with_metadata, with_spec
 from kube_model.patch import merge
 from kube_model.pod import Pod
@@ -64,7 +62,8 @@ class Objects:
         for obj in refused:  # These come last, and the quotas are not told about them.
             self.by_kind[kind_of(obj)].setdefault(key_of(obj), obj)
         for node in list(self.by_kind["Node"].values()):
-            self._put(_as_reported(node))
+            if not node["status"].get("allocatable"):  # Its kubelet would report the default resources.
+                self._put(node | {"status": node["status"] | NO_POOL.resources()})
         self._bind_written_claims(written)
 
     def create(self, obj: Obj) -> Obj:
@@ -166,12 +165,3 @@ def _as_stored(obj: Obj) -> Obj:
     generated = {"uid": f"{obj['kind']}/{key_of(obj)}", "creationTimestamp": timestamp(0)}
     status = initial_fields(kind_of(obj), obj).get("status", EMPTY) | obj.get("status", EMPTY)
     return obj | {"metadata": generated | obj["metadata"], "status": status}
-
-
-def _as_reported(node: Obj) -> Obj:
-    """Return the node with the resources that its kubelet would report, and the taints of its conditions."""
-    if not node["status"].get("allocatable"):
-        node = node | {"status": node["status"] | NO_POOL.resources()}
-    view = Node(node)
-    missing = [taint.as_object() for taint in condition_taints(view) if taint not in view.taints]
-    return with_spec(node, taints=[*node["spec"].get("taints", ()), *missing]) if missing else node

@@ -5,10 +5,11 @@ from collections.abc import Coroutine, Iterable, Iterator
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
+from kube_model import held
 from kube_model.node import Node
 from kube_model.objects import Obj, condition_of
 from kube_model.pod import Pod
-from kubelet_fake.admission import AdmittedPods
+from kubelet_fake.admission import AdmittedPods, check_node_pressure
 from schedlab.explain.objects import Objects
 from schedlab.inputs.manifests import Manifest
 from schedlab.scheduling.load import PLUGIN_FOR, default_config
@@ -138,6 +139,9 @@ class Snapshot:
         node = self.objects["Node"].get(pod.node_name)
         if node is None:
             return Answer(pod, result=None, message=f'it names the node "{pod.node_name}", which does not exist')
+        states = held.held_states(node)
+        if {held.NOT_READY, held.UNREACHABLE}.intersection(states):
+            return Answer(pod, result=None, message=f"it names the node {pod.node_name}, which is not Ready")
         admitted = AdmittedPods()
         for other in self.pods.values():
             if other.node_name == pod.node_name and not other.finished:
@@ -145,7 +149,7 @@ class Snapshot:
         if pod.critical:
             failure = admitted.admit_critical(pod, Node(node), evict=lambda victim: None)
         else:
-            failure = admitted.admit(pod, Node(node))
+            failure = check_node_pressure(pod, states) or admitted.admit(pod, Node(node))
         message = (
             f"it names the node {pod.node_name}, whose kubelet would reject it: {failure.message}" if failure else None
         )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from controllers_fake.node_lifecycle import condition_taints
 from kube_model import held, taints, volumes
 from kube_model.behaviour import MEMORY_USAGE, RUN_FOR
 from kube_model.held import HELD, held_states
@@ -16,6 +17,7 @@ from kube_model.objects import (
     dig,
     is_terminating,
     with_metadata,
+    with_spec,
     without,
 )
 from kube_model.pod import PodSpec
@@ -45,7 +47,9 @@ _WARNINGS = {
 def with_held_states(manifests: list[Manifest]) -> list[Manifest]:
     """Return the manifests, with the annotation HELD on each object that must keep its state."""
     manifests = [
-        replace(manifest, object=_with_ready_condition(manifest.object)) if manifest.kind == "Node" else manifest
+        replace(manifest, object=_with_condition_taints(_with_ready_condition(manifest.object)))
+        if manifest.kind == "Node"
+        else manifest
         for manifest in manifests
     ]
     nodes = {manifest.key: Node(manifest.object) for manifest in manifests if manifest.kind == "Node"}
@@ -87,6 +91,13 @@ def _with_ready_condition(node: Obj) -> Obj:
     status = node.get("status", EMPTY)
     conditions = [*status.get("conditions", ()), {"type": "Ready", "status": implied[0]}]
     return node | {"status": status | {"conditions": conditions}}
+
+
+def _with_condition_taints(node: Obj) -> Obj:
+    """Give a node the taints of its conditions. Otherwise a pod could be bound before the node controller adds them."""
+    view = Node(node)
+    missing = [taint.as_object() for taint in condition_taints(view) if taint not in view.taints]
+    return with_spec(node, taints=[*dig(node, "spec", "taints", default=()), *missing]) if missing else node
 
 
 def _node_states(node: Node) -> list[str]:
