@@ -69,6 +69,8 @@ def moment(value: Any) -> str:
 def count_or_percent(value: Any) -> int | str:
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,9}%", value):
         return value
+    if type(value) is float and value.is_integer():
+        value = int(value)
     if type(value) is not int or not 0 <= value < 2**31:
         raise ValueError(f'"{value}" is neither a count nor a percentage. Write it like 2 or 25%.')
     return value

@@ -17,6 +17,10 @@ _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"')
 _LONG_NUMBER = re.compile(r"[0-9]{19}")
 
 
+class BrokenJson(Exception):
+    """The arguments are a line's number and what is wrong there."""
+
+
 class JsonValues(NamedTuple):
     values: list[Any]
     repeated_keys: list[str]
@@ -25,7 +29,10 @@ class JsonValues(NamedTuple):
 
 
 def read_json(text: str, trusted: bool) -> JsonValues | None:
-    """Read one JSON value, or several in a row as jq writes them. Return None for any other text."""
+    """Read one JSON value, or several in a row as jq writes them. Return None for any other text.
+
+    Raise BrokenJson if a value after the first is not valid, since the text cannot be YAML then either.
+    """
     try:
         value = msgspec.json.decode(text)
         if trusted:
@@ -62,7 +69,12 @@ def _read_stream(text: str) -> JsonValues:
     )
     position = 0
     while start := _NOT_SPACE.search(text, position):
-        value, position = decoder.raw_decode(text, start.start())
+        try:
+            value, position = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            if found.values and start[0] == "{":
+                raise BrokenJson(error.lineno, error.msg) from None
+            raise
         _count_keys(value)  # This checks the depth.
         msgspec.json.encode(value)  # This refuses an escape that is only half of a character.
         found.values.append(value)

@@ -100,6 +100,8 @@ def check_manifest(value: Any, locate: Locate, warnings: list[str], options: Rea
         raise InputError(
             f"{locate(())}: this is not a Kubernetes object. Give it apiVersion, kind and metadata, or remove it."
         )
+    if "items" in value and "kind" not in value:  # kubectl writes the kind of a List after its items.
+        raise InputError(f'{locate(())}: this list has no "kind". If it is a dump, it is incomplete. Make it again.')
     cleaned, problems = _validate(value, options)
     name = dig(value, "metadata", "name")
     about = f"{value['kind']} {name}: " if name and value.get("kind") else ""

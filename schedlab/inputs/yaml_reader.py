@@ -15,7 +15,7 @@ from kube_model.caches import parse_cache
 from kube_model.shapes import Path
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File
-from schedlab.inputs.json_reader import MAX_DEPTH, read_json
+from schedlab.inputs.json_reader import MAX_DEPTH, BrokenJson, read_json
 from schedlab.inputs.numbers import EXPONENT_NOTATION, fits_in_64_bits, in_scheduler_config, too_large
 
 MAX_ALIASED_VALUES = 5_000_000
@@ -62,7 +62,13 @@ class Documents:
         self._manifests = manifests
         self._located: tuple[list[Any], _Lines] | None = None
         text = file.text()
-        found = read_json(text, trusted) if text.lstrip()[:1] in ("{", "[") else None
+        try:
+            found = read_json(text, trusted) if text.lstrip()[:1] in ("{", "[") else None
+        except BrokenJson as error:
+            line, problem = error.args
+            raise InputError(
+                f"{file.name}:{line}: this is not valid JSON ({problem}). Is the file incomplete?"
+            ) from None
         if found and found.large_numbers and not trusted:
             digits = found.large_numbers[0]
             line = text.count("\n", 0, text.find(digits)) + 1
@@ -308,6 +314,8 @@ class _Reader:
             advice = "It has no-break spaces, which often come from a web page. Use plain spaces."
         elif lines[line].startswith("```"):
             advice = "Remove the Markdown fence around it."
+        elif any(each.lstrip().startswith("//") for each in lines[max(0, line - 2) : line + 1]):
+            advice = "Remove the comments that begin with //."
         elif "{{" in lines[line]:
             advice = "If this is a template, render it first, as with `helm template`."
         elif "\t" in re.split(r"[^ \t-]", lines[line])[0]:

@@ -124,7 +124,9 @@ class Startups:
             spent, backlogs = self._pod_waits.so_far(at, pod)
             causes.add(spent, replica.spent)
             charge_backlogs(spent, backlogs if pod.node else backlogs + ahead, replica.wanted_at)
-            self._record(totals, at, replica, spent, outcome="unfinished")
+            # A dump's pods are restored before their workloads.
+            named = replica if replica.workload else replace(replica, workload=self._state.workloads.of(pod))
+            self._record(totals, at, named, spent, outcome="unfinished")
         for missing in self._missing.values():
             for batch in missing.batches:
                 spent = self._spent_without_pod(at, batch)

@@ -10,7 +10,7 @@ from schedlab.inputs.manifests import Manifest
 MAX_LOAD_OBJECTS = 200_000
 MAX_PODS = 10_000_000
 #: Every shard keeps a copy of every node.
-MAX_SHARDS_TIMES_NODES = 10_000_000
+MAX_SHARDS_TIMES_NODES = 4_000_000
 
 
 class Totals:

@@ -100,6 +100,7 @@ def test_a_stuck_rollout_stays_stuck(lab):
     after = lab(timeline=[apply(0, *pods, *others)], duration="20m")
     assert (after.placement(), len(pods)) == (before.placement(), 4)
     assert condition_of(after.objects("Deployment")["web"], "Progressing")["reason"] == "ProgressDeadlineExceeded"
+    assert "1 for an unfinished rollout of default/web" in after["answer"][0]["text"]
 
 
 TOLERATES_ALL = [{"operator": "Exists"}]

@@ -40,6 +40,9 @@ def test_a_manifest_however_it_was_saved(data):
 ALIAS_BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 12))
 REFUSED = {
     "Save it as UTF-8": "# café\n".encode("cp1252") + CLEAN.encode(),
+    "Is the file incomplete": b'{}\n{"items": [',
+    "it is incomplete": yaml.dump({"apiVersion": "v1", "items": OBJECTS}).encode(),
+    "begin with //": b"// pods\n" + json.dumps(OBJECTS[0], indent=1).encode(),
     "render it first": CLEAN.replace("250m", "{{ .Values.cpu }}").encode(),
     "no-break spaces": CLEAN.replace("  ", "\xa0\xa0").encode(),
     "aliases expand": ALIAS_BOMB.encode(),
