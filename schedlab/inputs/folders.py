@@ -11,7 +11,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 MAX_NAMES_SHOWN = 20
 NAMESPACES_OF_EVERY_CLUSTER = 4
 _LOGS_START = "==== START logs for "
-_LOGS_START_LINE = re.compile(rf"^{_LOGS_START}(.*?) ====$", re.MULTILINE)
+_LOGS_START_LINE = re.compile(rf"^{_LOGS_START}(.*?) ====[ \t]*$", re.MULTILINE)
 
 
 def files_at(path: Path, warnings: list[str], referenced_at: str = "") -> list[File]:

@@ -19,6 +19,8 @@ from schedlab.inputs.json_reader import MAX_DEPTH, BrokenJson, read_json
 from schedlab.inputs.numbers import EXPONENT_NOTATION, fits_in_64_bits, in_scheduler_config, too_large
 
 MAX_ALIASED_VALUES = 5_000_000
+#: To find a line in a JSON file, it is read again as YAML. That would be too slow for a larger file.
+MAX_LOCATED_JSON_BYTES = 4 * 2**20
 TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep. Check for unclosed brackets."
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -89,7 +91,7 @@ class Documents:
         If the path does not exist, return the line of its longest prefix that does.
         """
         if self._located is None:
-            if len(self.values) > 1:
+            if len(self.values) > 1 or len(self.file.data) > MAX_LOCATED_JSON_BYTES:
                 return self.file.name
             try:
                 self._located = _Reader(self.file.name, trusted=True, manifests=self._manifests).read(self.file.text())

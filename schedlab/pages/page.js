@@ -108,7 +108,7 @@ function sentences(rows, storyLink) {
 }
 
 function workloadRows(run, storyLink, width) {
-  if (!run.workloadCount) return h("p", { class: "quiet" }, "The run has no Deployment, StatefulSet, DaemonSet or ReplicaSet.");
+  if (!run.workloadCount) return h("p", { class: "quiet" }, "The run has no Deployment, StatefulSet, DaemonSet, ReplicaSet or ReplicationController.");
   const matching = run.workloads.filter(({ name }) => name.includes(view.workloadSearch));
   const rows = (shown) => onTimeAxis(run, width, (axis) => shown.map((workload) => workloadRow(workload, axis, storyLink)));
   return [

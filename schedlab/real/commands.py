@@ -14,7 +14,11 @@ REAL_CONTROLLERS = (
     "deployment replicaset statefulset daemonset job ttl-after-finished disruption node-lifecycle taint-eviction "
     "pod-garbage-collector garbage-collector namespace"
 ).split()
-_OPTIONAL_CONTROLLERS = {"CronJob": "cronjob", HPA: "horizontal-pod-autoscaler"}
+_OPTIONAL_CONTROLLERS = {
+    "ReplicationController": "replicationcontroller",
+    "CronJob": "cronjob",
+    HPA: "horizontal-pod-autoscaler",
+}
 #: This rate stands for "unlimited".
 _NO_LIMIT_QPS = 1_000_000
 #: With these levels, kube-scheduler logs when it is ready, each attempt, and each move of a pod between its queues.

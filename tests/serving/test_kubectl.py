@@ -49,6 +49,14 @@ def test_version_discovery_and_explain(kubectl):
     assert kubectl("auth can-i create pods") == "yes\n"
 
 
+def test_a_replication_controller_is_shown_and_scaled(kubectl):
+    template = {"metadata": {"labels": {"app": "old"}}, "spec": pod_spec()}
+    kubectl("apply -f -", thing("v1", "ReplicationController", "old", spec={"template": template}))
+    kubectl("scale rc old --replicas=2")
+    eventually(lambda: words(kubectl("get rc"))[1][:4] == ["old", "2", "2", "2"])
+    assert words(kubectl("get rc -o wide"))[1][-1] == "app=old"
+
+
 def test_get_with_selectors_and_formats(kubectl):
     kubectl("apply -f -", pod("a", labels={"tier": "x"}), pod("b", cpu=99, labels={"tier": "y"}))
     kubectl("wait --for=condition=Ready pod/a")
