@@ -173,7 +173,7 @@ def _cron_job(cron_job: Obj, ago: Ago) -> Iterable[Any]:
     spec, status = cron_job["spec"], cron_job["status"]
     yield from (spec["schedule"], spec.get("timeZone", NONE), str(spec["suspend"]), len(status.get("active", ())))
     yield ago(status["lastScheduleTime"]) if "lastScheduleTime" in status else NONE
-    *containers, _ = _template_cells({"spec": {"selector": {}, **spec["jobTemplate"]["spec"]}})
+    *containers, _ = _template_cells({"kind": "Job", "spec": {"selector": {}, **spec["jobTemplate"]["spec"]}})
     yield from (*containers, NONE)
 
 

@@ -1,9 +1,10 @@
 """This module chooses the pods to explain."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from kube_model.kinds import has_retired_version
-from kube_model.objects import Obj, condition_of, controller_of, key_of, without
+from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, without
 from kube_model.pod import Pod
 from kube_model.shapes import nearest
 from kube_model.workloads import selector_of, workload_spec
@@ -26,21 +27,40 @@ _KIND_ALIASES = {
 _WORKLOAD_KINDS = list(_KIND_ALIASES)[1:]
 
 
+class _PodFinder:
+    """Tells whether an unfinished pod matches a workload's selector."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._label_sets: defaultdict[str, set[tuple[tuple[str, str], ...]]] = defaultdict(set)
+        #: These uids of the pods' owners, and of their owners, save most workloads a search.
+        self._owners: set[str] = set()
+        for pod in snapshot.pods.values():
+            if not pod.finished:
+                self._label_sets[pod.namespace].add(tuple(pod.labels.items()))
+                self._owners.add((pod.controller or EMPTY).get("uid", ""))
+        for replica_set in snapshot.objects["ReplicaSet"].values():
+            if replica_set["metadata"]["uid"] in self._owners:
+                self._owners.add((controller_of(replica_set) or EMPTY).get("uid", ""))
+
+    def has_pods(self, workload: Obj) -> bool:
+        if workload["metadata"]["uid"] in self._owners:
+            return True
+        selector = selector_of(workload)
+        return any(selector.matches(dict(labels)) for labels in self._label_sets[workload["metadata"]["namespace"]])
+
+
 def pending_pods(snapshot: Snapshot) -> list[Pod]:
     """Return every unfinished pod that has no node, and one new pod for each workload that is about to create one."""
     pods = [pod for pod in snapshot.pods.values() if not pod.node_name and not pod.finished]
-    label_sets: defaultdict[str, set[tuple[tuple[str, str], ...]]] = defaultdict(set)
-    for pod in snapshot.pods.values():
-        if not pod.finished:
-            label_sets[pod.namespace].add(tuple(pod.labels.items()))
+    has_pods = _PodFinder(snapshot).has_pods
     workloads = [workload for kind in _WORKLOAD_KINDS for workload in _objects_of(snapshot, kind)]
     uids = {workload["metadata"]["uid"] for workload in workloads}
     passed_over = []
     for workload in workloads:
         is_written = (workload["kind"], key_of(workload)) in snapshot.stored.written
-        if workload["kind"] == "ReplicaSet" and (controller_of(workload) or {}).get("uid") in uids:
+        if workload["kind"] == "ReplicaSet" and (controller_of(workload) or EMPTY).get("uid") in uids:
             continue  # Its Deployment stands for it.
-        if _needs_pod(snapshot, workload, label_sets[workload["metadata"]["namespace"]], is_written):
+        if _needs_pod(snapshot, workload, has_pods, is_written):
             pod = new_pod_of(snapshot, workload)
             if is_written or pod.uid not in snapshot.obstacles:
                 pods.append(pod)
@@ -58,10 +78,7 @@ def _objects_of(snapshot: Snapshot, kind: str) -> list[Obj]:
     return [obj for obj in snapshot.objects[kind].values() if not has_retired_version(obj)]
 
 
-def _needs_pod(
-    snapshot: Snapshot, workload: Obj, label_sets: set[tuple[tuple[str, str], ...]], is_written: bool
-) -> bool:
-    """`label_sets` has the labels of the unfinished pods in the workload's namespace."""
+def _needs_pod(snapshot: Snapshot, workload: Obj, has_pods: Callable[[Obj], bool], is_written: bool) -> bool:
     spec = workload["spec"]
     if workload["kind"] == "CronJob":
         return is_written and not spec["suspend"]
@@ -72,8 +89,7 @@ def _needs_pod(
     is_changed_dump = is_written and workload["metadata"]["uid"] in snapshot.stored.dumped_uids
     if is_changed_dump or condition_of(workload, "ReplicaFailure").get("status") == "True":
         return True
-    selector = selector_of(workload)
-    return not any(selector.matches(dict(labels)) for labels in label_sets)
+    return not has_pods(workload)
 
 
 def pod_named(snapshot: Snapshot, name: str) -> Pod:
