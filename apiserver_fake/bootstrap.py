@@ -7,10 +7,11 @@ from kube_model.kinds import API_VERSIONS
 from kube_model.volumes import DEFAULT_CLASS
 
 _NAMESPACES = (*PROTECTED_NAMESPACES, "kube-node-lease")
+STANDARD_CLASS = "standard"
 _STORAGE_CLASS = {
     "apiVersion": API_VERSIONS["StorageClass"],
     "kind": "StorageClass",
-    "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS: "true"}},
+    "metadata": {"name": STANDARD_CLASS, "annotations": {DEFAULT_CLASS: "true"}},
     "provisioner": "disk.schedlab",
     "volumeBindingMode": "WaitForFirstConsumer",
 }

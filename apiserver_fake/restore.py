@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from apiserver_fake.admission import validate_and_default
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import RequestContext
-from apiserver_fake.strategies import initial_fields
+from apiserver_fake.strategies import initial_fields, with_generated_selector
 from kube_model.kinds import kind_of
 from kube_model.objects import AFTER_DEPENDENTS, Obj, annotations_of, key_of, timestamp, with_metadata, without
 
@@ -34,6 +34,8 @@ def restore(registry: Registry, objects: Sequence[Obj], context: RequestContext)
                 registry.apply(without(given, "status"), None, context)
             continue
         obj = validate_and_default(given)
+        if kind == "Job" and "selector" not in obj["spec"]:
+            obj = with_generated_selector(obj)
         default_metadata = {"creationTimestamp": timestamp(registry.unix_time()), "generation": 1}
         obj = obj | {"metadata": default_metadata | without(obj["metadata"], "managedFields")}
         if "deletionTimestamp" in obj["metadata"]:

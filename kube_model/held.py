@@ -9,6 +9,8 @@ HELD = "restore.schedlab/held"
 NOT_READY = "NotReady"
 #: The kubelet of a node does nothing, and sends no heartbeats.
 UNREACHABLE = "Unreachable"
+#: The kubelet does not finish the deletion of a pod.
+TERMINATING = "Terminating"
 #: A Job's pod does not finish.
 RUNNING = "Running"
 #: A claim gets no default class, and no volume is provisioned for it.

@@ -4,6 +4,7 @@ from kube_model.api import Create, List, pods_on
 from kube_model.behaviour import MEMORY_USAGE, STARTUP, used_memory
 from kube_model.client import Client, RateLimit, deletion, status_patch
 from kube_model.events import Recorder
+from kube_model.held import HELD, TERMINATING
 from kube_model.informer import Informer
 from kube_model.node import Node, node_view
 from kube_model.objects import Obj, condition_of, timestamp
@@ -149,7 +150,7 @@ class Kubelet(Actor):
                 self._get_resize_manager().on_pod(worker, new)
             else:
                 worker.update_pod(new)
-        elif new.terminating and not (old and old.terminating):
+        elif new.terminating and not (old and old.terminating) and new.annotations.get(HELD) != TERMINATING:
             if old is None and not new.finished:  # It never started. A Job may be waiting for its final phase.
                 self.status_manager.send(status_patch(new.raw, {"phase": "Failed"}))
             self.status_manager.send(deletion(new.raw, grace_seconds=0))  # The pod has no containers to stop.

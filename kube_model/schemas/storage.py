@@ -6,7 +6,7 @@ from kube_model.shapes import Fields, Partial, one_of
 _ACCESS_MODES = [one_of("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")]
 _SIZE = Partial({"storage": quantity}, requires="storage")
 _VOLUME_MODE = one_of("Filesystem", "Block")
-_RECLAIM_POLICY = one_of("Retain", "Delete", "Recycle")
+_RECLAIM_POLICY = one_of("Retain", "Delete", "Recycle", may_be_empty=True)
 
 CLAIM_SPEC = Fields(
     "dataSource dataSourceRef volumeAttributesClassName",

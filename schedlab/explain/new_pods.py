@@ -1,6 +1,6 @@
 """This module makes the next pod of a workload. Its controller's own code builds it, and admission checks it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from apiserver_fake.request_context import RequestContext
 from controllers_fake import job_pods, statefulset_pods
@@ -16,10 +16,21 @@ from kube_model.daemon import target_node
 from kube_model.defaulting import with_defaults
 from kube_model.kinds import POD_GROUP
 from kube_model.node import Node
-from kube_model.objects import EMPTY, Obj, controller_of, dig, key_of, timestamp, with_metadata, with_spec
+from kube_model.objects import (
+    EMPTY,
+    Obj,
+    controller_of,
+    dig,
+    int_or_percent,
+    key_of,
+    timestamp,
+    with_metadata,
+    with_spec,
+)
 from kube_model.pod import Pod
 from kube_model.workloads import pod_template_of
 from schedlab.explain.snapshot import Snapshot
+from schedlab.sentences import counted
 from scheduler_shard.plugins.coscheduling import group_of
 
 _DRY_RUN = RequestContext(CONTROLLERS, dry_run=True)
@@ -30,12 +41,10 @@ def new_pod_of(snapshot: Snapshot, workload: Obj) -> Pod:
     try:
         if refusal := snapshot.refusals.get(workload["metadata"]["uid"]):
             raise ApiError(403, "Forbidden", refusal)
+        if workload["spec"].get("paused") and not _current_replica_set(snapshot, workload):
+            return _not_created(snapshot, workload, "the Deployment is paused")
         owner = _direct_owner(snapshot, workload)
-        pod = (
-            _daemon_pod(snapshot, owner)
-            if owner["kind"] == "DaemonSet"
-            else _admitted(snapshot, _build(snapshot, owner))
-        )
+        pod = _daemon_pod(snapshot, owner) if owner["kind"] == "DaemonSet" else _next_pod(snapshot, workload, owner)
     except ApiError as error:
         pod = _stand_in(workload)
         snapshot.refusals[pod.uid] = str(error)
@@ -52,11 +61,57 @@ def _direct_owner(snapshot: Snapshot, workload: Obj) -> Obj:
         return snapshot.stored.create(job_for(workload, due=0))
     if workload["kind"] != "Deployment":
         return workload
-    for replica_set in snapshot.objects["ReplicaSet"].values():
-        is_owned = (controller_of(replica_set) or EMPTY).get("uid") == workload["metadata"]["uid"]
-        if is_owned and has_template(replica_set, workload["spec"]["template"]):
-            return replica_set
-    return snapshot.stored.create(new_replica_set(workload, workload["spec"]["replicas"], {}, collisions=0))
+    replica_set = _current_replica_set(snapshot, workload)
+    return replica_set or snapshot.stored.create(
+        new_replica_set(workload, workload["spec"]["replicas"], {}, collisions=0)
+    )
+
+
+def _owned_by(objects: Iterable[Obj], owners: Iterable[Obj]) -> list[Obj]:
+    uids = {owner["metadata"]["uid"] for owner in owners}
+    return [obj for obj in objects if (controller_of(obj) or EMPTY).get("uid") in uids]
+
+
+def _current_replica_set(snapshot: Snapshot, deployment: Obj) -> Obj | None:
+    replica_sets = _owned_by(snapshot.objects["ReplicaSet"].values(), [deployment])
+    return next((each for each in replica_sets if has_template(each, deployment["spec"]["template"])), None)
+
+
+def _active_pods_of(snapshot: Snapshot, workload: Obj) -> list[Pod]:
+    owners = [workload, *_owned_by(snapshot.objects["ReplicaSet"].values(), [workload])]
+    pods = (snapshot.pods[key_of(obj)] for obj in _owned_by(snapshot.objects["Pod"].values(), owners))
+    return sorted((pod for pod in pods if not pod.finished), key=lambda pod: (len(pod.name), pod.name))
+
+
+def has_new_template(snapshot: Snapshot, workload: Obj) -> bool:
+    """Return whether a manifest has changed the template of a dumped workload."""
+    before = snapshot.stored.before_apply.get(workload["metadata"]["uid"])
+    return before is not None and pod_template_of(before) != pod_template_of(workload)
+
+
+def _removed_first(snapshot: Snapshot, workload: Obj) -> list[Pod]:
+    """Return the old pods that an update deletes without waiting for a new one."""
+    if not has_new_template(snapshot, workload):
+        return []
+    spec = workload["spec"]
+    pods = _active_pods_of(snapshot, workload)
+    if workload["kind"] == "StatefulSet":
+        return pods[-1:] if len(pods) >= spec["replicas"] else []
+    if workload["kind"] != "Deployment":
+        return []
+    if spec["strategy"]["type"] == "Recreate":
+        return pods
+    return pods[: int_or_percent(spec["strategy"]["rollingUpdate"]["maxUnavailable"], spec["replicas"], round_up=False)]
+
+
+def _next_pod(snapshot: Snapshot, workload: Obj, owner: Obj) -> Pod:
+    old_pods = _removed_first(snapshot, workload)
+    with snapshot.stored.without_pods(old_pods):
+        pod = _admitted(snapshot, _build(snapshot, owner))
+    if old_pods:
+        snapshot.replaced[pod.uid] = old_pods
+        snapshot.notes[pod.uid] = f"after its update has removed {counted(len(old_pods), 'old pod')}"
+    return pod
 
 
 def _build(snapshot: Snapshot, owner: Obj) -> Obj:
@@ -72,7 +127,7 @@ def _build(snapshot: Snapshot, owner: Obj) -> Obj:
 def _stateful_pod(snapshot: Snapshot, stateful_set: Obj) -> Obj:
     """Return the pod with the lowest free ordinal, and create its claims."""
     ordinal = statefulset_pods.desired_ordinals(stateful_set["spec"]).start
-    while f"{key_of(stateful_set)}-{ordinal}" in snapshot.pods:
+    while f"{key_of(stateful_set)}-{ordinal}" in snapshot.objects["Pod"]:
         ordinal += 1
     revision = Revision(1, revision_name(stateful_set), stateful_set["spec"]["template"], raw={})
     pod = statefulset_pods.new_pod(stateful_set, ordinal, revision)
@@ -85,18 +140,19 @@ def _daemon_pod(snapshot: Snapshot, daemon_set: Obj) -> Pod:
     """Return the pod for the first node that has no room for it, or else for the first node."""
     eligible = nodes_that_get_a_pod(daemon_set, (Node(node) for _, node in sorted(snapshot.objects["Node"].items())))
     if not eligible:
-        pod = _stand_in(daemon_set)
-        snapshot.obstacles[pod.uid] = "no node suits its node selector, its affinity and its tolerations"
-        return pod
-    uid = daemon_set["metadata"]["uid"]
-    own_pods = {target_node(pod): pod for pod in snapshot.pods.values() if (pod.controller or EMPTY).get("uid") == uid}
+        return _not_created(snapshot, daemon_set, "no node suits its node selector, its affinity and its tolerations")
+    own_pods = {target_node(pod): pod for pod in _active_pods_of(snapshot, daemon_set)}
     names = [name for name in eligible if name not in own_pods]
-    if not names:  # Every node has its pod, so a new one would replace an old one.
+    if not names or has_new_template(snapshot, daemon_set):
         names = eligible
-        for old in own_pods.values():
-            snapshot.cache.remove_pod(old.uid)
-    built = new_daemon_pods(daemon_set, template_hash(daemon_set["spec"]["template"]), names)
-    pods = [_admitted(snapshot, pod) for pod in built]
+    pods = []
+    for name, obj in zip(
+        names, new_daemon_pods(daemon_set, template_hash(daemon_set["spec"]["template"]), names), strict=True
+    ):
+        old_pods = [own_pods[name]] if name in own_pods else []
+        with snapshot.stored.without_pods(old_pods):
+            pods.append(_admitted(snapshot, obj))
+        snapshot.replaced[pods[-1].uid] = old_pods
     stuck = [pod for pod in pods if snapshot.ask(pod, preempt=False).message]
     chosen = (stuck or pods)[0]
     snapshot.notes[chosen.uid] = (
@@ -120,6 +176,13 @@ def _gang_members(snapshot: Snapshot, pod: Pod, owner: Obj) -> Iterator[Pod]:
         snapshot.notes.setdefault(pod.uid, f"judged alone, though its gang needs {needed:,} pods to fit")
     for number in range(1, min(needed, replicas)):
         yield Pod(with_metadata(pod.raw, name=f"{pod.name}-{number}", uid=f"{pod.uid}-{number}"))
+
+
+def _not_created(snapshot: Snapshot, workload: Obj, reason: str) -> Pod:
+    pod = _stand_in(workload)
+    snapshot.obstacles[pod.uid] = reason
+    snapshot.shown_names[pod.uid] = key_of(workload)
+    return pod
 
 
 def _stand_in(workload: Obj) -> Pod:

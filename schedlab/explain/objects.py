@@ -1,9 +1,10 @@
 """This module stores the objects for `explain`. They go through the same API server code as in a run."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from random import Random
 
-from apiserver_fake.bootstrap import create_standard_objects
+from apiserver_fake.bootstrap import STANDARD_CLASS, create_standard_objects
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import SERVER_CONTEXT
 from apiserver_fake.store import Store
@@ -29,6 +30,7 @@ from kubelet_fake.pool import NO_POOL
 from schedlab.inputs import dumps
 from schedlab.inputs.held import with_held_states
 from schedlab.inputs.manifests import Manifest, in_apply_order
+from schedlab.sentences import some_of
 from schedlab_actors.disk import Disk
 
 #: A manifest without a uid can describe a state with these fields of its metadata.
@@ -44,16 +46,21 @@ class Objects:
         written = in_apply_order(manifest for manifest in manifests if not dumps.is_dumped(manifest))
         now = dumps.latest_timestamp(dumped)
         self._warnings = warnings
-        self.dumped_uids = {manifest.object["metadata"]["uid"] for manifest in dumped}
+        self._dumped_uids = {manifest.object["metadata"]["uid"] for manifest in dumped}
         self._store = Store(Disk())
-        self.registry = Registry(self._store, Random(0), lambda: now, self.dumped_uids)
+        self.registry = Registry(self._store, Random(0), lambda: now, self._dumped_uids)
         self.by_kind = self._store.objects
         #: This says why admission refused an object, by its uid. A refused object is kept, so that it can be explained.
         self.refusals: dict[str, str] = {}
         #: These are the manifests without a uid, by kind and key.
         self.written: dict[tuple[str, str], Obj] = {}
 
+        #: These are the dumped objects as they were before a manifest was applied over them, by uid.
+        self.before_apply: dict[str, Obj] = {}
+
         create_standard_objects(self.registry)
+        if dumps.has_storage_classes(dumped):
+            self.registry.patch("StorageClass", STANDARD_CLASS, dumps.NOT_DEFAULT, SERVER_CONTEXT)
         for manifest in dumped:
             self._restore(manifest.object)
         for implied in dumps.implied_classes(dumped):
@@ -79,6 +86,17 @@ class Objects:
                 self.create(claim)
             except ApiError as error:
                 self._warnings.append(f"{pod.key} gets no claim for its ephemeral volume: {error}")
+
+    @contextlib.contextmanager
+    def without_pods(self, pods: Sequence[Pod]) -> Iterator[None]:
+        """Free the names and the quota of these pods until the `with` block ends."""
+        for pod in pods:
+            self._store.remove("Pod", pod.key, SERVER_CONTEXT)
+        try:
+            yield
+        finally:
+            for pod in pods:
+                self._put(pod.raw)
 
     def _put(self, obj: Obj) -> Obj:
         return self._store.put(kind_of(obj), key_of(obj), obj, SERVER_CONTEXT)
@@ -107,6 +125,8 @@ class Objects:
             obj = with_metadata(obj, name=f"{obj['metadata']['generateName']}{len(self.written)}")
         last_applied = self.written.get((kind, key_of(obj)))
         self.written[kind, key_of(obj)] = obj
+        if (old := self.by_kind[kind].get(key_of(obj))) and old["metadata"]["uid"] in self._dumped_uids:
+            self.before_apply.setdefault(old["metadata"]["uid"], old)
         try:
             stored = self.registry.apply(obj, last_applied, SERVER_CONTEXT)
         except ApiError as error:
@@ -131,8 +151,19 @@ class Objects:
         return obj
 
     def _bind_written_claims(self, written: list[Manifest]) -> None:
-        """Do what the volume controller would. If a written claim has a status, the files describe a state instead."""
+        """Do what the volume controller would. Do nothing if a written claim has a status of its own."""
         if any(manifest.kind == CLAIM and dig(manifest.object, "status", "phase") for manifest in written):
+            claims = [
+                self.by_kind[CLAIM][key] for kind, key in self.written if kind == CLAIM and key in self.by_kind[CLAIM]
+            ]
+            classes = self.by_kind["StorageClass"]
+            if unbound := [
+                key_of(each) for each in claims if not volumes.is_bound(each) and not waits_for_node(each, classes)
+            ]:
+                self._warnings.append(
+                    f"a claim in these files has a status, so these stay unbound: {some_of(unbound)}. "
+                    "To let them get volumes as in a run, remove the status of every claim."
+                )
             return
         for (kind, key), given in self.written.items():
             volume = self.by_kind[VOLUME].get(key) if kind == VOLUME else None

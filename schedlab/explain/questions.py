@@ -8,7 +8,7 @@ from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, 
 from kube_model.pod import Pod
 from kube_model.shapes import nearest
 from kube_model.workloads import selector_of, workload_spec
-from schedlab.explain.new_pods import new_pod_of
+from schedlab.explain.new_pods import has_new_template, new_pod_of
 from schedlab.explain.snapshot import Snapshot
 from schedlab.inputs.errors import InputError
 from schedlab.sentences import some_of
@@ -25,6 +25,7 @@ _KIND_ALIASES = {
     "ReplicationController": ("replicationcontroller", "replicationcontrollers", "rc"),
 }
 _WORKLOAD_KINDS = list(_KIND_ALIASES)[1:]
+_WANTS_NONE = "they want no pod now"
 
 
 class _PodFinder:
@@ -51,26 +52,23 @@ class _PodFinder:
 
 def pending_pods(snapshot: Snapshot) -> list[Pod]:
     """Return every unfinished pod that has no node, and one new pod for each workload that is about to create one."""
-    pods = [pod for pod in snapshot.pods.values() if not pod.node_name and not pod.finished]
+    pods = [pod for pod in snapshot.pods.values() if not (pod.node_name or pod.finished or pod.terminating)]
     has_pods = _PodFinder(snapshot).has_pods
     workloads = [workload for kind in _WORKLOAD_KINDS for workload in _objects_of(snapshot, kind)]
     uids = {workload["metadata"]["uid"] for workload in workloads}
-    passed_over = []
+    skipped: defaultdict[str, list[str]] = defaultdict(list)
     for workload in workloads:
         is_written = (workload["kind"], key_of(workload)) in snapshot.stored.written
         if workload["kind"] == "ReplicaSet" and (controller_of(workload) or EMPTY).get("uid") in uids:
             continue  # Its Deployment stands for it.
-        if _needs_pod(snapshot, workload, has_pods, is_written):
+        if not (reason := _reason_to_skip(snapshot, workload, has_pods, is_written)):
             pod = new_pod_of(snapshot, workload)
             if is_written or pod.uid not in snapshot.obstacles:
                 pods.append(pod)
         elif is_written:
-            passed_over.append(f"{workload['kind']} {key_of(workload)}")
-    if passed_over:
-        snapshot.warnings.append(
-            f"these are passed over, since they want no pod now, or pods in the files match their selectors: "
-            f"{some_of(passed_over)}. Name one to see one more pod of it."
-        )
+            skipped[reason].append(f"{workload['kind']} {key_of(workload)}")
+    for reason, names in skipped.items():
+        snapshot.warnings.append(f"these are skipped, since {reason}: {some_of(names)}. Name one to see its next pod.")
     return pods
 
 
@@ -78,18 +76,20 @@ def _objects_of(snapshot: Snapshot, kind: str) -> list[Obj]:
     return [obj for obj in snapshot.objects[kind].values() if not has_retired_version(obj)]
 
 
-def _needs_pod(snapshot: Snapshot, workload: Obj, has_pods: Callable[[Obj], bool], is_written: bool) -> bool:
+def _reason_to_skip(snapshot: Snapshot, workload: Obj, has_pods: Callable[[Obj], bool], is_written: bool) -> str:
+    """Return why the workload is not about to create a pod, or "" if it is."""
     spec = workload["spec"]
     if workload["kind"] == "CronJob":
-        return is_written and not spec["suspend"]
-    if spec.get("paused") or workload["status"].get("completionTime"):
-        return False
-    if workload["kind"] != "DaemonSet" and not workload_spec(workload).replicas:
-        return False
-    is_changed_dump = is_written and workload["metadata"]["uid"] in snapshot.stored.dumped_uids
-    if is_changed_dump or condition_of(workload, "ReplicaFailure").get("status") == "True":
-        return True
-    return not has_pods(workload)
+        return "" if is_written and not spec["suspend"] else _WANTS_NONE
+    is_idle = spec.get("paused") or workload["status"].get("completionTime")
+    if is_idle or (workload["kind"] != "DaemonSet" and not workload_spec(workload).replicas):
+        return _WANTS_NONE
+    before = snapshot.stored.before_apply.get(workload["metadata"]["uid"], workload)
+    has_grown = spec.get("replicas", 0) > before["spec"].get("replicas", 0)
+    was_refused = condition_of(workload, "ReplicaFailure").get("status") == "True"
+    if has_grown or was_refused or has_new_template(snapshot, workload) or not has_pods(workload):
+        return ""
+    return "pods in the files match their selectors"
 
 
 def pod_named(snapshot: Snapshot, name: str) -> Pod:

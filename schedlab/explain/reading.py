@@ -65,7 +65,7 @@ def _read_experiment(file: File, folder: Path, warnings: list[str]) -> tuple[lis
     source = parse_experiment(file, folder)
     warnings += source.warnings
     if source.experiment.timeline:
-        warnings.append(f"{file.name}: its timeline is passed over. To explain what that creates, give a run's folder.")
+        warnings.append(f"{file.name}: its timeline is skipped. To explain what that creates, give a run's folder.")
     nodes = []
     for pool_config in source.experiment.nodes:
         pool = pool_config.as_pool()

@@ -49,6 +49,8 @@ class Snapshot:
         self.obstacles: dict[str, str] = {}
         self.shown_names: dict[str, str] = {}
         self.notes: dict[str, str] = {}
+        #: An update deletes these old pods before it creates the pod with this uid.
+        self.replaced: dict[str, list[Pod]] = {}
 
         self.cache = Cache()
         self.handle = Handle(self.cache, Random(0), evaluate_all_nodes=True, objects=self.objects)
@@ -85,17 +87,29 @@ class Snapshot:
         scheduled = condition_of(pod.raw, "PodScheduled")
         if not answer.message and scheduled.get("reason") == "Unschedulable":
             self.warnings.append(
-                f"{pod.key} fits here, but its own scheduler last said: {scheduled.get('message', 'Unschedulable')} "
+                f'{pod.key} fits here, but its own scheduler last said "{scheduled.get("message", "Unschedulable")}". '
                 "These files may lack some objects, or that scheduler may have another configuration."
             )
         return answer._replace(name=self.shown_names.get(pod.uid, ""))
 
     def ask(self, pod: Pod, preempt: bool = True) -> Answer:
         """Run one scheduling attempt for the pod, and stop before it would assume the pod or evict a victim."""
+        replaced = [old for old in self.replaced.get(pod.uid, ()) if old.node_name]
+        for old in replaced:
+            self.cache.remove_pod(old.uid)
+        try:
+            return self._ask(pod, preempt)
+        finally:
+            for old in replaced:
+                self.cache.add_pod(old)
+
+    def _ask(self, pod: Pod, preempt: bool) -> Answer:
         if refusal := self.refusals.get(pod.uid):
             return Answer(pod, result=None, message=f"the API server would not create it: {refusal}", is_refused=True)
         if obstacle := self.obstacles.get(pod.uid):
             return Answer(pod, result=None, message=f"its controller would not create it: {obstacle}")
+        if pod.terminating and not (pod.key in self.pods and self.pods[pod.key].node_name):
+            return Answer(pod, result=None, message="it is being deleted")
         if pod.node_name and pod.uid in self.shown_names:
             return self._ask_kubelet(pod)
         if not self.frameworks.has_profile_of(pod):
@@ -144,7 +158,7 @@ class Snapshot:
             return Answer(pod, result=None, message=f"it names the node {pod.node_name}, which is not Ready")
         admitted = AdmittedPods()
         for other in self.pods.values():
-            if other.node_name == pod.node_name and not other.finished:
+            if other.node_name == pod.node_name and other.uid in self.cache.placed:
                 admitted.add(other)
         if pod.critical:
             failure = admitted.admit_critical(pod, Node(node), evict=lambda victim: None)

@@ -14,7 +14,15 @@ from kube_model.objects import (
     with_metadata,
     without,
 )
+from kube_model.volumes import DEFAULT_CLASS
 from schedlab.inputs.manifests import Manifest
+
+#: If a dump has StorageClasses, the lab's own gets this patch. The dump then decides whether there is a default class.
+NOT_DEFAULT = {"metadata": {"annotations": {DEFAULT_CLASS: None}}}
+
+
+def has_storage_classes(dumped: list[Manifest]) -> bool:
+    return any(manifest.kind == "StorageClass" for manifest in dumped)
 
 
 def is_dumped(manifest: Manifest) -> bool:

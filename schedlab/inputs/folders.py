@@ -17,7 +17,7 @@ _LOGS_START_LINE = re.compile(rf"^{_LOGS_START}(.*?) ====[ \t]*$", re.MULTILINE)
 def files_at(path: Path, warnings: list[str], referenced_at: str = "") -> list[File]:
     """Read a file, or the manifests directly in a folder in order of name, as `kubectl apply -f` does.
 
-    The subfolders of a cluster's dump are read too. A warning names whatever is passed over.
+    The subfolders of a cluster's dump are read too. A warning names whatever is skipped.
     """
     if not path.is_dir():
         return [_without_logs(read_file(path, referenced_at), warnings)]
@@ -41,10 +41,10 @@ def files_at(path: Path, warnings: list[str], referenced_at: str = "") -> list[F
         raise InputError(f"{prefix}{path} has no .yaml, .yml or .json file.{only} Name the folder with the manifests.")
     logs = {entry: None for entry in others if (entry / "logs.txt").is_file()}
     if logs:
-        warnings.append(f"{prefix}{path}: the logs.txt of {len(logs):,} pod(s) are passed over.")
+        warnings.append(f"{prefix}{path}: the logs.txt of {len(logs):,} pod(s) are skipped.")
     if skipped := [entry for entry in others if entry not in logs]:
         warnings.append(
-            f"{prefix}{path}: these are passed over: {_listed(skipped, path)}. "
+            f"{prefix}{path}: these are skipped: {_listed(skipped, path)}. "
             "Only a folder's own .yaml, .yml and .json files are read. To read anything else, name it too."
         )
     return [_without_logs(read_file(entry, referenced_at), warnings) for entry in found]
@@ -94,5 +94,5 @@ def _without_logs(file: File, warnings: list[str]) -> File:
         position = end + len(end_marker)
     if not parts:
         return file
-    warnings.append(f"{file.name}: the logs of {len(parts):,} container(s) are passed over.")
+    warnings.append(f"{file.name}: the logs of {len(parts):,} container(s) are skipped.")
     return File(file.name, "".join([*parts, text[position:]]).encode())

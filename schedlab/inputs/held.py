@@ -26,14 +26,15 @@ from schedlab.inputs import dumps
 from schedlab.inputs.manifests import Manifest
 from schedlab.sentences import some_of
 
-#: A pod that has been creating its containers for longer than this, at the time of the dump, counts as stuck.
-MAX_START_S = 120.0
+#: A pod counts as stuck if it has been starting, or past its grace period, for this long at the time of the dump.
+STUCK_AFTER_S = 120.0
 _CLAIM = "PersistentVolumeClaim"
 _STARTING_REASONS = ("ContainerCreating", "PodInitializing")
 _READY_STATUS_BY_TAINT = {taints.NOT_READY: "False", taints.UNREACHABLE: "Unknown"}
 _WARNINGS = {
     ("Pod", held.NOT_READY): "these pods were not Ready in the dump, and stay so until they are deleted: {}. "
     "A pod that replaces one starts normally, even if its template is at fault.",
+    ("Pod", held.TERMINATING): "these pods were stuck in their deletion, and stay until they are deleted by force: {}.",
     ("Pod", held.RUNNING): "the dump does not say how long these pods of Jobs run, so they never finish: {}. "
     f"To set a time, give them the annotation {RUN_FOR}.",
     ("Node", ""): "these nodes are not Ready or under pressure, and stay so until the step `heal: all`: {}.",
@@ -110,8 +111,11 @@ def _node_states(node: Node) -> list[str]:
 def _pod_states(pod: Obj, node: Node | None, taken_at: float) -> list[str]:
     phase = dig(pod, "status", "phase", default="Pending")
     is_scripted = {RUN_FOR, MEMORY_USAGE} & annotations_of(pod).keys()  # The lab knows what such a pod does next.
-    if not pod["spec"].get("nodeName") or phase not in ("Pending", "Running") or is_terminating(pod) or is_scripted:
+    if not pod["spec"].get("nodeName") or phase not in ("Pending", "Running") or is_scripted:
         return []
+    if is_terminating(pod):
+        overdue_s = taken_at - dumps.seconds_or_zero(pod["metadata"]["deletionTimestamp"])
+        return [held.TERMINATING] if overdue_s > STUCK_AFTER_S and node and not _is_down(node) else []
     if _is_failing(pod) or _stays_unready(pod, node, taken_at):
         return [held.NOT_READY]
     is_job = (controller_of(pod) or EMPTY).get("kind") == "Job"
@@ -141,7 +145,7 @@ def _stays_unready(pod: Obj, node: Node | None, taken_at: float) -> bool:
     if dig(pod, "status", "phase") != "Running":
         started_at = dumps.seconds_or_zero(dig(pod, "status", "startTime") or dig(pod, "metadata", "creationTimestamp"))
         is_node_down = node and _is_down(node)
-        return bool(statuses) and not is_node_down and taken_at - started_at > MAX_START_S
+        return bool(statuses) and not is_node_down and taken_at - started_at > STUCK_AFTER_S
     if condition_of(pod, "Ready").get("status") == "True":
         return False
     containers_are_unready = condition_of(pod, "ContainersReady").get("status") == "False" or any(

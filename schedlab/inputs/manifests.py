@@ -78,7 +78,7 @@ def read_manifests(file: File, warnings: list[str], options: ReadOptions = _DEFA
 def manifests_in(documents: Documents, warnings: list[str], options: ReadOptions = _DEFAULTS) -> list[Manifest]:
     warnings += documents.warnings
     if not any(documents.values):
-        warnings.append(f"{documents.file.name} has no objects, so it is passed over.")
+        warnings.append(f"{documents.file.name} has no objects, so it is skipped.")
     kinds = [dig(value, "kind") for value in documents.values]
     if "NodeList" in kinds and "EventList" in kinds:
         warnings += check_namespace_count(documents.file.name, kinds.count("PodList"))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
+from apiserver_fake.bootstrap import STANDARD_CLASS
 from kube_model import api
 from kube_model.held import HELD, held_states
 from kube_model.objects import annotations_of, key_of, with_metadata, without
+from kube_model.pod import MIRROR
 from schedlab.experiment.load import Source
 from schedlab.inputs import dumps
 from schedlab.inputs.dump_gaps import dump_gaps
@@ -34,6 +36,7 @@ class Applier:
         self.totals = Totals()
         #: The kinds and keys of the nodes and claims whose held state `heal: all` ends.
         self.healable: list[tuple[str, str]] = []
+        self.static_pods: set[str] = set()
 
     def apply_all(self, manifests: list[Manifest], place: str) -> list[Manifest]:
         """Restore the dumped objects of one step, and apply the others. Return the restored ones."""
@@ -112,6 +115,10 @@ class Applier:
         """Restore objects from a dump with their uids and statuses."""
         for manifest in dumped:
             self._inventory.add(manifest.kind, manifest.object, applied=False)
+            if MIRROR in annotations_of(manifest.object):
+                self.static_pods.add(manifest.key)
+        if dumps.has_storage_classes(dumped):
+            self._schedule(Send(api.Patch("StorageClass", STANDARD_CLASS, dumps.NOT_DEFAULT)), None)
         for implied in dumps.implied_classes(dumped):
             kind, name = implied["kind"], key_of(implied)
             if not self._inventory.has(kind, name):

@@ -349,6 +349,8 @@ class Planner:
     def _delete(self, delete: steps.Delete) -> str:
         kind = self._checked("kind", lambda: self._inventory.resolve_kind(delete.kind))
         key = self._checked("name", lambda: self._inventory.resolve_key(kind, delete.name))
+        if kind == "Pod" and key in self._applier.static_pods:
+            self._report("a real kubelet would bring this static pod back, and the lab does not.", is_warning=True)
         self._schedule(Send(api.Delete(kind, key, grace_seconds=0 if delete.force else None)))
         return f"{kind} {delete.name}"
 

@@ -11,7 +11,7 @@ from schedlab.explain.output import as_json
 from schedlab.explain.questions import pending_pods
 from schedlab.explain.reading import read_snapshot
 from schedlab.inputs.errors import InputError
-from tests.files.test_explain_agrees import claim_spec, storage_class
+from tests.files.test_explain_agrees import claim_spec, of_kind, storage_class, text_of
 from tests.lab import Finished, apply, command, node, plan_of, pod, pod_spec, pool, thing, workload
 
 EARLIER, NOW = "2026-03-01T00:00:00Z", "2026-03-01T01:00:00Z"
@@ -85,6 +85,36 @@ def test_a_budget_that_unready_pods_have_used_up_blocks_a_drain(lab):
     )
     assert (run["evictions.api"], run["pods.ready"]) == (0, 0)
     assert "the dump has on a node, and not Ready" in run["answer"][-1]["text"]
+
+
+def test_a_pod_that_was_stuck_in_its_deletion_keeps_its_room(lab):
+    stuck = with_metadata(dumped(pod("p", 3, nodeName="n"), **HEALTHY), deletionTimestamp=EARLIER)
+    steps = [apply(0, dumped_node("n"), stuck, pod("next", 2))]
+    assert lab(timeline=steps).placement() == {"p": "n", "next": None}
+    assert lab(timeline=[*steps, {"at": 9, "delete": {"name": "p", "force": True}}]).placement() == {"next": "n"}
+
+
+def test_a_dump_without_a_default_class_gets_none_from_the_lab(lab):
+    claims = [{"metadata": {"name": "d"}, "spec": claim_spec(None)}]
+    objects = [
+        dumped_node("n"),
+        dumped(storage_class("gp2")),
+        workload("StatefulSet", "db", pod_spec(), volumeClaimTemplates=claims),
+    ]
+    assert lab(timeline=[apply(0, *objects)]).placement() == {"db-0": None}
+    assert "fits nowhere" in text_of(*objects)
+
+
+def test_a_dumped_job_without_a_selector_runs(lab):
+    assert lab(timeline=[apply(0, dumped_node("n"), dumped(of_kind("Job", pod_spec())))])["jobs.complete"] == 1
+
+
+def test_deleting_a_static_pod_gets_a_warning(lab):
+    static = dumped(pod("p", nodeName="n", annotations={"kubernetes.io/config.mirror": "a"}), **HEALTHY)
+    assert (
+        "static pod"
+        in lab(timeline=[apply(0, dumped_node("n"), static), {"at": 9, "delete": {"name": "p"}}]).warnings[0]
+    )
 
 
 def test_a_stuck_pod_can_be_deleted(lab):
@@ -221,7 +251,7 @@ def test_a_cluster_info_dump_is_explained_and_runs(lab, tmp_path, write, suffix)
     cluster = read_snapshot([tmp_path / "dump"], None, warnings)
     [answer] = [as_json(cluster.answer(each)) for each in pending_pods(cluster)]
     assert (answer["pod"], "1 Insufficient cpu" in answer["message"]) == ("shop/big", True)
-    assert ["logs" in warning and "passed over" in warning for warning in warnings] == [True]
+    assert ["logs" in warning and "skipped" in warning for warning in warnings] == [True]
     assert lab(timeline=[{"apply": "dump"}]).placement() == {"web": "n", "big": None}
 
 
@@ -248,7 +278,7 @@ def test_a_stream_that_ends_inside_a_log_is_refused(tmp_path):
         read_snapshot([tmp_path / "dump"], None, [])
 
 
-def test_the_output_names_the_files_and_folders_that_are_passed_over(tmp_path):
+def test_the_output_names_the_files_and_folders_that_are_skipped(tmp_path):
     (tmp_path / "app" / "more").mkdir(parents=True)
     for name, text in {
         "node.yaml": yaml.dump(node("n")),
@@ -258,7 +288,7 @@ def test_the_output_names_the_files_and_folders_that_are_passed_over(tmp_path):
     }.items():
         (tmp_path / "app" / name).write_text(text)
     result = command("explain", "-f", "app", cwd=tmp_path)
-    assert "these are passed over: more/, pod.yaml.txt." in result.stderr
+    assert "these are skipped: more/, pod.yaml.txt." in result.stderr
     assert "app/empty.yaml has no objects" in result.stderr
     assert result.stdout.startswith("These files have no pod")
 
@@ -268,4 +298,4 @@ def test_explain_warns_if_the_pods_own_scheduler_found_no_room(tmp_path):
     (tmp_path / "dump.yaml").write_text(yaml.dump_all([dumped_node("n"), dumped(pod("p"), conditions=said)]))
     cluster = read_snapshot([tmp_path / "dump.yaml"], None, [])
     cluster.answer(cluster.pods["default/p"])
-    assert "its own scheduler last said: 0/1 nodes." in cluster.warnings[0]
+    assert 'its own scheduler last said "0/1 nodes."' in cluster.warnings[0]

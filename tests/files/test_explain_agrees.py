@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from kube_model.node import ZONE
+from kube_model.objects import with_metadata
 from kube_model.trace import Admitted
 from schedlab.explain.output import as_json, as_text
 from schedlab.explain.questions import pending_pods, pod_named
@@ -151,7 +152,7 @@ ANSWERS = {
     "would go to n, which it names": [of_kind("Deployment", pod_spec(nodeName="n"))],
     "its gang needs 3 pods to fit) would go to n": [GROUP, of_kind("Job", pod_spec(), GANG, parallelism=3)],
     "has 2 of its 3 pods": [GROUP, of_kind("Job", pod_spec(), GANG, parallelism=2)],
-    "passed over, since they want no pod now": [of_kind("Job", pod_spec(), suspend=True)],
+    "skipped, since they want no pod now": [of_kind("Job", pod_spec(), suspend=True)],
 }
 
 
@@ -166,8 +167,31 @@ def test_every_kind_can_be_named(name):
     assert "would go to n" in text_of(node("n"), of_kind(kind, pod_spec()), name=name)
 
 
-def test_a_manifest_that_changes_a_dumped_workload_is_explained(lab):
-    run = lab(timeline=[apply(0, node("n"), workload("Deployment", "web", pod_spec(1)))])
-    dump = [obj for kind in ("Node", "Pod", "ReplicaSet", "Deployment") for obj in run.objects(kind).values()]
+@pytest.mark.parametrize(
+    ("kind", "more", "fits"),
+    [
+        ("Deployment", {}, False),
+        ("Deployment", {"strategy": {"type": "Recreate"}}, True),
+        ("Deployment", {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}, True),
+        ("StatefulSet", {}, True),
+        ("DaemonSet", {}, True),
+    ],
+)
+def test_explain_and_a_run_agree_on_an_update_of_a_dumped_workload(lab, kind, more, fits):
+    old, new = (workload(kind, "web", pod_spec(cpu), **more) for cpu in (3, 4))
+    first = lab(timeline=[apply(0, node("n"), old)])
+    kinds = ("Node", "Pod", "ReplicaSet", "ControllerRevision", kind)
+    dump = [obj for each in kinds for obj in first.objects(each).values()]
+    assert (lab(timeline=[apply(0, *dump, new)])["pods.unscheduled"] == 0) == fits
     assert text_of(*dump) == ""
-    assert "requests 4 CPU, 3 free of 4" in text_of(*dump, workload("Deployment", "web", pod_spec(4)))
+    assert text_of(*dump, old).startswith("these are skipped")
+    answers = [
+        line for line in text_of(*dump, new, of_kind("Job", pod_spec(2))).splitlines() if line.startswith("default/")
+    ]
+    assert {line.split()[0]: "would go to n" in line for line in answers} == {"default/web": fits, "default/w": False}
+
+
+def test_a_paused_deployment_and_a_deleted_pod_get_no_node():
+    assert "the Deployment is paused" in text_of(node("n"), of_kind("Deployment", pod_spec(), paused=True), name="w")
+    deleted = with_metadata(pod("p"), uid="u", deletionTimestamp="2026-01-01T00:00:00Z")
+    assert (text_of(node("n"), deleted), "it is being deleted" in text_of(node("n"), deleted, name="p")) == ("", True)
