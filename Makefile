@@ -11,7 +11,9 @@ run: .venv/.installed
 
 # Many tests wait on real time, so three workers keep two cores busy. Files start in their own order,
 # because ordering them by their number of tests would leave the few long ones to the end.
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q actors apiserver_fake controllers_fake kube_model kubelet_fake schedlab scheduler_shard
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-dev

@@ -128,5 +128,5 @@ def _advice_for_missing_summary(folder: Path) -> str:
     if summaries := sorted(folder.glob(f"*/{SUMMARY}")):
         return f"Did you mean {summaries[-1].parent}?"
     if (folder / EXPERIMENT).is_file():
-        return f"It is incomplete, with no {SUMMARY}. Wait for the run to end, or repeat it: schedlab run {folder}"
+        return f"It is incomplete, with no {SUMMARY}: wait for the run to end, or repeat it: schedlab run {folder}"
     return "Name the folder that `schedlab run` printed."

@@ -119,7 +119,9 @@ KINDS = {
         ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ValidatingAdmissionPolicyBinding"],
         "the lab runs no webhook and no admission policy. Pods that this would change or refuse stay as they are.",
     ),
-    **dict.fromkeys(["FlowSchema", "PriorityLevelConfiguration"], "the lab has only the default flow control."),
+    **dict.fromkeys(
+        ["FlowSchema", "PriorityLevelConfiguration"], "the lab has only Kubernetes's default flow control."
+    ),
     "CSIStorageCapacity": "the scheduler does not consult this. Volumes are provisioned in any size.",
 }
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"

@@ -80,6 +80,6 @@ def read_trace(path: Path) -> Iterator[AnyRecord]:
                 yield Record(at, actor, incarnation, sequence, event)
     except (OSError, LookupError, TypeError, ValueError, StopIteration, msgspec.ValidationError):
         raise InputError(
-            f"{path} is missing, incomplete, damaged or from a later schedlab. "
+            f"{path} is missing, damaged, incomplete or from a later schedlab. "
             f"To repeat the run: schedlab run {path.parent}"
         ) from None

@@ -27,6 +27,7 @@ R = TypeVar("R")
 
 #: A worker process is replaced after this many trials.
 MAX_TRIALS_PER_WORKER = 200
+TERMINATE_TIMEOUT_S = 1.0
 
 
 class Trial(NamedTuple):
@@ -66,6 +67,12 @@ class _Worker(SpawnProcess):
                 super().start()
             finally:
                 sys.modules["__main__"] = main
+
+    def terminate(self) -> None:
+        """Python misses a signal that comes just as it begins to wait for a lock. So kill a worker that stays."""
+        super().terminate()
+        self.join(TERMINATE_TIMEOUT_S)
+        self.kill()
 
 
 class _WorkerContext(SpawnContext):

@@ -8,12 +8,14 @@ import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 
 from schedlab.analysis.export import export_tables
 from schedlab.analysis.story_command import story_text
 from schedlab.inputs.errors import InputError
 from schedlab.pages.report import write_report
+from schedlab.studies.trials import map_in_workers
 from tests.lab import COMMAND, Finished, pool, profiles, run_experiment
 
 EXPERIMENT = {"nodes": [pool()], "timeline": [{"load": {"name": "web", "replicas": 30}}]}
@@ -124,3 +126,16 @@ def test_a_full_disk_is_an_error_without_a_traceback(copy, tmp_path, arguments):
 
     status, errors = run_with(tmp_path, *arguments.split(), stdout=subprocess.DEVNULL, preexec_fn=limit_files)
     assert (status, "File too large" in errors, "Traceback" in errors) == (3, True, False)
+
+
+def ignore_sigterm(_):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    time.sleep(0.2)
+    return os.getpid()
+
+
+def test_a_worker_that_misses_sigterm_is_killed():
+    results = map_in_workers(ignore_sigterm, range(1000), jobs=2)
+    worker = next(results)
+    results.close()
+    assert not psutil.pid_exists(worker)
