@@ -5,7 +5,7 @@ import re
 from controllers_fake.pod_control import pod_from_template
 from controllers_fake.pod_index import ready_since
 from kube_model.objects import Obj, annotations_of, labels_of, with_spec
-from kube_model.pod import Pod
+from kube_model.pod import Pod, container_statuses
 
 #: This finalizer keeps a pod in the store until its Job's status has counted it.
 TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
@@ -119,14 +119,8 @@ def _with_index_variable(container: Obj) -> Obj:
     return container | {"env": [*variables, _INDEX_VARIABLE]}
 
 
-def container_statuses(pod: Pod) -> list[Obj]:
-    """Return the statuses of the pod's containers, and then those of its init containers."""
-    status = pod.raw["status"]
-    return [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
-
-
 def _restart_counts(pod: Pod) -> list[int]:
-    return [container.get("restartCount", 0) for container in container_statuses(pod)]
+    return [container.get("restartCount", 0) for container in container_statuses(pod.raw)]
 
 
 def _progress(pod: Pod) -> tuple[float, ...]:

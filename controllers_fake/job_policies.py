@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from controllers_fake.job_pods import container_statuses
 from kube_model.job_indexes import IndexSet
 from kube_model.objects import Obj, condition_of, dig
-from kube_model.pod import Pod
+from kube_model.pod import Pod, container_statuses
 
 
 class FailureAction(NamedTuple):
@@ -53,7 +52,7 @@ def met_success_rule(spec: Obj, succeeded: IndexSet) -> int | None:
 
 
 def _matching_exit(requirement: Obj, pod: Pod) -> str | None:
-    for container in container_statuses(pod):
+    for container in container_statuses(pod.raw):
         name = container.get("name")
         code = dig(container, "state", "terminated", "exitCode")
         if not code or requirement.get("containerName", name) != name:

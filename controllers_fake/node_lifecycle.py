@@ -20,7 +20,7 @@ NODE_EVICTION_PERIOD_S = 0.1
 #: A node with this label does not count towards the health of its zone.
 EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 
-_TAINT_BY_READY_STATUS = {"False": NOT_READY, "Unknown": UNREACHABLE}
+TAINT_BY_READY_STATUS = {"False": NOT_READY, "Unknown": UNREACHABLE}
 _TAINT_BY_CONDITION = {
     "MemoryPressure": "node.kubernetes.io/memory-pressure",
     "DiskPressure": "node.kubernetes.io/disk-pressure",
@@ -31,8 +31,8 @@ _TAINT_BY_CONDITION = {
 _MANAGED_TAINTS = {
     Taint(UNSCHEDULABLE, "", NO_SCHEDULE),
     *(Taint(key, "", NO_SCHEDULE) for key in _TAINT_BY_CONDITION.values()),
-    *(Taint(key, "", NO_SCHEDULE) for key in _TAINT_BY_READY_STATUS.values()),
-    *(Taint(key, "", NO_EXECUTE) for key in _TAINT_BY_READY_STATUS.values()),
+    *(Taint(key, "", NO_SCHEDULE) for key in TAINT_BY_READY_STATUS.values()),
+    *(Taint(key, "", NO_EXECUTE) for key in TAINT_BY_READY_STATUS.values()),
 }
 
 
@@ -110,7 +110,7 @@ class NodeLifecycleController(Controller):
         taints = _pressure_taints(node)
         if node.unschedulable:
             taints.append(Taint(UNSCHEDULABLE, "", NO_SCHEDULE))
-        if not_ready_key := _TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", "")):
+        if not_ready_key := TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", "")):
             taints.append(Taint(not_ready_key, "", NO_SCHEDULE))
             if node.name in self._no_execute_nodes:
                 taints.append(Taint(not_ready_key, "", NO_EXECUTE))
@@ -246,14 +246,14 @@ class NodeLifecycleController(Controller):
             self._no_execute_nodes.discard(old.name)
             return
         self._zone_sizes[new.zone] += _weight_in_zone(new)
-        if new.conditions.get("Ready") in _TAINT_BY_READY_STATUS:
+        if new.conditions.get("Ready") in TAINT_BY_READY_STATUS:
             self._not_ready[new.name] = new.zone
             if (not old or new.name in self._recovering_nodes) and _no_execute_taints(new):
                 self._no_execute_nodes.add(new.name)
         elif self._not_ready.pop(new.name, None):
             self._recovered_at[new.name] = self.ctx.now()
             self._no_execute_nodes.discard(new.name)
-        was_tainted = old and _no_execute_taints(old) and old.conditions.get("Ready") not in _TAINT_BY_READY_STATUS
+        was_tainted = old and _no_execute_taints(old) and old.conditions.get("Ready") not in TAINT_BY_READY_STATUS
         if new.name not in self._not_ready and _no_execute_taints(new) and not was_tainted:
             self._recovering_nodes[new.name] = None
             self.ctx.call_at(self._next_pass_at(), self._mark_node_as_reachable, new.name)
@@ -269,7 +269,7 @@ def _pressure_taints(node: Node) -> list[Taint]:
 
 def condition_taints(node: Node) -> list[Taint]:
     """Return the taints that a node gets at once for its conditions."""
-    not_ready_key = _TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", ""))
+    not_ready_key = TAINT_BY_READY_STATUS.get(node.conditions.get("Ready", ""))
     return [*_pressure_taints(node), *([Taint(not_ready_key, "", NO_SCHEDULE)] if not_ready_key else [])]
 
 

@@ -22,6 +22,16 @@ SYSTEM_CRITICAL_PRIORITY = 2_000_000_000
 FINISHED = ("Succeeded", "Failed")
 
 
+def uses_claim(volume: Obj) -> bool:
+    return "persistentVolumeClaim" in volume or "ephemeral" in volume
+
+
+def container_statuses(pod: Obj) -> list[Obj]:
+    """Return the statuses of the pod's containers, and then those of its init containers."""
+    status = pod.get("status", EMPTY)
+    return [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
+
+
 class HostPort(NamedTuple):
     port: int
     protocol: str
@@ -88,6 +98,10 @@ class PodSpec:
             return None
         return pod_total(self.raw, "limits")[resource] or None
 
+    @property
+    def _sidecars_and_containers(self) -> list[Obj]:
+        return [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
+
     @cached_property
     def probe_delay_s(self) -> int:
         """Return for how long the initial delays of its probes keep the pod from being Ready after it has started.
@@ -99,7 +113,7 @@ class PodSpec:
             return int(dig(container, probe, "initialDelaySeconds", default=0))
 
         starts_after_s = ready_after_s = 0
-        for container in (*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]):
+        for container in self._sidecars_and_containers:
             own_delay_s = max(delay_s(container, "startupProbe"), delay_s(container, "readinessProbe"))
             ready_after_s = max(ready_after_s, starts_after_s + own_delay_s)
             if container not in self.raw["containers"]:
@@ -109,8 +123,9 @@ class PodSpec:
     @cached_property
     def pre_stop_sleep_s(self) -> int:
         """Return the longest sleep among the preStop hooks. They all begin at the same time."""
-        containers = [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
-        sleeps = (dig(container, "lifecycle", "preStop", "sleep", "seconds") for container in containers)
+        sleeps = (
+            dig(container, "lifecycle", "preStop", "sleep", "seconds") for container in self._sidecars_and_containers
+        )
         return max((seconds for seconds in sleeps if type(seconds) is int and seconds > 0), default=0)
 
     @cached_property
@@ -144,16 +159,13 @@ class PodSpec:
     @cached_property
     def claimed_volumes(self) -> tuple[Obj, ...]:
         """Return the volumes that use a PersistentVolumeClaim, including ephemeral ones."""
-        return tuple(
-            volume for volume in self.raw.get("volumes", ()) if volume.keys() & {"persistentVolumeClaim", "ephemeral"}
-        )
+        return tuple(filter(uses_claim, self.raw.get("volumes", ())))
 
     @cached_property
     def host_ports(self) -> tuple[HostPort, ...]:
-        containers = [*filter(is_sidecar, self.raw.get("initContainers", ())), *self.raw["containers"]]
         return tuple(
             HostPort(port["hostPort"], port.get("protocol") or "TCP", port.get("hostIP") or "0.0.0.0")
-            for container in containers
+            for container in self._sidecars_and_containers
             for port in container.get("ports", ())
             if port.get("hostPort")
         )

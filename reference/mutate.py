@@ -21,7 +21,7 @@ from kube_model.shapes import Path as FieldPath
 from kube_model.shapes import format_path
 from reference.control_plane import ControlPlane, Json
 
-#: The lab does not check what is inside these fields, because it does not bear on scheduling.
+#: The lab does not check what is inside these fields, because it does not affect scheduling.
 UNCHECKED = re.compile(
     r"\.(env|envFrom|args|command|workingDir|securityContext|dnsPolicy|dnsConfig|imagePullSecrets|hostPID|hostIPC"
     r"|automountServiceAccountToken|terminationMessage\w+|mountPropagation|subPath|httpGet|tcpSocket|grpc|exec"

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from schedlab import __version__
-from schedlab.console.signals import interrupt_on_signals
+from schedlab.console import signals
 from schedlab.console.streams import protect_streams
 from schedlab.inputs.errors import InputError
 from schedlab.terminal import print_error, printable, show, show_count, show_run_count, warn
@@ -24,7 +24,7 @@ class Exit(IntEnum):
     CHECK_FAILED = 1
     BAD_INPUT = 2
     LAB_FAILED = 3
-    INTERRUPTED = 130
+    INTERRUPTED = signals.INTERRUPTED
 
 
 class RuntimeName(StrEnum):
@@ -437,7 +437,7 @@ def main() -> None:
     # NumPy would start a thread for each core, and schedlab does not use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     protect_streams()
-    interrupt_on_signals()
+    signals.interrupt_on_signals()
     collect_garbage_rarely()  # Imports and input also make many objects and little garbage.
     try:
         try:

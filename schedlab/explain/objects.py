@@ -29,7 +29,7 @@ from kube_model.workloads import pod_template_of
 from kubelet_fake.pool import NO_POOL
 from schedlab.inputs import dumps
 from schedlab.inputs.held import with_held_states
-from schedlab.inputs.manifests import Manifest, in_apply_order
+from schedlab.inputs.manifests import Manifest
 from schedlab.sentences import some_of
 from schedlab_actors.disk import Disk
 
@@ -41,9 +41,7 @@ class Objects:
     """A dumped object is stored as it is. Any other object goes through admission, and then keeps its own status."""
 
     def __init__(self, manifests: Iterable[Manifest], warnings: list[str]) -> None:
-        manifests = with_held_states(list(manifests))
-        dumped = [manifest for manifest in manifests if dumps.is_dumped(manifest) and not dumps.is_stale(manifest)]
-        written = in_apply_order(manifest for manifest in manifests if not dumps.is_dumped(manifest))
+        dumped, written = dumps.dumped_and_written(with_held_states(list(manifests)))
         now = dumps.latest_timestamp(dumped)
         self._warnings = warnings
         self._dumped_uids = {manifest.object["metadata"]["uid"] for manifest in dumped}
@@ -152,26 +150,26 @@ class Objects:
 
     def _bind_written_claims(self, written: list[Manifest]) -> None:
         """Do what the volume controller would. Do nothing if a written claim has a status of its own."""
+        stored = self.by_kind[CLAIM]
+        claims = [stored[key] for kind, key in self.written if kind == CLAIM and key in stored]
         if any(manifest.kind == CLAIM and dig(manifest.object, "status", "phase") for manifest in written):
-            claims = [
-                self.by_kind[CLAIM][key] for kind, key in self.written if kind == CLAIM and key in self.by_kind[CLAIM]
-            ]
-            classes = self.by_kind["StorageClass"]
-            if unbound := [
-                key_of(each) for each in claims if not volumes.is_bound(each) and not waits_for_node(each, classes)
-            ]:
-                self._warnings.append(
-                    f"a claim in these files has a status, so these stay unbound: {some_of(unbound)}. "
-                    "To let them get volumes as in a run, remove the status of every claim."
-                )
+            self._warn_about_unbound(claims)
             return
         for (kind, key), given in self.written.items():
             volume = self.by_kind[VOLUME].get(key) if kind == VOLUME else None
             if volume and not dig(given, "status", "phase") and not dig(volume, "spec", "claimRef", "uid"):
                 self._put(volume | {"status": {"phase": "Available"}})
-        for kind, key in self.written:
-            if kind == CLAIM and key in self.by_kind[CLAIM]:
-                self._bind(self.by_kind[CLAIM][key])
+        for claim in claims:
+            self._bind(claim)
+
+    def _warn_about_unbound(self, claims: list[Obj]) -> None:
+        classes = self.by_kind["StorageClass"]
+        unbound = [key_of(each) for each in claims if not volumes.is_bound(each) and not waits_for_node(each, classes)]
+        if unbound:
+            self._warnings.append(
+                f"a claim in these files has a status, so these stay unbound: {some_of(unbound)}. "
+                "To let them get volumes as in a run, remove the status of every claim."
+            )
 
     def _bind(self, claim: Obj) -> Obj:
         """Give the claim a volume, if the volume controller would do so without the scheduler."""

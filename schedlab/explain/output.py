@@ -61,12 +61,8 @@ def as_text(snapshot: Snapshot, pods: Sequence[Pod], show_all: bool) -> Iterator
     """Yield the lines that explain the pods. Unless `show_all` is set, equivalent pods are explained once."""
     groups: dict[Hashable, list[Pod]] = {}
     for pod in pods:
-        groups.setdefault(
-            pod.uid
-            if show_all or pod.uid in snapshot.refusals or pod.uid in snapshot.shown_names
-            else _equivalence_key(pod),
-            [],
-        ).append(pod)
+        is_shown_alone = show_all or pod.uid in snapshot.refusals or pod.uid in snapshot.shown_names
+        groups.setdefault(pod.uid if is_shown_alone else _equivalence_key(pod), []).append(pod)
     shown = list(groups.values())
     if not show_all:
         shown = sorted(shown, key=len, reverse=True)[:MAX_POD_GROUPS]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, condition_of, controller_of, dig
-from kube_model.pod import FINISHED
+from kube_model.pod import FINISHED, uses_claim
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.inputs.dumps import is_dumped
 from schedlab.inputs.manifests import Manifest
@@ -40,7 +40,7 @@ def _missing_storage(pods: list[Manifest], by_kind: defaultdict[str, list[Manife
 
 
 def _uses_claims(pod: Obj) -> bool:
-    return any({"persistentVolumeClaim", "ephemeral"} & volume.keys() for volume in pod["spec"].get("volumes", ()))
+    return any(map(uses_claim, pod["spec"].get("volumes", ())))
 
 
 def _missing_owners(pods: list[Manifest], manifests: list[Manifest]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from kube_model.objects import (
     without,
 )
 from kube_model.volumes import DEFAULT_CLASS
-from schedlab.inputs.manifests import Manifest
+from schedlab.inputs.manifests import Manifest, in_apply_order
 
 #: If a dump has StorageClasses, the lab's own gets this patch. The dump then decides whether there is a default class.
 NOT_DEFAULT = {"metadata": {"annotations": {DEFAULT_CLASS: None}}}
@@ -30,11 +30,17 @@ def is_dumped(manifest: Manifest) -> bool:
     return bool(manifest.object["metadata"].get("uid")) and bool(manifest.key)
 
 
-def is_stale(manifest: Manifest) -> bool:
+def _is_stale(manifest: Manifest) -> bool:
     """Return whether the object is an event or a node heartbeat. The lab makes its own, so these are not restored."""
     return manifest.kind in ("Event", "Heartbeat") or (
         manifest.kind == "Lease" and manifest.key.startswith("kube-node-lease/")
     )
+
+
+def dumped_and_written(manifests: list[Manifest]) -> tuple[list[Manifest], list[Manifest]]:
+    """Return the manifests to restore, and those to apply in their order."""
+    dumped = [manifest for manifest in manifests if is_dumped(manifest) and not _is_stale(manifest)]
+    return dumped, in_apply_order(manifest for manifest in manifests if not is_dumped(manifest))
 
 
 def objects_to_restore(dumped: list[Manifest]) -> list[Obj]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from controllers_fake.node_lifecycle import condition_taints
-from kube_model import held, taints, volumes
+from controllers_fake.node_lifecycle import TAINT_BY_READY_STATUS, condition_taints
+from controllers_fake.volume_choice import CLAIM
+from kube_model import held, volumes
 from kube_model.behaviour import MEMORY_USAGE, RUN_FOR
 from kube_model.held import HELD, held_states
 from kube_model.node import POOL, Node
@@ -20,7 +21,7 @@ from kube_model.objects import (
     with_spec,
     without,
 )
-from kube_model.pod import PodSpec
+from kube_model.pod import PodSpec, container_statuses
 from kubelet_fake.node_status import PRESSURE_CONDITIONS
 from schedlab.inputs import dumps
 from schedlab.inputs.manifests import Manifest
@@ -28,9 +29,8 @@ from schedlab.sentences import some_of
 
 #: A pod counts as stuck if it has been starting, or past its grace period, for this long at the time of the dump.
 STUCK_AFTER_S = 120.0
-_CLAIM = "PersistentVolumeClaim"
 _STARTING_REASONS = ("ContainerCreating", "PodInitializing")
-_READY_STATUS_BY_TAINT = {taints.NOT_READY: "False", taints.UNREACHABLE: "Unknown"}
+_READY_STATUS_BY_TAINT = {taint: status for status, taint in TAINT_BY_READY_STATUS.items()}
 _WARNINGS = {
     ("Pod", held.NOT_READY): "these pods were not Ready in the dump, and stay so until they are deleted: {}. "
     "A pod that replaces one starts normally, even if its template is at fault.",
@@ -38,10 +38,7 @@ _WARNINGS = {
     ("Pod", held.RUNNING): "the dump does not say how long these pods of Jobs run, so they never finish: {}. "
     f"To set a time, give them the annotation {RUN_FOR}.",
     ("Node", ""): "these nodes are not Ready or under pressure, and stay so until the step `heal: all`: {}.",
-    (
-        _CLAIM,
-        held.UNBOUND,
-    ): "these claims had no volume in the dump, and get no new one until the step `heal: all`: {}.",
+    (CLAIM, held.UNBOUND): "these claims had no volume in the dump, and get no new one until the step `heal: all`: {}.",
 }
 
 
@@ -64,7 +61,7 @@ def with_held_states(manifests: list[Manifest]) -> list[Manifest]:
             states = _node_states(nodes[manifest.key])
         elif manifest.kind == "Pod" and dumps.is_dumped(manifest):
             states = _pod_states(obj, nodes.get(obj["spec"].get("nodeName", "")), taken_at)
-        elif manifest.kind == _CLAIM and dumps.is_dumped(manifest) and _is_stuck_claim(obj, classes):
+        elif manifest.kind == CLAIM and dumps.is_dumped(manifest) and _is_stuck_claim(obj, classes):
             states = [held.UNBOUND]
         if states != held_states(obj):
             annotations = without(annotations_of(obj), HELD) | ({HELD: ",".join(states)} if states else {})
@@ -122,12 +119,6 @@ def _pod_states(pod: Obj, node: Node | None, taken_at: float) -> list[str]:
     return [held.RUNNING] if is_job and phase == "Running" and not _is_from_lab(node) else []
 
 
-def _container_statuses(pod: Obj) -> list[Obj]:
-    return [
-        each for field in ("initContainerStatuses", "containerStatuses") for each in dig(pod, "status", field) or ()
-    ]
-
-
 def _is_failing(pod: Obj) -> bool:
     """Return whether a container waits after an error, or has exited with one."""
     if condition_of(pod, "Ready").get("status") == "True":
@@ -135,13 +126,13 @@ def _is_failing(pod: Obj) -> bool:
     return any(
         dig(status, "state", "waiting", "reason") not in (None, *_STARTING_REASONS)
         or dig(status, "state", "terminated", "exitCode")
-        for status in _container_statuses(pod)
+        for status in container_statuses(pod)
     )
 
 
 def _stays_unready(pod: Obj, node: Node | None, taken_at: float) -> bool:
     """Return whether a pod without a failing container is not Ready for a reason of its own that lasts."""
-    statuses = _container_statuses(pod)
+    statuses = container_statuses(pod)
     if dig(pod, "status", "phase") != "Running":
         started_at = dumps.seconds_or_zero(dig(pod, "status", "startTime") or dig(pod, "metadata", "creationTimestamp"))
         is_node_down = node and _is_down(node)
@@ -158,7 +149,7 @@ def _stays_unready(pod: Obj, node: Node | None, taken_at: float) -> bool:
 
 
 def _is_down(node: Node) -> bool:
-    return node.conditions.get("Ready") in ("False", "Unknown")
+    return node.conditions.get("Ready") in TAINT_BY_READY_STATUS
 
 
 def _is_from_lab(node: Node | None) -> bool:

@@ -1,4 +1,4 @@
-"""Warns about the fields and kinds that bear on placement, timing or availability, and that the lab does not model.
+"""Warns about the fields and kinds that affect placement, timing or availability, and that the lab does not model.
 
 docs/files.md lists them. Each gets one warning, however many objects have it.
 """
@@ -39,7 +39,7 @@ class Unmodelled(NamedTuple):
     matters: Callable[[Any], object] = bool
     #: This annotation of the pod gives the lab the time that the field takes.
     annotation: str = ""
-    bears_on_placement: bool = False
+    affects_placement: bool = False
 
 
 def _has_unsafe_sysctl(sysctls: Any) -> bool:
@@ -51,13 +51,13 @@ FIELDS = (
         "spec",
         "resourceClaims",
         "dynamic resource allocation is not modelled: the pod is scheduled as if it had no claims.",
-        bears_on_placement=True,
+        affects_placement=True,
     ),
     Unmodelled(
         "volume",
         "awsElasticBlockStore gcePersistentDisk azureDisk cinder portworxVolume",
         "this disk does not count towards a node's limit of volumes.",
-        bears_on_placement=True,
+        affects_placement=True,
     ),
     Unmodelled(
         "spec",
@@ -137,7 +137,6 @@ class UnmodelledWarnings:
     """Collects the findings about manifests, and gives one warning for each."""
 
     def __init__(self, *, only_placement: bool = False) -> None:
-        self._fields = [field for field in FIELDS if field.bears_on_placement or not only_placement]
         self._only_placement = only_placement
         #: For each message, this has the first object and its field, and the number of objects.
         self._found: dict[str, tuple[Manifest, Path, int]] = {}
@@ -166,15 +165,15 @@ class UnmodelledWarnings:
         if _QUEUE in labels_of(obj):
             yield ("metadata", "labels", _QUEUE), "the lab has no Kueue. Nothing queues this, or resumes it."
         path, pod = pod_template_of(obj)
-        if not pod or (is_dumped(manifest) and manifest.kind in ("Pod", "ReplicaSet") and not self._only_placement):
-            # The template of its workload speaks for a dumped pod, unless the field decides where that pod goes.
-            fields = [field for field in self._fields if field.bears_on_placement] if pod else []
-        else:
-            fields = self._fields
-        for field in fields:
-            if field.annotation not in dig(pod, "metadata", "annotations", default=EMPTY):
+        if not pod:
+            return
+        # A dumped pod or ReplicaSet repeats the template of its workload, which gets the other warnings.
+        only_placement = self._only_placement or (is_dumped(manifest) and manifest.kind in ("Pod", "ReplicaSet"))
+        annotations = dig(pod, "metadata", "annotations", default=EMPTY)
+        for field in FIELDS:
+            if (field.affects_placement or not only_placement) and field.annotation not in annotations:
                 yield from _occurrences(field, pod["spec"], (*path, "spec"))
-        for index, template in enumerate(obj["spec"].get("volumeClaimTemplates", ()) if pod else ()):
+        for index, template in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
             if not self._only_placement and {"dataSource", "dataSourceRef"} & template["spec"].keys():
                 yield ("spec", "volumeClaimTemplates", index, "spec"), "a copy of a dataSource takes no time."
 

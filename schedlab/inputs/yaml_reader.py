@@ -255,7 +255,8 @@ class _Reader:
                 sources = value if type(value) is list else [value]
                 if self._manifests(self._keys()[:-1]):
                     self._override_by_merge(top, sources)
-                top.merges += sources
+                else:
+                    top.merges += sources
                 self._keep_alive.append(value)
             else:
                 top.value[top.key] = value
@@ -278,7 +279,7 @@ class _Reader:
     def _override_by_merge(self, collection: _OpenCollection, sources: list[Any]) -> None:
         """Let a merge replace the keys above it. kubectl does so, although YAML says that a merge only adds keys."""
         maps = [source for source in sources if type(source) is dict]
-        collection.merges[:0] = maps
+        collection.merges[:0] = sources
         for key, own in collection.value.items():
             merged = next((source[key] for source in maps if key in source), own)
             if merged != own:

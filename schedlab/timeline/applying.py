@@ -12,7 +12,7 @@ from schedlab.inputs import dumps
 from schedlab.inputs.dump_gaps import dump_gaps
 from schedlab.inputs.errors import InputError, report
 from schedlab.inputs.held import held_warnings, with_held_states
-from schedlab.inputs.manifests import Manifest, in_apply_order
+from schedlab.inputs.manifests import Manifest
 from schedlab.inputs.unmodelled import UnmodelledWarnings, without_controller
 from schedlab.timeline.actions import Send
 from schedlab.timeline.demand import Demands
@@ -46,17 +46,16 @@ class Applier:
         self.healable += [
             (each.kind, each.key) for each in manifests if each.kind != "Pod" and held_states(each.object)
         ]
-        dumped = [manifest for manifest in manifests if dumps.is_dumped(manifest) and not dumps.is_stale(manifest)]
-        written = in_apply_order(manifest for manifest in manifests if not dumps.is_dumped(manifest))
-        # A RuntimeClass that comes with a dump must exist before the dump's controllers create pods.
-        early = [manifest for manifest in written if dumped and manifest.kind == "RuntimeClass"]
-        for manifest in early:
-            self.apply(manifest)
+        dumped, written = dumps.dumped_and_written(manifests)
         if dumped:
+            # A RuntimeClass that comes with a dump must exist before the dump's controllers create pods.
+            for manifest in written:
+                if manifest.kind == "RuntimeClass":
+                    self.apply(manifest)
+            written = [manifest for manifest in written if manifest.kind != "RuntimeClass"]
             self._restore(dumped, place)
         for manifest in written:
-            if not (early and manifest.kind == "RuntimeClass"):
-                self.apply(manifest)
+            self.apply(manifest)
         return dumped
 
     def apply(self, manifest: Manifest, at: float | None = None, lint: bool = True) -> None:

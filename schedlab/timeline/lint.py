@@ -77,10 +77,10 @@ def _lint_pod(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warni
             f'there is no node "{node}" yet. Unless the node is created within a minute, the pod is deleted.',
         )
     is_restored_pod = obj["kind"] == "Pod" and "uid" in obj["metadata"]
-    has_written_nodes = inventory.resources and "ephemeral-storage" not in inventory.resources
-    for container_path, container in containers_of(pod["spec"]) if has_written_nodes else ():
-        if any(dig(container, "resources", field, "ephemeral-storage") for field in ("requests", "limits")):
-            yield (*path, "spec", *container_path), _NO_STORAGE_WARNING
+    if inventory.resources and "ephemeral-storage" not in inventory.resources:
+        for container_path, container in containers_of(pod["spec"]):
+            if any(dig(container, "resources", field, "ephemeral-storage") for field in ("requests", "limits")):
+                yield (*path, "spec", *container_path), _NO_STORAGE_WARNING
     if obj["kind"] == "Pod" and not is_restored_pod and dig(obj, "status", "phase"):
         yield ("status",), "the pod has no uid, so it is created afresh, and this is dropped. A dump keeps its uids."
     if not is_restored_pod:

@@ -198,7 +198,7 @@ def test_the_error_says(tmp_path, words):
         warnings_about(tmp_path, REFUSED[words])
 
 
-def test_a_mistake_that_does_not_bear_on_scheduling_gets_a_warning(tmp_path):
+def test_a_mistake_that_does_not_affect_scheduling_gets_a_warning(tmp_path):
     [warning] = warnings_about(tmp_path, pod("p", containers=[{"name": "c"}]))
     assert 'Kubernetes would refuse this: "image" is missing' in warning
 
@@ -217,7 +217,7 @@ def test_a_dump_and_a_finished_run_may_have_what_is_now_refused(lab, tmp_path):
     assert "no volume" in summary["warnings"][0]
 
 
-# Fields that bear on placement, timing or availability.
+# Fields that affect placement, timing or availability.
 
 
 def test_a_pod_fails_at_its_deadline(lab):

@@ -15,8 +15,8 @@ from schedlab_actors.host import ActorSpec, HostSettings
 from schedlab_actors.messages import SIGNAL, AnyRecord, Message, Packet
 from schedlab_actors.runtime import DRIVER, Runtime, RuntimeOptions
 from schedlab_actors.runtimes.remote_host import Halt, Poll, RemoteHost, SetEndpoints, StartActor, StartClock, StopActor
+from schedlab_actors.runtimes.stalls import read_stall, stall_path
 from schedlab_actors.runtimes.wire import SendBatch
-from schedlab_actors.stacks import read_stall, stall_path
 
 POLL_INTERVAL_S = 0.1
 #: A run with this much pending work is far from idle, so it is polled less often.

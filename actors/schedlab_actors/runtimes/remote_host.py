@@ -26,8 +26,8 @@ from schedlab_actors.messages import (
     Record,
 )
 from schedlab_actors.runtime import DRIVER
+from schedlab_actors.runtimes.stalls import record_stalls, stall_path
 from schedlab_actors.runtimes.wire import Inbox, Outbox, SendBatch
-from schedlab_actors.stacks import record_stalls, stall_path
 
 #: For each kind of packet that expects a response, this gives the kind of the response.
 _RESPONSE_KINDS = {REQUEST: REPLY, OPEN: END, COMMAND: ANSWER}

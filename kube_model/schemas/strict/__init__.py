@@ -1,7 +1,7 @@
 """These checks find the objects that the lab could run, but that the real API server would refuse.
 
 They apply to what a user writes, and not to dumps or to the objects of the lab's own components. A problem is an error
-if its field bears on placement, timing or availability. Otherwise it is a warning.
+if its field affects placement, timing or availability. Otherwise it is a warning.
 """
 
 from collections.abc import Iterator

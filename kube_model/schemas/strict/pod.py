@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kube_model.objects import EMPTY, Obj, dig
-from kube_model.pod import PREFERRED, REQUIRED
+from kube_model.pod import PREFERRED, REQUIRED, uses_claim
 from kube_model.resources import is_sidecar
 from kube_model.schemas.common import count, dns_label, dns_name, label_key, quantity
 from kube_model.schemas.strict import resources
@@ -46,9 +46,7 @@ def check_minor(obj: Obj) -> list[Problem]:
 
 def _check_mounts(spec: Obj, claim_templates: list[Obj]) -> Iterator[Problem]:
     claims = [template["metadata"].get("name", "") for template in claim_templates]
-    claims += [
-        volume["name"] for volume in spec.get("volumes", ()) if {"persistentVolumeClaim", "ephemeral"} & {*volume}
-    ]
+    claims += [volume["name"] for volume in spec.get("volumes", ()) if uses_claim(volume)]
     names = list(dict.fromkeys([*claims, *(volume["name"] for volume in spec.get("volumes", ()))]))
     for path, container in containers_of(spec):
         for field in ("volumeMounts", "volumeDevices"):

@@ -1,4 +1,4 @@
-# Together, these valid objects use the fields that bear on scheduling. reference/mutate.py changes one at a time.
+# Together, these valid objects use the fields that affect scheduling. reference/mutate.py changes one at a time.
 apiVersion: v1
 kind: Pod
 metadata:
