@@ -35,7 +35,12 @@ class Overview:
         return [known[name] for name in names[:count]]
 
     def as_json(
-        self, summary: Obj, listed_pods: Collection[PodHistory], listed_workloads: Collection[WorkloadHistory] = ()
+        self,
+        summary: Obj,
+        listed_pods: Collection[PodHistory],
+        listed_workloads: Collection[WorkloadHistory] = (),
+        *,
+        newest_first: bool = False,
     ) -> Obj:
         """Return the page's data. The page can open the stories of the listed pods and workloads."""
         history, charts = self.history, self.charts

@@ -7,6 +7,8 @@ const NOT_READY = 1;
 const TAINTED = 2;
 // This is the legend's picture of a node that has none of the resource.
 const CROSSED_OUT = "linear-gradient(to top left, transparent 42%, var(--grey) 0 58%, transparent 0)";
+// This is the legend's entry for a node that a fault is on.
+const FAULT_LEGEND = legendKey("radial-gradient(circle, var(--purple) 0 60%, transparent 65%)", "has a fault");
 
 // Return the names of the runs' resources, the fullest first.
 function resourcesOf(runs) {

@@ -1,11 +1,19 @@
 """Checks how steps refer to each other with `name`, `after` and `heal`, and finds when each can first start."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from kube_model.duration import format_duration
 from kube_model.shapes import Problem, suggest
 from schedlab.experiment.steps import HEAL_ALL, Step
+
+_INDEXED_STEP = re.compile(r"timeline\.([0-9]+)")
+
+
+def step_reference(index: int) -> str:
+    """Return the text with which `heal` refers to a step by its index."""
+    return f"timeline.{index}"
 
 
 class StepOrder:
@@ -25,6 +33,12 @@ class StepOrder:
             for key, message, is_warning in self._problems_of(index, step):
                 yield Problem(("timeline", index, key), message, is_warning)
 
+    def healed_step(self, name: str) -> int:
+        """Return the index of the step that `heal: name` means. There must be no problems."""
+        index = self._find_step(name)
+        assert index is not None
+        return index
+
     def by_earliest_start(self) -> list[int]:
         """Return the indexes of the steps, each after the one that it waits for. There must be no problems."""
 
@@ -35,6 +49,17 @@ class StepOrder:
             return count
 
         return sorted(range(len(self._timeline)), key=lambda index: (self.earliest[index], waits(index)))
+
+    def _find_step(self, name: str) -> int | None:
+        """Return the index of the step with this name, or else the index in a text like timeline.3."""
+        if name in self.index_of:
+            return self.index_of[name]
+        match = _INDEXED_STEP.fullmatch(name)
+        return int(match[1]) if match and int(match[1]) < len(self._timeline) else None
+
+    def _is_healed_by(self, heal: int, fault: int) -> bool:
+        name = self._timeline[heal].heal or ""
+        return name == HEAL_ALL or self._find_step(name) == fault
 
     def _find_earliest_starts(self) -> None:
         waiting = [(index, step) for index, step in enumerate(self._timeline) if step.after in self.index_of]
@@ -50,7 +75,7 @@ class StepOrder:
     def _earliest_end(self, index: int) -> float:
         step, start = self._timeline[index], self.earliest[index]
         if step.fault:
-            heals = [heal for heal in self._heals if self._timeline[heal].heal in (HEAL_ALL, step.name)]
+            heals = [heal for heal in self._heals if self._is_healed_by(heal, index)]
             healed_at = [max(start, self.earliest[heal]) for heal in heals if not self._comes_too_soon(heal, index)]
             return min([start + step.fault.length_s, *healed_at])
         if step.load:
@@ -67,8 +92,8 @@ class StepOrder:
         if step.after and (message := self._unknown(step.after) or self._never_starts(index, step.after)):
             yield "after", message, False
         if step.heal and step.heal != HEAL_ALL:
-            if message := self._unknown(step.heal):
-                yield "heal", message, False
+            if self._find_step(step.heal) is None:
+                yield "heal", self._nothing_to_heal(step.heal), False
             else:
                 yield from self._heal_problems(index, step.heal)
 
@@ -77,6 +102,13 @@ class StepOrder:
             return ""
         advice = suggest(name, self.index_of) if self.index_of else f'Add "name: {name}" to the step that you mean.'
         return f'no step is named "{name}". {advice}'
+
+    def _nothing_to_heal(self, name: str) -> str:
+        if not _INDEXED_STEP.fullmatch(name):
+            return self._unknown(name)
+        faults = [step_reference(index) for index, step in enumerate(self._timeline) if step.fault]
+        advice = f"Write the index of a fault, as in {faults[-1]}." if faults else "The timeline has no fault."
+        return f"there is no step {name}. The first step is {step_reference(0)}. {advice}"
 
     def _never_starts(self, index: int, after: str) -> str:
         """Say why a step can never start, unless the reason lies with a step that it waits for."""
@@ -96,7 +128,7 @@ class StepOrder:
         return f"these steps wait for each other in a cycle: {cycle}. Remove one `after`."
 
     def _heal_problems(self, index: int, name: str) -> Iterator[tuple[str, str, bool]]:
-        target = self.index_of[name]
+        target = self.healed_step(name)
         healed = self._timeline[target]
         start = self.earliest[target]
         if not healed.fault:

@@ -12,6 +12,7 @@ from kube_model.held import HELD
 from schedlab.timeline.actions import HealFaults, InjectFault, KillRayNode, Punctual, ReclaimNodes, Target
 from schedlab.timeline.components import LEADER
 from schedlab.timeline.faults import FaultInjector
+from schedlab.timeline.order import step_reference
 from schedlab.timeline.progress import StepProgress, Work
 from schedlab.timeline.reclaim import reclaim
 from schedlab.timeline.targets import Targets
@@ -91,7 +92,8 @@ class PunctualSteps:
             case HealFaults(int(fault_step)) if fault_step in self._started:
                 injector.heal(fault_step)
             case HealFaults(int(fault_step)):
-                self._progress.refuse(step, f'the fault "{self._progress.name_of(fault_step)}" had not begun')
+                name = self._progress.name_of(fault_step) or step_reference(fault_step)
+                self._progress.refuse(step, f'the fault "{name}" had not begun')
             case ReclaimNodes(target, notice_s):
                 nodes = self._targets.pick(step, target, candidates)
                 self._on_busy(self._ctx.now() + notice_s)
