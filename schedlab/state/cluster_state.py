@@ -1,7 +1,7 @@
 """Rebuilds the cluster from the trace, one record at a time, and tells its listeners what changed."""
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from kube_model import trace
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.state.allocation import Allocation
 from schedlab.state.machines import Machines
+from schedlab.state.not_ready_nodes import NotReadyNodes
 from schedlab.state.pod_state import PodState, owner_id
 from schedlab.state.recovery import missed_node_events, missed_pod_events, missed_workload_events
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, ShardState
@@ -49,6 +50,9 @@ class ClusterState:
         self.shards: dict[str, ShardState] = {}
         #: This shard was the last to take over pods. With a leader, that is the leader.
         self.last_in_charge = ""
+        #: For each shard that has taken over or given back pods since it started, this has the shares that it serves.
+        self.shares: dict[str, list[int]] = {}
+        self.not_ready_nodes = NotReadyNodes()
         self.watch_lag = WatchLag(self.pods)
         #: The number of pods in each phase, terminating ones included.
         self.phases: Counter[str] = Counter()
@@ -118,6 +122,10 @@ class ClusterState:
         for shard in self.shards.values():
             total += shard.counts[count]
         return total
+
+    def pods_on(self, node: str) -> Collection[str]:
+        """Return the uids of the pods that occupy a node."""
+        return self._machines.pods_on(node)
 
     def was_deleted(self, uid: str) -> bool:
         """Tell whether a pod is among the last ones that were deleted."""
@@ -245,6 +253,7 @@ class ClusterState:
         uids = self._machines.pods_on(name)
         self.allocation.replace_node(record.at, old, new, (self.pods[uid].created.requests for uid in uids))
         self.workloads.node_changed(record.at, name)
+        self.not_ready_nodes.write(record.at, name, new)
         if old is None or new is None:
             for uid in uids:
                 self._switch_machine(record, uid, on=new is not None and self._machines.has_power(name))
@@ -295,6 +304,7 @@ class ClusterState:
 
     def _on_in_charge(self, record: AnyRecord) -> None:
         self.last_in_charge = record.actor
+        self.shares[record.actor] = record.event.shares
 
     def _on_shard_count(self, record: AnyRecord) -> None:
         if shard := self._running_shard(record):
@@ -318,6 +328,7 @@ class ClusterState:
             self._switch_machine(record, uid, on=False)
 
     def _crash_shard(self, name: str) -> None:
+        self.shares.pop(name, None)
         if shard := self.shards.get(name):
             self.shards[name] = ShardState(shard.incarnation, crashed=True)
 

@@ -4,6 +4,8 @@ from kube_model.duration import format_duration
 from schedlab.experiment.steps import Fault
 from schedlab.sentences import counted
 
+#: The text of a watchLag of 0 begins with this. It harms nothing, so charts show it as a step and not as a fault.
+NO_LAG = f"watchLag ({format_duration(0)})"
 _DIRECTIONS = {"in": "incoming only", "out": "outgoing only"}
 
 

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from controllers_fake.node_lifecycle import NODE_MONITOR_PERIOD_S
@@ -45,12 +45,25 @@ class RealComponent(Protocol):
 
 
 @dataclass(frozen=True)
-class _ActiveFault:
+class BegunFault:
     step: int
     fault: FaultStep
     actors: list[str]
     #: This is the label of the zone or pool whose later nodes get the fault too, if there is one.
     group: dict[str, str]
+    began_at: float
+
+    def is_covered_by(self, others: Sequence["BegunFault"]) -> bool:
+        """Tell whether every actor that has this fault, now or later, also has one of `others`."""
+        if any(other.actors == [APISERVER] for other in others):
+            return True
+        if self.group:
+            return any(other.group == self.group for other in others)
+        return bool(self.actors) and {name for other in others for name in other.actors}.issuperset(self.actors)
+
+
+@dataclass(frozen=True)
+class _ActiveFault(BegunFault):
     #: This tells which of the nodes have been deleted since the fault began.
     deletions: dict[str, int]
     #: This is done when the fault must end. It is None if the fault cannot be healed.
@@ -72,13 +85,15 @@ class FaultInjector:
         self._real = real_components
         self._client = client
         self._ctx = client.ctx
-        self._runtime = runtime
+        self.runtime = runtime
         self._targets = targets
         self._experiment = experiment
         self.shards = shard_names(self._experiment)
         self._kubelet_hosts = [f"kubelets/{index}" for index in range(kubelet_hosts)]
         #: The active faults, by step. A restarted host gets their messages again.
         self._active: dict[int, _ActiveFault] = {}
+        #: A later watchLag has ended these faults. Their steps still end at their own time, or when they are healed.
+        self._replaced: dict[int, _ActiveFault] = {}
         #: Counts the active crash faults of each host. A host restarts when its count returns to 0.
         self._crashes: Counter[str] = Counter()
         self._pauses: Counter[str] = Counter()
@@ -88,6 +103,16 @@ class FaultInjector:
     @property
     def no_active_faults(self) -> bool:
         return not self._active
+
+    def in_force(self, kind: str | None = None) -> list[BegunFault]:
+        """Return the active faults in the order in which they began, without the nodes that were deleted since."""
+        faults: list[BegunFault] = []
+        for active in self._active.values():
+            if kind not in (None, active.fault.kind):
+                continue
+            nodes = self._targets.not_deleted_since(active.deletions)
+            faults.append(replace(active, actors=[f"node/{name}" for name in nodes]) if active.deletions else active)
+        return faults
 
     async def leader(self) -> list[str]:
         """Return the shard that holds the leader's Lease, in a list that is empty if none does."""
@@ -102,16 +127,19 @@ class FaultInjector:
         ends = self._ctx.host.loop.create_future()
         actors = [f"node/{name}" for name in names] if target.is_nodes else names
         deletions = self._targets.deletions(names if target.is_nodes else [])
-        self._active[step] = active = _ActiveFault(step, fault, actors, target.group, deletions, ends)
+        self._active[step] = active = _ActiveFault(step, fault, actors, target.group, self._ctx.now(), deletions, ends)
         self._announce(active, is_active=True)
+        if self._replaces_earlier_lags(active):
+            self._end_replaced_lags()
         return self._ctx.spawn(self._run_fault(active, ends))
 
     def heal(self, step: int) -> None:
-        if (active := self._active.get(step)) and active.ends and not active.ends.done():
+        active = self._active.get(step) or self._replaced.get(step)
+        if active and active.ends and not active.ends.done():
             active.ends.set_result(None)
 
     def heal_all(self) -> None:
-        for step in self._active:
+        for step in (*self._replaced, *self._active):
             self.heal(step)
 
     @contextlib.contextmanager
@@ -119,7 +147,8 @@ class FaultInjector:
         """Switch machines off. The block must delete their Nodes, since nothing switches them on again."""
         fault = FaultStep.model_validate({"kind": POWER_OFF, "target": "node"})
         actors = [f"node/{name}" for name in nodes]
-        self._active[step] = _ActiveFault(step, fault, actors, {}, self._targets.deletions(nodes), ends=None)
+        deletions = self._targets.deletions(nodes)
+        self._active[step] = _ActiveFault(step, fault, actors, {}, self._ctx.now(), deletions, ends=None)
         self._announce(self._active[step], is_active=True)
         yield
         del self._active[step]
@@ -128,10 +157,10 @@ class FaultInjector:
     async def kill_ray_node(self, step: int, index: int) -> str:
         """Kill a node of the Ray cluster. Return why that was not possible, or else an empty text."""
         name = f"{RAY_NODE}{index}"
-        if not self._runtime.has_node(index):
+        if not self.runtime.has_node(index):
             return f"the run has no Ray node {name} to kill"
         self._ctx.emit(FaultChanged(step, "crash", [name], active=True))
-        await self._runtime.kill_node(index)
+        await self.runtime.kill_node(index)
         self._ctx.emit(FaultChanged(step, "crash", [name], active=False))
         self._wait_for_detection(self.shards)
         return ""
@@ -149,10 +178,26 @@ class FaultInjector:
         if timer:
             timer.cancel()
         self._crashes.subtract(hosts)
-        del self._active[active.step]
-        self._announce(active, is_active=False)
+        if not self._replaced.pop(active.step, None):
+            self._end(active)
         await asyncio.gather(*(self._restart(host) for host in hosts if not self._crashes[host]))
         self._wait_for_detection(active.actors)
+
+    def _end(self, active: _ActiveFault) -> None:
+        del self._active[active.step]
+        self._announce(active, is_active=False)
+
+    def _replaces_earlier_lags(self, active: _ActiveFault) -> bool:
+        """Tell whether this is a watchLag that is meant to stay. One with a `for` or a name only hides the others."""
+        fault = active.fault
+        return fault.kind == "watchLag" and fault.lasts is None and not self._experiment.timeline[active.step].name
+
+    def _end_replaced_lags(self) -> None:
+        lags = [active for active in self._active.values() if active.fault.kind == "watchLag"]
+        for position, earlier in enumerate(lags):
+            if earlier.is_covered_by([later for later in lags[position + 1 :] if self._replaces_earlier_lags(later)]):
+                self._replaced[earlier.step] = earlier
+                self._end(earlier)
 
     def _wait_for_detection(self, actors: list[str]) -> None:
         # Heartbeats and Lease renewals are background work, which does not keep the run alive. This sleep does.
@@ -162,14 +207,14 @@ class FaultInjector:
         if name in self._real:
             self._real[name].crash()
         if name in self._hosts_of(name):
-            await self._runtime.crash(name)
+            await self.runtime.crash(name)
 
     async def _restart(self, name: str) -> None:
         if name in self._real:
             self._real[name].restart()
             self._real[name].set_paused(self._pauses[name] > 0)
         if name in self._hosts_of(name):
-            await self._runtime.restart_host(name)
+            await self.runtime.restart_host(name)
 
     def _detection_time_s(self, actors: list[str]) -> float:
         """Return how long Leases or heartbeats can take to show that `actors` have failed or recovered."""
@@ -183,7 +228,7 @@ class FaultInjector:
         fault = active.fault
         self._ctx.emit(FaultChanged(active.step, fault.kind, active.actors, is_active, fault.lag or 0.0))
         for host, message in self._messages(active, is_active):
-            self._runtime.signal(host, host, message)
+            self.runtime.signal(host, host, message)
         if fault.kind == "pause":
             for name in filter(self._real.__contains__, active.actors):
                 self._pauses[name] += 1 if is_active else -1
@@ -227,7 +272,12 @@ class FaultInjector:
         for active in self._active.values():
             for recipient, message in self._messages(active, is_active=True):
                 if recipient == host:
-                    self._runtime.signal(host, host, message)
+                    self.runtime.signal(host, host, message)
+
+
+def stops_heartbeats(fault: FaultStep) -> bool:
+    """Tell whether a node that has this fault sends no heartbeats."""
+    return _effect_on_nodes(fault) in (CRASH, POWER_OFF, SILENCE)
 
 
 def _effect_on_nodes(fault: FaultStep) -> str:

@@ -39,6 +39,11 @@ class StepOrder:
         assert index is not None
         return index
 
+    def planned_heal(self, fault: int, began_at: float) -> float:
+        """Return when the first `heal` step that has a fixed time will end a fault, or infinity if none will."""
+        heals = [self._timeline[heal] for heal in self._heals if self._is_healed_by(heal, fault)]
+        return min((heal.at for heal in heals if not heal.after and heal.at > began_at), default=math.inf)
+
     def by_earliest_start(self) -> list[int]:
         """Return the indexes of the steps, each after the one that it waits for. There must be no problems."""
 
