@@ -12,6 +12,7 @@ from schedlab.analysis.series import Series
 from schedlab.analysis.server_charts import ServerCharts
 from schedlab.state.pod_state import PodState
 from schedlab.state.shard_state import ASSUMED, IN_FLIGHT, QUEUES
+from schedlab.timeline.fault_descriptions import NO_LAG
 from schedlab_actors.messages import AnyRecord
 
 #: These events can change a shard's counts.
@@ -142,11 +143,11 @@ class Charts:
         self.busy_until = self._now
         event = record.event
         if type(event) is trace.StepBegan:
-            self.marks[event.index] = {"at": record.at, "text": event.description.removeprefix("fault ")}
+            self.marks[event.index] = {"at": record.at, "text": self._history.steps.texts[event.index]}
         elif type(event) is trace.HostLost:
             mark = {"at": record.at, "text": f"{event.host} was lost", "fault": True, "until": record.at}
             self.marks[str(record.sequence)] = mark
-        elif event.index in self.marks:
+        elif event.index in self.marks and not self.marks[event.index]["text"].startswith(NO_LAG):
             self.marks[event.index] |= {"fault": True, "until": None if event.active else record.at}
 
 

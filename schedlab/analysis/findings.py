@@ -9,7 +9,6 @@ from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.analysis.cache_comparison import CacheComparison
 from schedlab.analysis.history import History
-from schedlab.analysis.node_changes import NodeChanges
 from schedlab.analysis.panel import BAD, GOOD, WARNING, Row
 from schedlab.analysis.workload_rows import describe_refusals, moment_of
 from schedlab.sentences import counted, describe_expectation
@@ -35,13 +34,15 @@ def answer(summary: Obj) -> list[Row]:
 
 
 def findings(
-    summary: Obj, history: History, node_changes: NodeChanges, comparisons: list[CacheComparison]
+    summary: Obj, history: History, comparisons: list[CacheComparison], *, newest_first: bool
 ) -> Iterator[Row]:
-    """Yield one row for each finding. `comparisons` are for the attempts that led to the listed conflicts."""
-    yield from node_changes.findings()
+    """Yield one row for each finding about pods. Its example is the first one, or else the newest.
+
+    `comparisons` are for the attempts that led to the listed conflicts.
+    """
     yield from _pods(summary, history)
-    yield from _conflicts(summary, history, comparisons)
-    yield from _evictions(summary, history)
+    yield from _conflicts(summary, history, comparisons, newest_first)
+    yield from _evictions(summary, history, newest_first)
     yield from _other_problems(summary)
 
 
@@ -55,9 +56,15 @@ def _first(texts: list[str], limit: int, tone: str) -> Iterator[Row]:
 def _failed_checks(summary: Obj) -> Iterator[Row]:
     for violation in summary.get("violations", ())[:MAX_OF_A_KIND]:
         yield Row([f"An invariant was violated ({violation['rule']}): {violation['message']}."], BAD)
-    gates = summary.get("expectations", ())
-    failed = [f"Expected {describe_expectation(gate)}." for gate in gates if not gate["held"]]
+    not_held = [gate for gate in summary.get("expectations", ()) if not gate["held"]]
+    failed = [f"Expected {describe_expectation(gate)}." for gate in not_held if not gate.get("steered")]
     yield from _first(failed, MAX_FAILED_GATES, BAD)
+    steered = [
+        f"This does not apply to a run that was steered by hand: expected {describe_expectation(gate)}."
+        for gate in not_held
+        if gate.get("steered")
+    ]
+    yield from _first(steered, MAX_FAILED_GATES, "")
     if summary.get("endedBy") in ("error", "interrupt", "limit"):
         yield Row([f"The run ended early ({summary['endedBy']}), so these are not its final figures."], BAD)
 
@@ -91,7 +98,7 @@ def replicas_without_pod(history: History) -> int:
     return sum(workload.missing for workload in history.state.workloads.by_id.values() if workload.exists)
 
 
-def _conflicts(summary: Obj, history: History, comparisons: list[CacheComparison]) -> Iterator[Row]:
+def _conflicts(summary: Obj, history: History, comparisons: list[CacheComparison], newest_first: bool) -> Iterator[Row]:
     if not history.conflict_count:
         return
     rejections = summary["kubelet"]["rejectedBy"]
@@ -106,14 +113,22 @@ def _conflicts(summary: Obj, history: History, comparisons: list[CacheComparison
         text += f" In {len(stale):,} {among}, the shard's cache of the node was stale, typically {lag} behind."
     if raced := [comparison for comparison in comparisons if comparison.raced and not comparison.is_stale]:
         text += f" In {len(raced):,} {among}, the cache was up to date, but another bind arrived first."
-    yield Row([text], WARNING, history.conflicts[0].pod.uid if history.conflicts else "")
+    if newest_first and len(history.conflict_counts) > 1:
+        steps_begun = max(history.conflict_counts)
+        step = history.steps.changes[steps_begun - 1]
+        count = history.conflict_counts[steps_begun]
+        text += f" The newest {count:,} came after {step.text}, at {format_duration(step.at)}."
+    example_uid = history.conflicts[-1 if newest_first else 0].pod.uid if history.conflicts else ""
+    yield Row([text], WARNING, example_uid)
 
 
-def _evictions(summary: Obj, history: History) -> Iterator[Row]:
+def _evictions(summary: Obj, history: History, newest_first: bool) -> Iterator[Row]:
     evictions = summary["evictions"]
     if counts := [f"{evictions[cause]:,} {words}" for cause, words in _EVICTION_CAUSES.items() if evictions[cause]]:
-        evicted = (pod for pod in history.pods.values() if pod.evicted and pod.evicted.event.cause != "taint")
-        example_uid = next((pod.uid for pod in evicted), "")
+        records = [pod.evicted for pod in history.pods.values() if pod.evicted and pod.evicted.event.cause != "taint"]
+        if newest_first:
+            records.sort(key=lambda record: record.at, reverse=True)
+        example_uid = records[0].event.uid if records else ""
         yield Row([f"Pods were evicted: {', '.join(counts)}."], WARNING, example_uid)
 
 

@@ -4,13 +4,14 @@ import heapq
 import math
 from array import array
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from kube_model import trace
 from kube_model.api import CONFLICT
+from schedlab.analysis.step_log import StepLog
 from schedlab.analysis.workload_history import WorkloadHistories, history_name
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.pod_state import PodState
@@ -126,6 +127,8 @@ class Conflict(NamedTuple):
     reason: str
     #: This is None if no scheduler chose the node.
     attempt: Record[trace.Attempted] | None
+    #: This many of `StepLog.changes` had begun before the conflict.
+    steps_begun: int
 
 
 class History:
@@ -138,8 +141,9 @@ class History:
         self.nodes: defaultdict[str, list[NodeVersion]] = defaultdict(list)
         self.workloads = WorkloadHistories(state)
         self.conflicts: list[Conflict] = []
-        #: This also counts the conflicts that `trim` has dropped.
-        self.conflict_count = 0
+        #: This counts the conflicts by their `steps_begun`. It also counts those that `trim` has dropped.
+        self.conflict_counts: Counter[int] = Counter()
+        self.steps = StepLog(state)
         self.faults: list[AnyRecord] = []
         self._latest_attempts: dict[str, Record[trace.Attempted]] = {}
         # The version and the time of each write that a scheduler's watch of pods carries.
@@ -161,6 +165,10 @@ class History:
                 **dict.fromkeys([trace.FaultChanged, trace.HostLost], self.faults.append),
             }
         )
+
+    @property
+    def conflict_count(self) -> int:
+        return self.conflict_counts.total()
 
     def keep(self, record: AnyRecord) -> None:
         """Store a record with its pod, for that pod's story."""
@@ -281,9 +289,9 @@ class History:
     def _add_conflict(self, record: AnyRecord, node: str, reason: str) -> None:
         pod = self._pod(record)
         attempts = [assumption.attempt for assumption in pod.assumptions if assumption.attempt.event.node == node]
-        conflict = Conflict(record.at, pod, reason, attempts[-1] if attempts else None)
+        conflict = Conflict(record.at, pod, reason, attempts[-1] if attempts else None, len(self.steps.changes))
         self.conflicts.append(conflict)
-        self.conflict_count += 1
+        self.conflict_counts[conflict.steps_begun] += 1
         pod.conflicts += (conflict,)
 
 

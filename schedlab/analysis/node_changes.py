@@ -1,9 +1,11 @@
 """Records when nodes went NotReady, were tainted, lost their pods and came back, and tells it in a few sentences."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kube_model import trace
 from kube_model.duration import format_duration
@@ -14,8 +16,8 @@ from schedlab_actors.messages import AnyRecord
 
 #: A change joins the last group of its kind if it follows within this time. The node controller taints every 10 s.
 MAX_GAP_S = 30.0
-#: The last group of a kind takes all later changes of that kind.
-MAX_GROUPS_OF_A_KIND = 3
+#: The first groups of a kind, or the newest ones, each get a sentence. One more sentence has all the others.
+SEPARATE_GROUPS = 2
 
 # Each kind of change is the template of its sentence.
 _NOT_READY = "{nodes} went NotReady"
@@ -27,36 +29,47 @@ _DELETED = "{nodes} left the cluster"
 
 class _Group(Struct):
     kind: str
+    #: Groups are numbered in the order in which they began.
+    number: int
     first_at: float
     last_at: float
     zone_by_node: dict[str, str] = {}
     taints: set[str] = set()
     evicted_pods: int = 0
-    example_uid: str = ""
+    first_evicted_uid: str = ""
+    last_evicted_uid: str = ""
 
 
 class NodeChanges:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self._groups: list[_Group] = []
+        self._numbers = itertools.count()
         self._groups_by_kind: defaultdict[str, list[_Group]] = defaultdict(list)
         #: These nodes were Ready before, unlike a node that is still starting.
         self._not_ready: set[str] = set()
         state.node_listeners.append(self._on_node)
         state.eviction_listeners.append(self._on_evicted)
 
-    def findings(self) -> Iterator[Row]:
+    def findings(self, *, newest_first: bool = False) -> Iterator[Row]:
         """Yield a sentence for each group of changes, in order of time."""
-        for group in self._groups:
+        shown = []
+        for groups in self._groups_by_kind.values():
+            if len(groups) <= SEPARATE_GROUPS:
+                shown += groups
+            elif newest_first:
+                shown += [_merged(groups[:-SEPARATE_GROUPS]), *groups[-SEPARATE_GROUPS:]]
+            else:
+                shown += [*groups[:SEPARATE_GROUPS], _merged(groups[SEPARATE_GROUPS:])]
+        for group in sorted(shown, key=lambda group: group.number, reverse=newest_first):
             first, last = format_duration(group.first_at), format_duration(group.last_at)
             when = f"At {first}" if first == last else f"From {first} to {last}"
             what = group.kind.format(
-                nodes=_nodes(group.zone_by_node),
+                nodes=describe_nodes(group.zone_by_node),
                 taints=some_of(sorted(group.taints)),
                 pods=counted(group.evicted_pods, "pod"),
             )
             tone = "" if group.kind in (_READY, _DELETED) else WARNING
-            yield Row([f"{when}, {what}."], tone, group.example_uid)
+            yield Row([f"{when}, {what}."], tone, group.last_evicted_uid if newest_first else group.first_evicted_uid)
 
     def _on_node(self, record: AnyRecord, old: trace.NodeWritten | None, new: trace.NodeWritten | None) -> None:
         if old is None:
@@ -81,21 +94,35 @@ class NodeChanges:
             node = self._state.nodes.get(event.node)
             group = self._add(_EVICTED, record.at, event.node, node.zone if node else "")
             group.evicted_pods += 1
-            group.example_uid = group.example_uid or event.uid
+            group.first_evicted_uid = group.first_evicted_uid or event.uid
+            group.last_evicted_uid = event.uid
 
     def _add(self, kind: str, at: float, node: str, zone: str) -> _Group:
         """Add a node's change to the last group of its kind or to a new one, and return that group."""
         groups = self._groups_by_kind[kind]
-        if not groups or (at - groups[-1].last_at > MAX_GAP_S and len(groups) < MAX_GROUPS_OF_A_KIND):
-            groups.append(_Group(kind, at, at))
-            self._groups.append(groups[-1])
+        if not groups or at - groups[-1].last_at > MAX_GAP_S:
+            groups.append(_Group(kind, next(self._numbers), at, at))
+            middle = slice(SEPARATE_GROUPS, -SEPARATE_GROUPS)
+            if len(groups[middle]) > 1:
+                groups[middle] = [_merged(groups[middle])]
         group = groups[-1]
         group.last_at = max(group.last_at, at)
         group.zone_by_node[node] = zone
         return group
 
 
-def _nodes(zone_by_node: dict[str, str]) -> str:
+def _merged(groups: list[_Group]) -> _Group:
+    return replace(
+        groups[0],
+        last_at=groups[-1].last_at,
+        zone_by_node={node: zone for group in groups for node, zone in group.zone_by_node.items()},
+        taints={taint for group in groups for taint in group.taints},
+        evicted_pods=sum(group.evicted_pods for group in groups),
+        last_evicted_uid=groups[-1].last_evicted_uid,
+    )
+
+
+def describe_nodes(zone_by_node: dict[str, str]) -> str:
     """Describe nodes as in "node n-0 in zone a" or "40 nodes in zone a (n-0, n-3, n-6 and 37 more)"."""
     zones = set(zone_by_node.values())
     place = "" if "" in zones else f" in {'zone' if len(zones) == 1 else 'zones'} {some_of(sorted(zones))}"

@@ -16,10 +16,10 @@ MAX_CELLS = 5000
 
 
 #: This has the figures of one node, or their sums over several. map.js reads them by position, and a missing one is 0.
-#: First come the numbers of nodes, of nodes that are not Ready and of tainted nodes. Amounts of resources follow.
+#: First come the numbers of nodes, and of those that are not Ready, are tainted or have a fault. Amounts follow.
 NodeUsage = tuple[int, ...]
-_NODES, _NOT_READY, _TAINTED = range(3)
-_COUNTS = 3
+_NODES, _NOT_READY, _TAINTED, _WITH_FAULT = range(4)
+_COUNTS = 4
 
 
 class _Positions(NamedTuple):
@@ -32,7 +32,7 @@ class _Positions(NamedTuple):
 class NodeMap:
     def __init__(self) -> None:
         self.zones: dict[str, str] = {}
-        self._resources = {"cpu": _Positions(3, 6), "memory": _Positions(4, 7), "pods": _Positions(5, 8)}
+        self._resources = {"cpu": _Positions(4, 7), "memory": _Positions(5, 8), "pods": _Positions(6, 9)}
         self._usage: dict[str, NodeUsage] = {}
         self._step_s = 0.001
         self._frames: list[tuple[float, dict[str, NodeUsage]]] = [(0.0, {})]
@@ -46,6 +46,11 @@ class NodeMap:
         for resource, positions in self._resources.items():
             usage[positions.allocatable] = node.allocatable.get(resource, 0)
         self._set(at, node.node, usage)
+
+    def set_fault(self, at: float, node: str, *, has_fault: bool) -> None:
+        usage = self._usage_with(node, ())
+        usage[_WITH_FAULT] = 1 if has_fault else 0
+        self._set(at, node, usage)
 
     def remove(self, at: float, node: str) -> None:
         """Remove the node but keep its pods' requests, because its pods are deleted later."""

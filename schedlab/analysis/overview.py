@@ -7,15 +7,16 @@ from collections.abc import Collection
 from kube_model.objects import Obj
 from schedlab.analysis.cache_comparison import CacheComparison
 from schedlab.analysis.charts import Charts
+from schedlab.analysis.conflict_list import conflict_groups, listed_conflicts
 from schedlab.analysis.findings import answer, findings, replicas_without_pod
 from schedlab.analysis.history import NEVER, Conflict, History, PodHistory
 from schedlab.analysis.node_changes import NodeChanges
+from schedlab.analysis.node_faults import NodeFaults
 from schedlab.analysis.panel import BAD, WARNING
 from schedlab.analysis.workload_history import WorkloadHistory
 from schedlab.analysis.workload_rows import is_short, workload_row, worst_first
 from schedlab.state.cluster_state import ClusterState
 
-MAX_CONFLICTS = 500
 MAX_MARKS = 300
 #: The stages that a pod passes through, from its creation until it is Running.
 STAGES = ("queue", "decision", "bind", "start")
@@ -28,6 +29,7 @@ class Overview:
         self.history = History(state)
         self.charts = Charts(self.history)
         self._node_changes = NodeChanges(state)
+        self._node_faults = NodeFaults(self.history, self.charts.node_map)
 
     def worst_workloads(self, summary: Obj, count: int) -> list[WorkloadHistory]:
         known = self.history.workloads.by_name
@@ -42,11 +44,14 @@ class Overview:
         *,
         newest_first: bool = False,
     ) -> Obj:
-        """Return the page's data. The page can open the stories of the listed pods and workloads."""
+        """Return the page's data. The page can open the stories of the listed pods and workloads.
+
+        With `newest_first`, lists begin with the newest item, and examples are recent.
+        """
         history, charts = self.history, self.charts
         lead = answer(summary)
         rows = [workload_row(workload, summary) for workload in listed_workloads]
-        conflicts = history.conflicts[:MAX_CONFLICTS]
+        conflicts = listed_conflicts(history, newest_first=newest_first)
         comparisons = [
             CacheComparison(history, conflict.attempt) if conflict.attempt else None for conflict in conflicts
         ]
@@ -60,7 +65,11 @@ class Overview:
             "replicasWithoutPod": replicas_without_pod(history),
             "summary": {"pendingReasons": summary["pendingReasons"]},
             "serverLevels": summary["apiserver"].get("byLevel", {}),
-            "findings": list(findings(summary, history, self._node_changes, list(filter(None, comparisons)))),
+            "findings": [
+                *self._node_faults.findings(newest_first=newest_first),
+                *self._node_changes.findings(newest_first=newest_first),
+                *findings(summary, history, list(filter(None, comparisons)), newest_first=newest_first),
+            ],
             "series": charts.series.as_json(),
             "marks": list(charts.marks.values())[-MAX_MARKS:],
             "latency": self._latency_by_stage(),
@@ -70,6 +79,8 @@ class Overview:
             "map": charts.node_map.as_json(),
             "conflictCount": history.conflict_count,
             "conflicts": list(map(_conflict_row, conflicts, comparisons)),
+            "conflictGroups": conflict_groups(history, newest_first=newest_first),
+            "newestFirst": newest_first,
             "pods": [[pod.uid, pod.name, pod.label, pod.node] for pod in listed_pods],
         }
 
@@ -96,4 +107,4 @@ def _statistics(values: list[float]) -> Obj:
 
 def _conflict_row(conflict: Conflict, comparison: CacheComparison | None) -> list[object]:
     cause = comparison.conflict_cause() if comparison else "no scheduler chose the node"
-    return [conflict.at, conflict.pod.uid, conflict.pod.name, conflict.reason, cause]
+    return [conflict.at, conflict.pod.uid, conflict.pod.name, conflict.reason, cause, conflict.steps_begun]

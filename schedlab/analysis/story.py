@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct, field
 
 from kube_model import trace
+from kube_model.duration import format_duration
 from schedlab.analysis.history import NEVER, History
 from schedlab.analysis.panel import BAD, GOOD, WARNING, Panel
 from schedlab.sentences import describe_fault
@@ -79,7 +80,11 @@ def faults_affecting(history: History, actors: set[str], start: float = 0.0, end
 
 
 def fault_line(record: AnyRecord) -> Line:
-    return Line(record.at, "fault", describe_fault(record.event), WARNING)
+    event = record.event
+    text = describe_fault(event)
+    if isinstance(event, trace.FaultChanged) and event.active and event.lag_s:
+        text += f", with a lag of {format_duration(event.lag_s)}"
+    return Line(record.at, "fault", text, WARNING)
 
 
 def tone_of(event: object) -> str:

@@ -1,10 +1,11 @@
 // Draws the nodes by zone at one moment. Each cell is filled to the share of its node's allocatable that is requested.
 
 // A cell stands for one node, or for several in a large cluster. Its state is an array of numbers: the counts of nodes,
-// of nodes that are not Ready and of tainted nodes, and then amounts. `map.resources` says where each amount is.
+// and of those that are not Ready, are tainted or have a fault, and then amounts. `map.resources` says where each amount is.
 const NODES = 0;
 const NOT_READY = 1;
 const TAINTED = 2;
+const WITH_FAULT = 3;
 // This is the legend's picture of a node that has none of the resource.
 const CROSSED_OUT = "linear-gradient(to top left, transparent 42%, var(--grey) 0 58%, transparent 0)";
 // This is the legend's entry for a node that a fault is on.
@@ -49,6 +50,7 @@ function describeCell(map, state, shownResource) {
     .filter((resource) => hasResource(map, state, resource))
     .map((resource) => describeRequests(map, state, resource));
   if (!hasResource(map, state, shownResource)) lines.push(`has no ${resourceTitle(shownResource)}`);
+  if (state[WITH_FAULT]) lines.push("has a fault");
   if (state[NOT_READY]) lines.push("not Ready");
   if (state[TAINTED]) lines.push("tainted");
   return lines;
@@ -62,6 +64,7 @@ function describeZone(map, cells, resource) {
     });
   }
   const facts = [counted(total[NODES], "node")];
+  if (total[WITH_FAULT]) facts.push(`${formatInteger(total[WITH_FAULT])} with a fault`);
   if (total[NOT_READY]) facts.push(`${formatInteger(total[NOT_READY])} not Ready`);
   if (hasResource(map, total, resource)) facts.push(`${describeRequests(map, total, resource)} requested`);
   else facts.push(`no ${resourceTitle(resource)}`);
@@ -70,8 +73,8 @@ function describeZone(map, cells, resource) {
 
 function paintCells(canvas, cells, { map, resource, cellSize, columns }) {
   const style = getComputedStyle(document.body);
-  const [empty, used, overbooked, notReady, tainted, lacking] = ["border", "blue", "red", "text", "orange", "grey"]
-    .map((name) => style.getPropertyValue(`--${name}`));
+  const [empty, used, overbooked, notReady, tainted, lacking, fault, background] =
+    ["border", "blue", "red", "text", "orange", "grey", "purple", "background"].map((name) => style.getPropertyValue(`--${name}`));
   const gap = cellSize > 12 ? 3 : 1;
   const side = cellSize - gap;
   const context = canvas.getContext("2d");
@@ -82,6 +85,12 @@ function paintCells(canvas, cells, { map, resource, cellSize, columns }) {
     function paint(colour, offset, height) {
       context.fillStyle = colour;
       context.fillRect(left, top + offset, side, height);
+    }
+    function paintDot(colour, radius) {
+      context.fillStyle = colour;
+      context.beginPath();
+      context.arc(left + side / 2, top + side / 2, radius, 0, 2 * Math.PI);
+      context.fill();
     }
     const [requested, allocatable] = amountsOf(map, state, resource);
     const share = requested && requested / allocatable;
@@ -96,6 +105,11 @@ function paintCells(canvas, cells, { map, resource, cellSize, columns }) {
     if (state[NODES]) paint(share > 1 ? overbooked : used, side - filled, filled);
     if (state[NOT_READY]) paint(notReady, 0, side);
     else if (state[TAINTED]) paint(tainted, 0, Math.max(2, side / 4));
+    if (state[WITH_FAULT]) {
+      // The ring around the dot keeps it visible on any fill.
+      paintDot(background, 0.36 * side + 0.5);
+      paintDot(fault, 0.28 * side + 0.3);
+    }
   });
 }
 

@@ -12,8 +12,9 @@ import msgspec
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.analysis.cache_comparison import CacheComparison
+from schedlab.analysis.conflict_list import MAX_CONFLICTS, listed_conflicts
 from schedlab.analysis.history import History, PodHistory
-from schedlab.analysis.overview import MAX_CONFLICTS, Overview
+from schedlab.analysis.overview import Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.replay import replay_attempts
 from schedlab.analysis.stored_run import StoredRun
@@ -118,7 +119,7 @@ def _pods_for_stories(history: History, summary: Obj, of_workloads: list[PodHist
     pods = list(history.pods.values())
     if len(pods) > MAX_STORIES:
         pending_examples = {reason["example"] for reason in summary["pendingReasons"]}
-        conflicts = history.conflicts[:MAX_CONFLICTS]
+        conflicts = listed_conflicts(history)
         comparisons = [CacheComparison(history, conflict.attempt) for conflict in conflicts if conflict.attempt]
         candidates = itertools.chain(
             (pod for pod in pods if pod.key in pending_examples),

@@ -109,7 +109,7 @@ class StepOrder:
         return f'no step is named "{name}". {advice}'
 
     def _nothing_to_heal(self, name: str) -> str:
-        if not _INDEXED_STEP.fullmatch(name):
+        if not name.startswith("timeline."):
             return self._unknown(name)
         faults = [step_reference(index) for index, step in enumerate(self._timeline) if step.fault]
         advice = f"Write the index of a fault, as in {faults[-1]}." if faults else "The timeline has no fault."

@@ -188,7 +188,8 @@ def test_the_charts_agree_with_the_summary_at_any_resolution(lab, monkeypatch, m
     assert all(0.3 <= lag <= 0.71 for at, lag in points["lag scheduler/0"] if 1 < at < 7)
     assert len(points["running"]) <= max_buckets
     cells = {cell: state for _, changes in page_data["map"]["frames"] for cell, *state in changes}
-    assert sum(state[5] for state in cells.values()) == run["pods.running"]
+    requested_pods, _ = page_data["map"]["resources"]["pods"]
+    assert sum(state[requested_pods] for state in cells.values()) == run["pods.running"]
 
 
 def test_latency_is_split_by_stage(lab):
