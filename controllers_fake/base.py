@@ -1,6 +1,6 @@
 """Every controller has a work queue and a client of its own, and so its own rate limit."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar
 
 from controllers_fake.informers import SharedInformerFactory
@@ -29,6 +29,9 @@ class Controller:
 
     def start(self) -> None:
         self.queue.start()
+
+    def watch_kinds(self, kinds: Sequence[str]) -> None:
+        """Take note of kinds that have come into use. Most controllers watch fixed kinds, and need not."""
 
     async def update_status(
         self, obj: Obj, status: Obj, keep_zero: tuple[str, ...] = ("replicas",), *, is_conditional: bool = False

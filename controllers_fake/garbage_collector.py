@@ -32,8 +32,11 @@ class GarbageCollector(Controller):
         self._dependents: defaultdict[str, dict[ObjectId, None]] = defaultdict(dict)
         #: These terminating owners, indexed by uid, wait for the garbage collector to remove a finalizer.
         self._finalizing_owners: dict[str, ObjectId] = {}
+        self.watch_kinds(kinds)
+
+    def watch_kinds(self, kinds: Sequence[str]) -> None:
         for kind in kinds:
-            informers.subscribe(kind, partial(self._on_change, kind))
+            self.informers.subscribe(kind, partial(self._on_change, kind))
 
     async def attempt_to_delete_item(self, object_id: ObjectId) -> None:
         """Delete an object if all its owners are gone, or else drop its references to those that are gone.

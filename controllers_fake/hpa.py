@@ -65,9 +65,12 @@ class HorizontalPodAutoscalerController(Controller):
         self._by_target: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         informers.subscribe(HPA, self._on_hpa)
         self._replica_sets = informers.owner_index("ReplicaSet")
+        self.watch_kinds(kinds)
+
+    def watch_kinds(self, kinds: Collection[str]) -> None:
         for kind in SCALABLE:
             if kind in kinds:
-                informers.subscribe(kind, self._on_workload)
+                self.informers.subscribe(kind, self._on_workload)
 
     async def reconcile(self, key: str) -> None:
         """Scale the target of one autoscaler if it needs that. Upstream: reconcileAutoscaler."""

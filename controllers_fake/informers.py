@@ -1,6 +1,8 @@
 """All controllers share one informer for each kind."""
 
-from collections.abc import Callable
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from controllers_fake.owner_index import OwnerIndex
@@ -28,6 +30,8 @@ class SharedInformerFactory:
         self.pods.subscribe(self.pod_index.on_pod)
         self._others: dict[str, Informer[Obj]] = {}
         self._owner_indexes: dict[str, OwnerIndex] = {}
+        self._started: set[Informer[Any]] = set()
+        self._starting = asyncio.Lock()
 
     def for_kind(self, kind: str, background: bool = False) -> Informer[Obj]:
         """Return the informer of `kind`, and create it on first use. `kind` must not be Pod or Node."""
@@ -61,8 +65,21 @@ class SharedInformerFactory:
         else:
             self.for_kind(kind).subscribe(handler)
 
+    @contextlib.contextmanager
+    def subscribing_late(self) -> Iterator[None]:
+        """Let the block add handlers while the informers run. Afterwards, those handlers see what is in the caches."""
+        counts = [(informer, informer.handler_count) for informer in self._all()]
+        yield
+        for informer, count in counts:
+            informer.replay(first_handler=count)
+
     async def start(self) -> None:
-        """Start the informers one after another, and return when all their caches are filled."""
-        informers: list[Informer[Any]] = [*self._others.values(), self.nodes, self.pods]
-        for informer in informers:
-            await informer.start()
+        """Start the new informers one after another, and return when all caches are filled."""
+        async with self._starting:
+            for informer in self._all():
+                if informer not in self._started:
+                    self._started.add(informer)
+                    await informer.start()
+
+    def _all(self) -> list[Informer[Any]]:
+        return [*self._others.values(), self.nodes, self.pods]

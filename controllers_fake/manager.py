@@ -79,7 +79,7 @@ class ControllerManager(Actor):
     def __init__(self, ctx: Context, settings: ManagerSettings) -> None:
         super().__init__(ctx)
         self._informers = informers = SharedInformerFactory(ctx, settings.rate_limit)
-        kinds = list(dict.fromkeys([*_ALWAYS_WATCHED_KINDS, *settings.kinds]))
+        self._kinds = kinds = list(dict.fromkeys([*_ALWAYS_WATCHED_KINDS, *settings.kinds]))
         make_controllers = _controllers_beside_real if settings.beside_real else _all_controllers
         self._controllers = make_controllers(informers, settings, kinds)
         if settings.elastic_pools or settings.descheduler:
@@ -90,8 +90,22 @@ class ControllerManager(Actor):
                 self._controllers.append(Descheduler(informers, settings.descheduler, simulator))
 
     async def start(self) -> None:
+        await self._start(list(self._controllers))
+
+    def on_settings_changed(self, settings: ManagerSettings) -> None:
+        """Watch the kinds that have come into use, and start their controllers. The others are not disturbed."""
+        new_kinds = [kind for kind in settings.kinds if kind not in self._kinds]
+        self._kinds = [*self._kinds, *new_kinds]
+        with self._informers.subscribing_late():
+            for controller in self._controllers:
+                controller.watch_kinds(new_kinds)
+            added = _optional_controllers(self._informers, new_kinds, self._kinds)
+        self._controllers += added
+        self.ctx.spawn(self._start(added))
+
+    async def _start(self, controllers: list[Controller]) -> None:
         await self._informers.start()
-        for controller in self._controllers:
+        for controller in controllers:
             if self.ctx.booted:
                 self.ctx.call_later(self.ctx.random.uniform(0, CACHE_SYNC_POLL_S), controller.start)
             else:
@@ -117,8 +131,7 @@ def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings
     return [
         ReplicaSetController(informers),
         DeploymentController(informers, settings.hash_salt),
-        *(controller(informers) for kind, controller in _OPTIONAL_CONTROLLERS if kind in kinds),
-        *([HorizontalPodAutoscalerController(informers, kinds)] if HPA in kinds else []),
+        *_optional_controllers(informers, kinds, kinds),
         NodeLifecycleController(
             informers, settings.node_monitor_grace_period_s, taints_skip_queue=settings.taints_skip_queue
         ),
@@ -128,6 +141,14 @@ def _all_controllers(informers: SharedInformerFactory, settings: ManagerSettings
         GarbageCollector(informers, kinds),
         NamespaceController(informers, kinds),
     ]
+
+
+def _optional_controllers(informers: SharedInformerFactory, kinds: list[str], in_use: list[str]) -> list[Controller]:
+    """Return the controllers of `kinds`, which are some or all of the kinds that are `in_use`."""
+    controllers: list[Controller] = [make(informers) for kind, make in _OPTIONAL_CONTROLLERS if kind in kinds]
+    if HPA in kinds:
+        controllers.append(HorizontalPodAutoscalerController(informers, in_use))
+    return controllers
 
 
 def _controllers_beside_real(

@@ -21,10 +21,14 @@ class NamespaceController(Controller):
         super().__init__(informers, self.sync_namespace)
         # Upstream deletes all the objects of a kind with one request, so no rate limit slows it down.
         self.client = Client(self.ctx, name=self.name)
-        self._other_kinds = [kind for kind in reversed(kinds) if is_namespaced(kind) and kind != "Pod"]
+        self._other_kinds: list[str] = []
+        self.watch_kinds(kinds)
         self._namespaces = informers.for_kind("Namespace")
         self._namespaces.subscribe(self._on_namespace)
         informers.pods.subscribe(self._on_pod)
+
+    def watch_kinds(self, kinds: Sequence[str]) -> None:
+        self._other_kinds[:0] = [kind for kind in reversed(kinds) if is_namespaced(kind) and kind != "Pod"]
 
     async def sync_namespace(self, key: str) -> None:
         """Delete the contents of one namespace, or finalize it if it is empty. Upstream: syncNamespaceFromKey."""

@@ -40,6 +40,16 @@ class Informer(Generic[T]):
     def subscribe(self, handler: Handler[T]) -> None:
         self._handlers.append(handler)
 
+    @property
+    def handler_count(self) -> int:
+        return len(self._handlers)
+
+    def replay(self, first_handler: int) -> None:
+        """Show the cached objects as additions to the handlers that have subscribed late, as client-go does."""
+        for obj in list(self.objects.values()):
+            for handler in self._handlers[first_handler:]:
+                handler(None, obj)
+
     async def start(self) -> None:
         """List the objects, start the watch, and return. Upstream: ListAndWatch."""
         while True:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kube_model.pod import Pod
     from schedlab.api import Result, load, run, run_async
     from schedlab.inputs.errors import InputError
+    from schedlab.stepped_run import Session
     from schedlab.studies.sweep_api import sweep
     from scheduler_shard.cache.views import NodeView
     from scheduler_shard.framework.interface import ClusterEvent
@@ -23,6 +24,7 @@ __all__ = [
     "Pod",
     "Rejection",
     "Result",
+    "Session",
     "Wait",
     "__version__",
     "load",
@@ -40,6 +42,7 @@ _MODULE_OF = {
     "Pod": "kube_model.pod",
     "Rejection": "scheduler_shard.framework.results",
     "Result": "schedlab.api",
+    "Session": "schedlab.stepped_run",
     "Wait": "scheduler_shard.framework.results",
     "load": "schedlab.api",
     "run": "schedlab.api",

@@ -21,6 +21,7 @@ from schedlab.experiment.load import load_experiment, parse_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File
 from schedlab.inputs.python_values import plain_value
+from schedlab.pages.notebook import result_html
 from schedlab.running.folder import OBJECTS, SUMMARY
 from schedlab.session import Outcome, Session
 from schedlab.summary.answer import BAD, WARNING
@@ -130,6 +131,8 @@ class Result:
         facts = ["passed" if self.passed else "failed", f"{self.pods.running} running", f"{self.pods.pending} pending"]
         if self.pods.serving not in (None, self.pods.running):
             facts.append(f"{self.pods.serving} serving")
+        if self.summary.get("steered"):
+            facts.append("steered by hand")
         if self.summary.get("endedBy") in ("interrupt", "error"):
             facts.append(f"ended early by an {self.summary['endedBy']}")
         text = ", ".join(facts)
@@ -138,6 +141,10 @@ class Result:
         if len(trouble) > 1:
             text += ' There is more in summary["answer"].'
         return f"<Result: {printable(text)}>"
+
+    def _repr_html_(self) -> str:
+        """Jupyter calls this to show the result."""
+        return result_html(self._absolute_folder, self.summary, self.passed)
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
@@ -167,12 +174,12 @@ def run(
     `settings` changes keys of the experiment, as `--set` does. Without `out`, the run's folder is removed together
     with the Result. Bad input raises InputError.
     """
-    plan = _plan(experiment, runtime, seed, settings)
+    plan = plan_from_arguments(experiment, runtime, seed, settings)
     # The run gets a thread of its own, since a notebook's event loop is running on this one.
     with _run_folder(out) as folder, ThreadPoolExecutor(1) as thread:
         session = Session(plan, folder)
         try:
-            return _result(thread.submit(session.finish).result(), is_temporary=not out)
+            return result_of(thread.submit(session.finish).result(), is_temporary=not out)
         finally:
             session.interrupt()
 
@@ -186,18 +193,18 @@ async def run_async(
     out: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Do what `run` does, without blocking the event loop. Cancelling it stops the run and waits for its cleanup."""
-    plan = await asyncio.to_thread(_plan, experiment, runtime, seed, settings)
+    plan = await asyncio.to_thread(plan_from_arguments, experiment, runtime, seed, settings)
     with _run_folder(out) as folder:
         session = Session(plan, folder)
         running = asyncio.ensure_future(asyncio.to_thread(session.finish))
         try:
-            return _result(await asyncio.shield(running), is_temporary=not out)
+            return result_of(await asyncio.shield(running), is_temporary=not out)
         finally:
             session.interrupt()
             await asyncio.wait([running])
 
 
-def _plan(experiment: Experiment, runtime: str | None, seed: int | None, settings: Mapping[str, Any] | None) -> Plan:
+def plan_from_arguments(experiment: Experiment, runtime: str | None, seed: int | None, settings: Mapping[str, Any] | None) -> Plan:
     changes = dict(settings or {})
     if runtime is not None:
         changes["runtime"] = runtime
@@ -222,7 +229,7 @@ def _run_folder(out: str | os.PathLike[str] | None) -> Iterator[Path]:
         raise
 
 
-def _result(outcome: Outcome, is_temporary: bool) -> Result:
+def result_of(outcome: Outcome, is_temporary: bool) -> Result:
     if outcome.error:
         raise outcome.error
     result = Result(outcome, outcome.summary["warnings"])

@@ -16,6 +16,7 @@ _TEMPLATES: dict[type, str] = {
     trace.PodDeleted: "removed {pod} (requested by {by})",
     trace.BindRefused: "refused to bind {pod} to {node}: {message}",
     trace.Assumed: "assumed {pod} on {node}, so its cache counts the pod there before the bind",
+    trace.BindQueued: "makes the bind wait, because it has as many binds in flight as bindConcurrency allows",
     trace.BindSent: "sent the bind request",
     trace.BindAnswered: "got HTTP {code} for the bind request",
     trace.Confirmed: "saw the bind on its watch, which confirms the assumed pod",
@@ -62,7 +63,7 @@ def describe_pod_event(event: Any, name_of: Callable[[str], str] = str, *, pod: 
         case trace.Queued(queue="gated"):
             return f"keeps {pod} gated by {event.cause}"
         case trace.Queued():
-            return f"put {pod} in the {event.queue} queue: {_queue_cause(event.cause)}"
+            return f"put {pod} in the {event.queue} queue: {queue_cause(event.cause)}"
         case trace.Attempted():
             attempt = f"attempt {event.attempt}" if event.attempt else "an attempt"
             return f"chose {event.node} in {attempt}" if event.node else f"failed {attempt}: {event.message}"
@@ -167,6 +168,17 @@ def describe_expectation(result: Mapping[str, Any]) -> str:
     return f"{text}, but {result.get('path', 'it')} is {value}{f', and {others:,} more fail' if others else ''}"
 
 
+def describe_steering(submitted_steps: int, stopped_at: float | None) -> str:
+    """Say how someone has changed a run, and what that means for its `expect` lines."""
+    changes = [f"{counted(submitted_steps, 'step')} added"] if submitted_steps else []
+    if stopped_at is not None:
+        changes.append(f"stopped at {format_duration(stopped_at)}")
+    return (
+        f"This run was steered by hand ({', '.join(changes)}). "
+        "The `expect` lines that were written for an untouched run do not fail it."
+    )
+
+
 def _status(event: trace.PodChanged) -> str:
     parts = [f"{event.phase} with reason {event.reason}" if event.reason else event.phase]
     if event.ready:
@@ -177,7 +189,7 @@ def _status(event: trace.PodChanged) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _queue_cause(cause: str) -> str:
+def queue_cause(cause: str) -> str:
     if cause in _QUEUE_CAUSES:
         return f"{_QUEUE_CAUSES[cause]} ({cause})"
     for suffix, verb in _CLUSTER_EVENT_VERBS.items():

@@ -1,11 +1,9 @@
 """One run of an experiment. Every command and the Python API run experiments through a Session."""
 
-import asyncio
 import contextlib
-import math
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,11 +11,12 @@ from typing import TYPE_CHECKING, Self
 from apiserver_fake.server import stored_objects
 from kube_model.api import APISERVER
 from kube_model.objects import Obj
-from schedlab.experiment.model import apiserver_link
+from schedlab.experiment.model import Steering, apiserver_link
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
 from schedlab.running import folder as files
 from schedlab.running.commands import NOT_RUNNING
+from schedlab.running.ending import Ending, Stopped, TimeIsUp
 from schedlab.running.gates import Gates
 from schedlab.running.observer import RunObserver
 from schedlab.running.process_state import process_set_up_for_run
@@ -27,27 +26,19 @@ from schedlab.running.run_settings import run_settings
 from schedlab.running.settling import Settler
 from schedlab.running.wiring import cluster_specs
 from schedlab.running_plugin import running_plugin
+from schedlab.sentences import describe_steering
 from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.known_differences import KnownDifferences
 from schedlab.summary.summary import FORMAT_VERSION, Summary
 from schedlab.timeline.plan import Plan
 from schedlab.timeline.runner import TIMELINE, TimelineRunner
-from schedlab_actors.context import Timer
 from schedlab_actors.host import HostSettings
+from schedlab_actors.messages import AnyRecord
 from schedlab_actors.runtime import Interrupted, Runtime, RuntimeOptions, make_runtime
 from scheduler_shard.framework.plugin_loader import PluginImports
 
 if TYPE_CHECKING:
     from schedlab.real.control_plane import RealControlPlane
-
-#: A run without `duration` ends this long after its last step, even if it is still busy.
-OVERTIME_S = 3600.0
-#: A run that goes on until it is stopped checks this often whether it needs a new audit.
-AUDIT_EVERY_S = 10.0
-
-
-class _TimeIsUp(Exception):
-    pass
 
 
 class _InvariantBroke(Exception):
@@ -63,14 +54,27 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
-        return not self.summary["violations"] and all(result["held"] for result in self.summary["expectations"])
+        results = self.summary["expectations"]
+        return not self.summary["violations"] and all(result["held"] or result.get("steered") for result in results)
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """A session that has this can be paused and looked into. It must be on sim."""
+
+    #: This gets each trace record at the moment when it is emitted, and may call `Session.pause`.
+    on_record: Callable[[AnyRecord], None]
+    #: This is called when the cluster has settled, and no submitted step is due.
+    on_settled: Callable[[], None]
+    #: Each shard keeps the details of its last attempt from this time on. The default is 0.
+    details_from: Mapping[str, float]
 
 
 class Session:
     """Owns everything that belongs to one run, and decides when the run ends.
 
     Call `finish` to run the whole experiment. To run it in parts, call `run_until` and `submit` first, inside a `with`
-    block. Nothing is written or changed before the run starts. Only `interrupt` may be called from another thread.
+    block. Nothing is written or changed before the run starts. Only `interrupt` and `pause` are safe on another thread.
     """
 
     #: These exist once the run has started.
@@ -87,14 +91,17 @@ class Session:
         stop_at_violation: bool = False,
         keep_objects: bool = True,
         uids_to_trace_in_detail: frozenset[str] = frozenset(),
+        stepping: Stepping | None = None,
+        replaces_discarded_run: bool = False,
     ) -> None:
         """Prepare a run in the folder `out`, or by default in a new one under runs/.
 
-        paced: sim follows the wall clock. By default it does so if the plan is interactive.
+        paced: sim follows the wall clock. By default it does so if the plan is interactive and there is no `stepping`.
         until_stopped: the run does not end when it settles, and `interrupt` is its normal end.
         stop_at_violation: the run ends when an invariant breaks, since a broken cluster may never settle.
         keep_objects: the folder gets objects.json.
         uids_to_trace_in_detail: the pods whose filter and score results go into the trace.
+        replaces_discarded_run: `out` is the folder of a session that was discarded.
         """
         self.plan = plan
         self.experiment = plan.source.experiment
@@ -113,7 +120,11 @@ class Session:
             check_ray_cluster(plan)
 
         self._out = out
-        self._paced = self.experiment.has_real_components or (plan.interactive if paced is None else paced)
+        self._replaces_discarded_run = replaces_discarded_run
+        self._stepping = stepping
+        if paced is None:
+            paced = plan.interactive and not stepping
+        self._paced = paced or self.experiment.has_real_components
         self._until_stopped = until_stopped
         self._stop_at_violation = stop_at_violation
         self._keep_objects = keep_objects
@@ -125,11 +136,13 @@ class Session:
         self._cleanup = contextlib.ExitStack()
         self._has_started = False
         self._interrupted = False
-        self._finish_requested = asyncio.Event()
+        self._ending = Ending(
+            self.experiment,
+            until_stopped=until_stopped,
+            on_settled=stepping.on_settled if stepping else lambda: None,
+            end=self._end,
+        )
         self._timeline: TimelineRunner | None = None
-        self._submitted_steps = 0
-        self._deadline = math.inf
-        self._deadline_timer: Timer | None = None
         self._error: Exception | None = None
         self._outcome: Outcome | None = None
         # These two are values of time.perf_counter().
@@ -153,6 +166,28 @@ class Session:
         return self._time_zero is not None
 
     @property
+    def timeline(self) -> TimelineRunner:
+        assert self._timeline, "the run has not booted"
+        return self._timeline
+
+    @property
+    def has_ended(self) -> bool:
+        """Return whether the run can go no further. It may still have to be finished."""
+        return bool(self._outcome or self._error or (self._has_started and self.runtime.stopped_by))
+
+    @property
+    def failure(self) -> Exception | None:
+        """Return the error that has ended the run, if one has."""
+        reason = self._error or (self.runtime.stopped_by if self._has_started else None)
+        return None if isinstance(reason, TimeIsUp | Stopped) else reason
+
+    @property
+    def settled_at(self) -> float | None:
+        """Return the time at which a run that is left alone would have ended because its cluster is idle, if it has."""
+        has_fixed_end = self.experiment.duration is not None or self._ending.stops_at is not None
+        return None if has_fixed_end or self.timeline.submitted_steps.due else self._ending.settled_at
+
+    @property
     def now(self) -> float:
         """Return the time on the run's clock, in seconds."""
         if self._outcome:
@@ -164,21 +199,47 @@ class Session:
         self._recorder.flush()
         return self._figures_at(self.now)
 
+    def write_trace(self) -> Path:
+        """Bring the state and the trace file up to date, and return the path of that file."""
+        self._recorder.write_out()
+        return self.folder / files.EVENTS
+
     def start(self) -> None:
-        """Create the run's folder, boot the cluster, and run up to time 0."""
+        """Create the run's folder, boot the cluster, and run up to time 0. With `stepping`, pause as time 0 begins."""
         if not self._has_started:
             self._begin()
             self._advance(0.0)
+            while not self.has_booted and not self.has_ended:
+                self._advance(0.0)
 
-    def run_until(self, seconds: float) -> None:
-        """Run up to this time, even if the cluster settles sooner.
+    def run_until(self, seconds: float) -> bool:
+        """Run up to this time, even if the cluster settles sooner. Return whether that time is over.
 
-        It returns early if the run ends by its `duration`, an interrupt or an error. `finish` tells which.
+        It returns early after `pause`, or if the run ends by its `duration`, an interrupt or an error.
         """
         self.start()
-        if self._timeline and not self._timeline.ctx.stopped and seconds >= self._deadline:
-            self.on_busy(seconds)
-        self._advance(seconds)
+        ending = self._ending
+        held_until = ending.held_until
+        ending.held_until = max(held_until, seconds)
+        if self._advance(seconds):
+            return True
+        has_gone_past_end = ending.was_held or (ending.settled_at is not None and ending.settled_at < self.now)
+        ending.held_until = max(held_until, self.now) if has_gone_past_end else held_until
+        return False
+
+    def run_on(self, until: float) -> bool:
+        """Do what `run_until` does, but let the run end at its limit."""
+        return self._advance(until)
+
+    def pause(self) -> None:
+        """Make `run_until` return after the callback that is running. This changes nothing in the run."""
+        if self._has_started:
+            self.runtime.pause()
+
+    def stop(self) -> None:
+        """End a run on sim at this time, in a way that a replay can repeat. Call this on the run's thread."""
+        if not self.has_ended:
+            self._ending.stop_at(self.now)
 
     def submit(self, step: Step) -> tuple[float | None, list[str]]:
         """Add a step to the timeline, and return the time at which it happens and its warnings.
@@ -186,24 +247,21 @@ class Session:
         A step whose time has passed happens in the next millisecond. The time is None if the step waits for another
         that has not ended. A bad step raises InputError.
         """
-        if not self.plan.interactive:
+        if not self.plan.interactive and self.plan.why_clock_is_fixed:
             raise ValueError("the controllers watch only the kinds that the plan names: make the plan with live=True")
         timeline = self._timeline
-        if timeline is None or timeline.ctx.stopped:
+        if timeline is None or timeline.ctx.stopped or self.has_ended:
             raise InputError(NOT_RUNNING)
         warnings = self.plan.source.warnings
         known_warnings = len(warnings)
         at = timeline.submit(step, self.state.deployments)
-        self._submitted_steps += 1
-        if at is not None:
-            self.on_busy(at + (step.load.arrives_for_s if step.load else 0.0))
         return at, warnings[known_warnings:]
 
     def finish(self) -> Outcome:
         """Run to the end, stop every host, and complete the folder."""
         if self._outcome:
             return self._outcome
-        self._finish_requested.set()
+        self._ending.request_finish()
         if not self._has_started:
             self._begin()
         with self._cleanup:
@@ -214,9 +272,21 @@ class Session:
 
     def interrupt(self) -> None:
         """End the run early. This is safe at any time, in a signal handler and from another thread."""
+        is_normal_end = self._until_stopped and self.has_booted and not self._interrupted
         self._interrupted = True
-        if self._has_started:
+        if is_normal_end and self.experiment.runtime == "sim":
+            self.runtime.call_threadsafe(self.stop)
+        elif self._has_started:
             self.runtime.interrupt()
+
+    def discard(self) -> None:
+        """End a run on sim at once, and leave its folder incomplete."""
+        if self._has_started and self._outcome is None:
+            self.runtime.interrupt()
+            with self._cleanup:
+                self._drive(self.runtime.finish)
+                with contextlib.suppress(OSError):
+                    self._recorder.close()
 
     def abandon(self) -> Outcome:
         """Complete the folder of a run on sim that a plugin has blocked. The process must end afterwards.
@@ -235,16 +305,21 @@ class Session:
 
     def _begin(self) -> None:
         experiment = self.experiment
-        self.folder = files.claim_folder(self._out)
+        if self._out and self._replaces_discarded_run:
+            self.folder = self._out
+            (self.folder / files.EVENTS).unlink()
+        else:
+            self.folder = files.claim_folder(self._out)
         files.write_experiment(self.folder, self.plan)
         self._setup_began = time.perf_counter()
 
-        self._waiting_is_free = experiment.runtime == "sim" and not self._paced
-        self._recorder = TraceRecorder(self.folder, self.state, self.observers, batched=self._waiting_is_free)
+        clock_jumps = experiment.runtime == "sim" and not self._paced
+        self._waiting_is_free = clock_jumps and not self.plan.is_real_time
+        self._recorder = TraceRecorder(self.folder, self.state, self.observers, batched=clock_jumps)
         seed = experiment.seed + self.plan.seed_offset
         options = RuntimeOptions(
             host=HostSettings(seed, self.plan.epoch, experiment.speed, has_real_date=bool(self.real)),
-            trace=self._recorder.add,
+            trace=self._record_for_stepping if self._stepping else self._recorder.add,
             folder=self.folder / "journal",
             ray_address=experiment.ray.address,
             ray_nodes=experiment.ray.nodes,
@@ -268,18 +343,27 @@ class Session:
             self.runtime.interrupt()
         self._drive(lambda: self.runtime.begin(self._run))
 
-    def _advance(self, seconds: float) -> None:
-        if self._outcome is None and self._error is None:
-            self._drive(lambda: self.runtime.run_until(seconds))
-            self._recorder.flush()
+    def _record_for_stepping(self, record: AnyRecord) -> None:
+        assert self._stepping
+        self._recorder.add(record)
+        self._stepping.on_record(record)
 
-    def _drive(self, runtime_call: Callable[[], object]) -> None:
+    def _advance(self, seconds: float) -> bool:
+        """Return whether everything that is due by this time has happened."""
+        if self._outcome or self._error or (self._stepping and self.has_ended):
+            return False
+        has_arrived = self._drive(lambda: self.runtime.run_until(seconds))
+        self._recorder.flush()
+        return bool(has_arrived)
+
+    def _drive(self, runtime_call: Callable[[], object]) -> object:
         """Call the runtime, and keep its error for `finish` to report."""
         try:
             with self._plugin_imports.in_use():
-                runtime_call()
+                return runtime_call()
         except Exception as error:
             self._error = error
+            return None
 
     # The run itself, on the runtime's loop.
 
@@ -294,16 +378,20 @@ class Session:
         try:
             for observer in self.observers:
                 await observer.on_start(timeline)
+            if self._stepping:
+                self.pause()
             await timeline.play_plan()
-            await self._wait_for_end(timeline)
+            settler = Settler(self.plan, timeline, self.state, self._recorder, self._waiting_is_free)
+            await self._ending.wait(settler, has_external_clients=self.plan.is_real_time)
         finally:
             timeline.abandon_operations()
-            self._clock_seconds = min(self._deadline, timeline.ctx.now())
+            self._clock_seconds = min(self._ending.deadline, timeline.ctx.now())
             self._wall_seconds = self._since_time_zero(time.perf_counter())
 
     async def _boot(self) -> TimelineRunner:
         runtime, plan = self.runtime, self.plan
-        await cluster_specs(plan, self._uids_to_trace_in_detail).boot(runtime)
+        details_from = self._stepping.details_from if self._stepping else None
+        await cluster_specs(plan, self._uids_to_trace_in_detail, details_from).boot(runtime)
         if self.real:
             await self.real.start(runtime, self.folder)
         real_components = self.real.components if self.real else {}
@@ -317,44 +405,24 @@ class Session:
         await runtime.start_clock()
         self._time_zero = time.perf_counter()
         self._timeline = timeline
-
-        if self.experiment.duration is not None:
-            self._set_deadline(timeline, self.experiment.duration)
-        elif not self._until_stopped:
-            self._set_deadline(timeline, plan.last_action_at + OVERTIME_S)
+        self._ending.start(timeline, plan.last_action_at)
+        for index in plan.submitted:
+            timeline.submitted_steps.add(index)
         return timeline
 
-    async def _wait_for_end(self, timeline: TimelineRunner) -> None:
-        """Return when the cluster has settled and `finish` was called. The deadline or an interrupt cancels this."""
-        settler = Settler(self.plan, timeline, self.state, self._recorder, self._waiting_is_free)
-        await settler.settle_and_audit()
-
-        while self._until_stopped:
-            progress = settler.progress()
-            await timeline.ctx.sleep(AUDIT_EVERY_S, background=True)
-            if settler.progress() != progress:
-                await settler.settle_and_audit()
-
-        settled = settler.progress(), self._submitted_steps
-        await self._finish_requested.wait()
-        if (settler.progress(), self._submitted_steps) != settled:
-            await settler.settle_and_audit()
-
-        if self.experiment.duration is not None:
-            await timeline.ctx.sleep_until(self._deadline + 1)
-
-    def _set_deadline(self, timeline: TimelineRunner, at: float) -> None:
-        if self._deadline_timer:
-            self._deadline_timer.cancel()
-        self._deadline = at
-        self._deadline_timer = timeline.ctx.call_at(at, self.runtime.abort, _TimeIsUp(), background=True)
+    def _end(self, reason: Exception) -> None:
+        self.runtime.abort(reason)
+        if self._stepping:
+            self.pause()  # The actors stay until `finish`, so that they can be looked into.
 
     # What the timeline needs from its session.
 
     def on_busy(self, until: float) -> None:
-        """Give a run without `duration` its full overtime after `until`."""
-        if self._timeline and self.experiment.duration is None and until + OVERTIME_S > self._deadline:
-            self._set_deadline(self._timeline, until + OVERTIME_S)
+        self._ending.on_busy(until)
+
+    def on_submitted_step(self) -> None:
+        self._gates.on_steered()
+        self._ending.on_step_began()
 
     def current_state(self) -> ClusterState:
         self._recorder.flush()
@@ -368,28 +436,56 @@ class Session:
     # The results.
 
     def _complete_folder(self) -> Outcome:
-        ended_by, error = self._ending()
+        ended_by, error = self._how_it_ended()
         summary = self._make_summary(ended_by)
+        steering = self._steering(ended_by)
+        summary["steered"] = self._was_steered(steering)
+        if summary["steered"]:
+            stopped_at = self._clock_seconds if ended_by == "stop" else None
+            summary["warnings"].append(describe_steering(len(self.plan.submitted), stopped_at))
         for observer in self.observers:
             observer.on_finish(summary)
         summary["expectations"] = self._gates.results(summary)
 
-        if self.plan.interactive:
-            files.write_experiment(self.folder, self.plan)  # The timeline now has the submitted steps.
+        if self.plan.submitted or steering != self.experiment.steering:
+            files.write_experiment(self.folder, self.plan, steering)  # The timeline now has the submitted steps.
         files.write_summary(self.folder, summary)
         if self._keep_objects:
             files.write_objects(self.folder, stored_objects(self.runtime.read_disk(APISERVER, APISERVER)))
         shutil.rmtree(self.runtime.options.folder, ignore_errors=True)
         return Outcome(self.folder, summary, error)
 
-    def _ending(self) -> tuple[str, Exception | None]:
+    def _steering(self, ended_by: str) -> Steering | None:
+        """Return what a replay must know besides the timeline, or None if nobody has controlled this run."""
+        ending = self._ending
+        times = {
+            "stoppedAt": self._clock_seconds if ended_by == "stop" else None,
+            "heldUntil": ending.held_until if ending.was_held else None,
+        }
+        has_controller = self._stepping or self._until_stopped
+        if self.experiment.steering or (has_controller and self.plan.submitted) or times != dict.fromkeys(times):
+            return Steering.model_validate(times | {"realTime": self.plan.is_real_time})
+        return None
+
+    def _was_steered(self, steering: Steering | None) -> bool:
+        """Return whether someone has made the run differ from the one for which its `expect` lines were written."""
+        if steering is None:
+            return False
+        # A stop is the usual end of a run for external clients.
+        was_stopped = steering.stopped_at is not None and not steering.real_time
+        was_cut_short = was_stopped and (self.experiment.duration is not None or self._ending.settled_at is None)
+        return was_cut_short or bool(self.plan.submitted)
+
+    def _how_it_ended(self) -> tuple[str, Exception | None]:
         """Return the summary's `endedBy`, and the error if the end was not a normal one."""
         match self._error:
             case None:
                 return "quiet", None
             case _InvariantBroke():
                 return "violation", None
-            case _TimeIsUp():
+            case Stopped():
+                return "stop", None
+            case TimeIsUp():
                 return "limit" if self.experiment.duration is None else "duration", None
             case Interrupted() if self.runtime.stalled_hosts:
                 hosts = self.runtime.stalled_hosts

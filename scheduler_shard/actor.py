@@ -34,14 +34,15 @@ class Shard(Actor):
 
         client = Client(ctx, settings.rate_limit)
         self._informers = Informers(client)
-        queue = BlockingQueue(ctx, settings.config.backoff)
+        self.queue = queue = BlockingQueue(ctx, settings.config.backoff)
         recorder = Recorder(ctx, DEFAULT_SCHEDULER, limit_spam=False)
         cluster = ClusterAccess(ctx, client, recorder, activate=queue.activate)
         self._handle = Handle(Cache(), ctx.random, cluster, pods=self._informers.pods.objects)
+        self.cache = self._handle.cache
         if settings.recorded_choices:
             self._handle.recorded_choices = RecordedChoices(settings.recorded_choices, ctx.now)
         self._frameworks = build_frameworks(settings.config, self._handle)
-        assumptions = Assumptions(ctx, self._handle.cache, queue, settings.assume_ttl_s)
+        assumptions = Assumptions(ctx, self.cache, queue, settings.assume_ttl_s)
         self._handlers = EventHandlers(
             handle=self._handle,
             frameworks=self._frameworks,
@@ -63,6 +64,9 @@ class Shard(Actor):
             self._scheduler = Scheduler(
                 settings, handle=self._handle, queue=queue, assumptions=assumptions, informers=self._informers
             )
+        self.attempts = self._scheduler.attempts
+        #: This is false while the shard fills its cache, and for a standby.
+        self.is_scheduling = False
 
     async def start(self) -> None:
         if self._settings.mode == LEADER:
@@ -74,7 +78,7 @@ class Shard(Actor):
         """Trace the cache's bound pods and nodes, so that a checker can compare them with the API server's."""
         if not self._informers.has_synced:
             return
-        cache = self._handle.cache
+        cache = self.cache
         bound = {uid: cache.nodes.names[entry.row] for uid, entry in cache.placed.items() if uid not in cache.assumed}
         self.ctx.emit(CacheShown(bound, sorted(node.name for node in cache.nodes.nodes if node)))
 
@@ -89,6 +93,7 @@ class Shard(Actor):
 
     async def _start_with_membership(self) -> None:
         await self._start_informers()
+        self.is_scheduling = True
         self.ctx.spawn(self._scheduler.run())
         if self._settings.shards > 1:
             membership = Membership(Client(self.ctx))
@@ -129,4 +134,5 @@ class Shard(Actor):
     async def _run_as_leader(self) -> None:
         if not self._informers.has_synced:
             await self._start_informers()
+        self.is_scheduling = True
         await self._scheduler.run()

@@ -33,12 +33,12 @@ class ScheduleResult(NamedTuple):
 
 
 class Algorithm:
-    def __init__(self, handle: Handle, keep_rejections: bool = False) -> None:
+    def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._cache = handle.cache
         self._evaluate_all_nodes = handle.evaluate_all_nodes
         #: Whether to fill in the diagnosis even if a node fits. That takes time, and a running shard rarely needs it.
-        self._keep_rejections = keep_rejections or handle.evaluate_all_nodes
+        self.keep_rejections = handle.evaluate_all_nodes
         #: Each search starts where the last one stopped, so that all nodes get their turn.
         self._next_start_node_index = 0
 
@@ -166,7 +166,7 @@ class Algorithm:
         self._next_start_node_index = (start + tried) % max(1, self._cache.nodes.count)
         feasible = Nodes(self._cache, np.concatenate(feasible_rows))
         # An extender may still reject every feasible node, and then the diagnosis is needed.
-        if self._keep_rejections or not feasible or framework.extenders.configs:
+        if self.keep_rejections or not feasible or framework.extenders.configs:
             _add_rejections(diagnosis, results, tried)
         return feasible
 

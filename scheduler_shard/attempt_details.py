@@ -1,14 +1,43 @@
-"""Builds the trace event that shows the filter and score results of one attempt."""
+"""Builds the filter and score results of an attempt, for the trace or for someone who looks into the shard."""
+
+import math
 
 import numpy as np
 
-from kube_model.trace import AttemptDetails
+from kube_model.trace import AttemptDetails, Attempted
+from schedlab_actors.context import Context
 from scheduler_shard.algorithm import ScheduleResult
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.framework import Framework
+from scheduler_shard.settings import ShardSettings
 
 MAX_BEST_NODES = 5
 MAX_EXAMPLES = 3
+
+
+class AttemptLog:
+    """Traces each attempt, and keeps the last one. Details take time, so they are made only on request."""
+
+    def __init__(self, ctx: Context, settings: ShardSettings) -> None:
+        self._ctx = ctx
+        self._uids = settings.uids_to_trace_in_detail
+        self._keep_from = math.inf if settings.keep_details_from is None else settings.keep_details_from
+        self._details: AttemptDetails | None = None
+        #: This has the time of the last attempt, the attempt, and its details if they are kept.
+        self.last: tuple[float, Attempted, AttemptDetails | None] | None = None
+
+    def wants_details(self, uid: str) -> bool:
+        return uid in self._uids or self._ctx.now() >= self._keep_from
+
+    def add_details(self, result: ScheduleResult, framework: Framework) -> None:
+        self._details = attempt_details(result, framework)
+        if result.pod.uid in self._uids:
+            self._ctx.emit(self._details)
+
+    def add(self, now: float, attempt: Attempted) -> None:
+        self.last = now, attempt, self._details
+        self._details = None
+        self._ctx.emit(attempt)
 
 
 def attempt_details(result: ScheduleResult, framework: Framework) -> AttemptDetails:

@@ -23,6 +23,10 @@ class BlockingQueue(SchedulingQueue):
             await self._wait()
         return pod_info
 
+    def retry_time(self, pod_info: QueuedPodInfo) -> float | None:
+        time = super().retry_time(pod_info)
+        return None if time is None else time - self._offset_s
+
     async def _wait(self) -> None:
         """Wait until a pod moves, a backoff ends or a flush is due."""
         self._wakeup.clear()
@@ -37,5 +41,6 @@ class BlockingQueue(SchedulingQueue):
             timer.cancel()
 
     def _trace_and_wake(self, pod_info: QueuedPodInfo, cause: str) -> None:
+        pod_info.cause = cause
         self._ctx.emit(Queued(pod_info.pod.uid, pod_info.queue, cause))
         self._wakeup.set()

@@ -23,6 +23,7 @@ async def handle_scheduling_failure(
         queue.delete(pod_info.pod.uid)  # The watch has shown that the pod was deleted or bound.
         return
     pod_info.pod = pod
+    pod_info.last_failure = message = str(failure)
     if isinstance(failure, Unschedulable):
         reason = "Unschedulable"
         nominated_node = failure.nominated_node
@@ -34,7 +35,6 @@ async def handle_scheduling_failure(
     if nominated_node is not None:  # None keeps the present nomination, and "" clears it.
         handle.cache.nominate(pod, nominated_node)
 
-    message = str(failure)
     cluster.recorder.warning(pod.raw, "FailedScheduling", message[:MAX_EVENT_LENGTH])
     if status := _status_change(pod, reason, message, nominated_node, now=cluster.ctx.unix_time()):
         # The cycle waits for this write, which shares one rate limit with the binds.

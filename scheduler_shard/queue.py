@@ -60,6 +60,9 @@ class QueuedPodInfo(Struct, eq=False):
     unschedulable_plugins: Sequence[str] = ()
     #: The plugin whose PreEnqueue keeps the pod gated, or "".
     gating_plugin: str = ""
+    #: What put the pod in that part of the queue, and why its last attempt failed. Only people read these two.
+    cause: str = ""
+    last_failure: str = ""
     #: The id of the pod's valid heap entry, or 0 if the pod is in no heap.
     heap_entry_id: int = 0
 
@@ -92,6 +95,9 @@ class _Heap:
                 return pod_info
             heapq.heappop(self._entries)
         return None
+
+    def in_order(self) -> list[QueuedPodInfo]:
+        return [pod_info for _, entry_id, pod_info in sorted(self._entries) if entry_id == pod_info.heap_entry_id]
 
 
 class SchedulingQueue:
@@ -259,6 +265,20 @@ class SchedulingQueue:
         if (flush_time := self._next_unschedulable_flush()) is not None:
             yield flush_time, True
 
+    # These methods are for people who look into the queue. They change nothing.
+
+    def waiting_pods(self) -> list[QueuedPodInfo]:
+        """Return the pods that are not in flight. Those of each part come in the order in which they will leave it."""
+        gated = [pod_info for pod_info in self.pods.values() if pod_info.queue == GATED]
+        heaps = self._active_q, self._backoff_q, self._error_backoff_q
+        return [*itertools.chain(*(heap.in_order() for heap in heaps)), *self._unschedulable, *gated]
+
+    def retry_time(self, pod_info: QueuedPodInfo) -> float | None:
+        """Return when a pod in backoff or an unschedulable pod becomes active, if nothing moves it sooner."""
+        if pod_info.queue == BACKOFF:
+            return self._backoff_end_second(pod_info) + 1
+        return self._flush_time(pod_info) if pod_info.queue == UNSCHEDULABLE else None
+
     # These methods move pods between the parts of the queue.
 
     def _enqueue(self, pod_info: QueuedPodInfo, cause: str, *, skip_backoff: bool = False) -> None:
@@ -329,9 +349,10 @@ class SchedulingQueue:
     def _next_unschedulable_flush(self) -> float | None:
         """Return the time of the flush that will requeue the oldest unschedulable pod, or None if there is none."""
         oldest = next(iter(self._unschedulable), None)
-        if oldest is None:
-            return None
-        overdue_after_s = oldest.timestamp + FLUSH_AFTER_S - self._first_flush_second
+        return None if oldest is None else self._flush_time(oldest)
+
+    def _flush_time(self, pod_info: QueuedPodInfo) -> float:
+        overdue_after_s = pod_info.timestamp + FLUSH_AFTER_S - self._first_flush_second
         return self._first_flush_second + (overdue_after_s // FLUSH_EVERY_S + 1) * FLUSH_EVERY_S
 
     def _backoff_end_second(self, pod_info: QueuedPodInfo) -> int:

@@ -30,5 +30,7 @@ class ShardSettings(Struct, frozen=True):
     mode: str = SHARED
     #: The uids of the pods whose attempts are traced with their filter and score results.
     uids_to_trace_in_detail: frozenset[str] = frozenset()
+    #: From this time on, the shard keeps the filter and score results of its last attempt. None means never.
+    keep_details_from: float | None = None
     #: The nodes that another run chose, by the stable name of the pod. Ties are broken in the same way.
     recorded_choices: Choices = {}

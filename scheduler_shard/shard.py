@@ -13,7 +13,7 @@ from kube_model.pod import Pod
 from kube_model.trace import Attempted, BindQueued, Waiting
 from scheduler_shard.algorithm import NO_NODES, Algorithm, ScheduleResult
 from scheduler_shard.assumptions import Assumptions
-from scheduler_shard.attempt_details import attempt_details
+from scheduler_shard.attempt_details import AttemptLog
 from scheduler_shard.blocking_queue import BlockingQueue
 from scheduler_shard.failure import handle_scheduling_failure
 from scheduler_shard.framework.framework import Framework, rejected_after_assume
@@ -47,7 +47,8 @@ class Scheduler:
         #: This starts tasks, and gives the clock of the *run*: one execution of an experiment, on virtual or real time.
         #: Its `emit` writes to the trace, which is the run's log.
         self._ctx = self._cluster_access.ctx
-        self._algorithm = Algorithm(handle, keep_rejections=bool(settings.uids_to_trace_in_detail))
+        self.attempts = AttemptLog(self._ctx, settings)
+        self._algorithm = Algorithm(handle)
         max_binds = settings.bind_concurrency
         self._bind_slots = asyncio.Semaphore(max_binds) if max_binds else None
 
@@ -114,14 +115,16 @@ class Scheduler:
             now = self._ctx.now()
             took_s = now - began_at
             sleep_s = max(0.0, cycle_end - now)
-            self._ctx.emit(Attempted(pod.uid, pod_info.attempts, node, message, pods_rv, nodes_rv, took_s, sleep_s))
+            attempt = Attempted(pod.uid, pod_info.attempts, node, message, pods_rv, nodes_rv, took_s, sleep_s)
+            self.attempts.add(now, attempt)
 
         try:
             if not self._handle.cache.nodes.count:
                 raise Unschedulable(NO_NODES, plugins=(), nominated_node="")
+            wants_details = self._algorithm.keep_rejections = self.attempts.wants_details(pod.uid)
             result = await self._schedule_pod(framework, pod)
-            if pod.uid in self._settings.uids_to_trace_in_detail:
-                self._ctx.emit(attempt_details(result, framework))
+            if wants_details:
+                self.attempts.add_details(result, framework)
             if not result.node:
                 diagnosis = result.diagnosis
                 nomination = await framework.run_post_filter_plugins(result.pod, diagnosis)

@@ -9,6 +9,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from fractions import Fraction
 from heapq import heapify, heappop, heappush
 from typing import Any, TypeVar
 
@@ -20,6 +21,9 @@ Callback = Callable[[Any], None]
 
 #: The heap is rebuilt when its cancelled timers exceed half of its size by this number.
 _CANCELLED_TIMERS_SLACK = 1000
+#: A timer with one of these orders fires before, or after, all the ordinary timers that are due at the same time.
+FIRST = -(2**60)
+LAST = 2**60
 
 
 class ClockTimer(Struct, eq=False):
@@ -41,7 +45,7 @@ class Clock(ABC):
         self.activity = 0
         # There are two heaps, both ordered by (due time, sequence number). The second is mostly for packets, which
         # are many and are due soon. It stays small, so a packet does not pay for the timers of every node.
-        self._timers: list[tuple[float, int, ClockTimer]] = []
+        self._timers: list[tuple[float, int | Fraction, ClockTimer]] = []
         self._uncancellable: list[tuple[float, int, Callback, Any, bool]] = []
         self._sequence = 0
         self._cancelled_count = 0
@@ -66,6 +70,16 @@ class Clock(ABC):
         if not background:
             self.pending_work += 1
             self.activity += 1
+        if due < self._wake_due:
+            self._wake_at(due)
+        return timer
+
+    def call_in_order(self, due: float, order: int, callback: Callback, argument: Any) -> ClockTimer:
+        """Set a background timer whose place among the timers that are due at the same time is fixed by `order`."""
+        timer = ClockTimer(callback, argument, background=True)
+        # The fraction keeps two timers of one order from being equal.
+        self._sequence += 1
+        heappush(self._timers, (due, order + Fraction(self._sequence, LAST), timer))
         if due < self._wake_due:
             self._wake_at(due)
         return timer

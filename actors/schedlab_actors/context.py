@@ -42,6 +42,10 @@ class Actor:
         """Handle a signal. A signal does not use a link, so it is never delayed or lost on the way."""
         raise TypeError(f"{self.ctx.name} does not handle signals, but got {message!r}")
 
+    def on_settings_changed(self, settings: Any) -> None:
+        """Take new settings. By default, the actor restarts with them."""
+        self.ctx.restart()
+
 
 class Timer:
     """A timer belongs to one actor. It is delayed while the actor is paused, and cancelled when the actor stops."""
@@ -49,15 +53,25 @@ class Timer:
     __slots__ = ("_arguments", "_callback", "_clock_timer", "_ctx")
 
     def __init__(
-        self, ctx: Context, due: float, callback: Callable[..., object], arguments: tuple[Any, ...], background: bool
+        self,
+        ctx: Context,
+        due: float,
+        callback: Callable[..., object],
+        arguments: tuple[Any, ...],
+        background: bool,
+        order: int | None = None,
     ) -> None:
         self._ctx = ctx
         self._callback = callback
         self._arguments = arguments
         self._clock_timer: ClockTimer | None = None
-        if not ctx.stopped:
+        if ctx.stopped:
+            return
+        if order is None:
             self._clock_timer = ctx.host.clock.call_at(due, ctx.deliver_timer, self, background)
-            ctx.timers[self] = None
+        else:
+            self._clock_timer = ctx.host.clock.call_in_order(due, order, ctx.deliver_timer, self)
+        ctx.timers[self] = None
 
     def cancel(self) -> None:
         if self._clock_timer:
@@ -116,6 +130,10 @@ class Context:
 
     def call_at(self, due: float, callback: Callable[..., object], *arguments: Any, background: bool = False) -> Timer:
         return Timer(self, due, callback, arguments, background)
+
+    def call_in_order(self, due: float, order: int, callback: Callable[..., object], *arguments: Any) -> Timer:
+        """Set a background timer. See `Clock.call_in_order`."""
+        return Timer(self, due, callback, arguments, background=True, order=order)
 
     def call_later(
         self, delay: float, callback: Callable[..., object], *arguments: Any, background: bool = False
@@ -226,6 +244,10 @@ class Context:
                 callback(argument)
             except Exception as error:
                 self.host.fail(self.name, error)
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
 
     def set_paused(self, paused: bool) -> None:
         was_paused = self._paused

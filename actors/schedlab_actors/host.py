@@ -75,10 +75,23 @@ class Host:
         """Start the actor that `spec` describes, and wait until it is ready."""
         factory = pkgutil.resolve_name(spec.factory)
         settings = msgspec.convert(spec.settings, factory.Settings)
+        if spec.name == self.name:
+            self._main_settings = settings
         if spec.journal and spec.name not in self._disks:
             self._disks[spec.name] = journal = Journal(Path(spec.journal))
             self._journals.append(journal)
-        await self.start_actor(spec.name, lambda ctx: factory(ctx, settings), spec.link)
+
+        def build(ctx: Context) -> Actor:
+            actor: Actor = factory(ctx, self._main_settings if spec.name == self.name else settings)
+            return actor
+
+        await self.start_actor(spec.name, build, spec.link)
+
+    def change_settings(self, **changes: Any) -> None:
+        """Change some settings of the main actor. They also hold after a restart."""
+        self._main_settings = msgspec.structs.replace(self._main_settings, **changes)
+        if actor := self.actors.get(self.name):
+            actor.ctx.deliver(actor.on_settings_changed, self._main_settings)
 
     def start_actor(self, name: str, build: Callable[[Context], Actor], link: Link) -> asyncio.Future[None]:
         """Start a new incarnation of an actor. The future is done when the actor's `start` has ended."""

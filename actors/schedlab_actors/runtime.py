@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from schedlab_actors.context import Actor
 from schedlab_actors.host import ActorSpec, Host, HostSettings
 from schedlab_actors.messages import AnyRecord, Message
 from schedlab_actors.stacks import Frame
@@ -73,8 +74,8 @@ class Runtime(ABC):
         """Prepare to run `main` on the driver. It makes progress only inside `run_until` and `finish`."""
 
     @abstractmethod
-    def run_until(self, seconds: float) -> None:
-        """Run until the clock has started and has reached this time, or until `main` has ended.
+    def run_until(self, seconds: float) -> bool:
+        """Run until the clock has started and has reached this time. Return False if `main` ends or a pause comes.
 
         On sim, nothing runs between calls. On the real clock, the other hosts keep running.
         """
@@ -124,6 +125,22 @@ class Runtime(ABC):
     @abstractmethod
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         """Return the entries of a durable actor's disk. Call this after the run has ended."""
+
+    def pause(self) -> None:  # noqa: B027
+        """Make `run_until` return as soon as it can. Only sim can do that. This is safe from another thread."""
+
+    def main_actor(self, host: str) -> Actor | None:
+        """Return the actor that has its host's name, or None if it is down or in another process."""
+        return None
+
+    def change_settings(self, host: str, **changes: Any) -> None:
+        """Change some settings of a host's main actor. Only sim can do that."""
+        raise NotImplementedError
+
+    @property
+    def stopped_by(self) -> Exception | None:
+        """Return the reason for which the run is ending early, if it is."""
+        return self._stopped_by
 
     def has_node(self, index: int) -> bool:
         """Return whether the hosts run on a cluster that has this worker node, and that the lab has started."""

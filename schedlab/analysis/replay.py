@@ -58,12 +58,11 @@ def replay_attempts(run: StoredRun, pods: list[PodHistory], requested: bool | No
         return {}, f"There are no filter and score tables: {reason}."
     until = max(attempt.at for attempt in attempts) + 1e-6
     try:
-        source = load_experiment(run.folder, ["mqtt=null", f"duration={until:.9f}"])
-        plan = make_plan(source, live=run.summary.get("interactive", False))
+        plan = make_plan(load_experiment(run.folder, ["mqtt=null", f"duration={until:.9f}", *_real_time(run)]))
     except InputError as error:
         return {}, f"There are no filter and score tables, because the run cannot be replayed: {error}"
 
-    if run.summary["wallSeconds"] > MAX_SILENT_REPLAY_S and not plan.interactive:
+    if run.summary["wallSeconds"] > MAX_SILENT_REPLAY_S and not run.summary.get("interactive"):
         print("Replaying the run to get the filter and score tables. --no-replay skips this.", file=sys.stderr)
     recorder = _ReplayRecorder(attempts)
     uids = frozenset(pod.uid for pod in pods)
@@ -77,6 +76,12 @@ def replay_attempts(run: StoredRun, pods: list[PodHistory], requested: bool | No
         f"{len(recorder.unmatched):,} of {len(attempts):,} attempts have no filter and score table, because the replay "
         "differed from the run. External writes, an edited folder or another version of schedlab can cause that."
     )
+
+
+def _real_time(run: StoredRun) -> list[str]:
+    """Return the setting for a run that watched every kind. Before summaries had `steered`, each live run did."""
+    is_real_time = run.summary.get("interactive") and (run.experiment.get("mqtt") or "steered" not in run.summary)
+    return ["steering.realTime=true"] if is_real_time else []
 
 
 def _attempt_key(record: AnyRecord) -> AttemptKey:

@@ -8,6 +8,7 @@ from pathlib import Path
 from schedlab.console.display import print_outcome, progress
 from schedlab.console.signals import signals_held
 from schedlab.experiment.load import load_experiment
+from schedlab.live.opening import Opening
 from schedlab.running.observer import RunObserver
 from schedlab.session import Session
 from schedlab.summary.known_differences import known_differences_in
@@ -38,7 +39,13 @@ def load_plan(
 
 
 def run_in_terminal(
-    plan: Plan, out: Path | None, *, live: bool = False, kubeconfig: Path | None = None, port: int = 0
+    plan: Plan,
+    out: Path | None,
+    *,
+    live: bool = False,
+    opening: Opening | None = None,
+    kubeconfig: Path | None = None,
+    port: int = 0,
 ) -> bool:
     """Run the plan, show its progress and its outcome, and return whether it passed."""
     interactive = live or kubeconfig is not None

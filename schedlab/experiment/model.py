@@ -395,6 +395,17 @@ class Mqtt(Section):
     """Whether to take commands. If so, sim follows the wall clock, multiplied by `speed`."""
 
 
+class Steering(Section):
+    """A run folder has this if someone controlled the run, in the live view or from Python. It makes a replay exact."""
+
+    stopped_at: Duration | None = None
+    """The run ends at this time, where it was stopped."""
+    held_until: Duration | None = None
+    """The run does not end before this time, even if the cluster is idle."""
+    real_time: Flag = False
+    """The run followed the wall clock for external clients, so its controllers watched every kind from the start."""
+
+
 class Experiment(Section):
     """An experiment has a cluster, what happens to it, and what should be true at the end. All keys are optional."""
 
@@ -426,6 +437,8 @@ class Experiment(Section):
     """The steps to play. Time 0 is when the nodes are Ready and every cache has synced."""
     expect: Expectations = []
     """Checks to make at the end. Each is a summary path, a comparison and a number, as in "pods.pending == 0"."""
+    steering: Steering | None = None
+    """The lab writes this. Remove it to run to the usual end, and to have all `expect` lines count."""
 
     @property
     def has_real_components(self) -> bool:

@@ -293,7 +293,7 @@ class Fault(Targeted):
         return self
 
 
-_COMMON_KEYS = ("at", "name", "after", "namespace")
+_COMMON_KEYS = ("at", "name", "after", "namespace", "submitted")
 
 
 class Step(Section):
@@ -307,6 +307,8 @@ class Step(Section):
     """The step waits until the step with this name has ended. `at` then counts from that moment."""
     namespace: ShortName | None = None
     """For `apply`: the namespace of the objects that name none. It is created if it does not exist."""
+    submitted: Flag | None = None
+    """A run folder marks the steps that were added during the run. Such a step comes first among those of its time."""
     apply: Annotated[Any, *checked(_apply_sources, {"type": ["string", "array", "object"]})] = None
     """Create or update objects. Give a file, a folder, or a list of files, folders and inline objects."""
     load: Load | None = None
@@ -327,7 +329,10 @@ class Step(Section):
     reclaim: Reclaim | None = None
     fault: Fault | None = None
     heal: StepName | None = None
-    """End the fault of the step with this name. `all` ends every fault, and heals a dump's nodes and claims."""
+    """End the fault of the step with this name, or with this index, as in timeline.3.
+
+    `all` ends every fault, and heals a dump's nodes and claims.
+    """
     expect: Expectations | None = None
     """Checks to make at this moment. They are written like those of the experiment's own `expect`."""
 

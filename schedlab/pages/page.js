@@ -178,20 +178,7 @@ const TOPICS = {
       run.map.nodesPerCell > 1 && h("p", { class: "quiet" }, `Each cell stands for ${run.map.nodesPerCell} nodes.`),
     ],
   },
-  conflicts: {
-    title: "Conflicts",
-    render: (run, storyLink) => [
-      expandableTable("conflicts", {
-        headings: ["At", "Pod", "What happened", "Cause"],
-        items: run.conflicts,
-        cellsOf: ([at, uid, name, reason, cause]) => [`${at.toFixed(3)}s`, storyLink(name, { uid }), reason, cause],
-        emptyText: run.conflictCount ? "The live view no longer has these conflicts." : "There were no conflicts.",
-      }),
-      run.conflictCount > run.conflicts.length
-        && h("p", { class: "quiet" },
-          `${formatInteger(run.conflicts.length)} of ${formatInteger(run.conflictCount)} conflicts are listed.`),
-    ],
-  },
+  conflicts: { title: "Conflicts", render: conflictRows },
   pending: {
     title: "Pending reasons",
     render: (run, storyLink) => expandableTable("pending", {

@@ -16,6 +16,8 @@ _SCRIPTS = (
     "workloads.js",
     "map.js",
     "story.js",
+    "conflicts.js",
+    "faults.js",
     "controls.js",
     "address.js",
     "navigation.js",

@@ -13,6 +13,7 @@ import msgspec
 import yaml
 
 from kube_model.objects import Obj
+from schedlab.experiment.model import Steering
 from schedlab.inputs.errors import InputError
 from schedlab.inputs.files import File
 from schedlab.timeline.plan import Plan
@@ -54,10 +55,13 @@ def _default_folders() -> Iterator[Path]:
         yield Path("runs", f"{timestamp}-{number}")
 
 
-def write_experiment(folder: Path, plan: Plan) -> None:
+def write_experiment(folder: Path, plan: Plan, steering: Steering | None = None) -> None:
     """Write the experiment with all its defaults, and copy its inputs, so that it can run again from the folder."""
     document = plan.source.experiment.model_dump(by_alias=True, mode="json")
     document["timeline"] = [_without_unset_keys(step) for step in document["timeline"]]
+    del document["steering"]
+    if steering := steering or plan.source.experiment.steering:
+        document["steering"] = _without_none(steering.model_dump(by_alias=True, mode="json"))
     copies: dict[tuple[File, ...], str] = {}
 
     def copy_once(*files: File) -> str:

@@ -63,6 +63,12 @@ class TraceRecorder:
         if self.on_violation and any(finding.rule not in HAZARDS for finding in self.checkers.findings):
             self.on_violation()
 
+    def write_out(self) -> None:
+        """Make the trace file complete up to now."""
+        self.flush()
+        if not self._write_error and not self._writer.is_closed:
+            self._writer.flush()
+
     def close(self) -> str:
         """Write the last records, close the trace file, and return its digest."""
         self.flush()

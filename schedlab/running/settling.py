@@ -28,6 +28,8 @@ class Settler:
         self._state = state
         self._recorder = recorder
         self._waiting_is_free = waiting_is_free
+        #: This many submitted steps had begun when the cluster last settled.
+        self.steps_begun = 0
 
     def progress(self) -> list[int]:
         """Return a value that changes whenever a pod is created, bound or deleted."""
@@ -35,6 +37,7 @@ class Settler:
 
     async def settle_and_audit(self) -> None:
         await self._settle()
+        self.steps_begun = self._timeline.submitted_steps.begun
         if self._timeline.fault_injector.no_active_faults:
             await self._audit()
 

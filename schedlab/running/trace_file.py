@@ -34,21 +34,25 @@ class TraceWriter:
         header = {"formatVersion": FORMAT_VERSION, "record": Record.__struct_fields__, "events": fields}
         self._file.write(msgspec.msgpack.encode(header))
 
+    @property
+    def is_closed(self) -> bool:
+        return self._file.closed
+
     def write(self, records: Iterable[AnyRecord]) -> None:
         encode_into = self._encode_into
         buffer = self._buffer
         for record in records:
             encode_into(record, buffer, -1)
         if len(self._buffer) > FLUSH_BYTES:
-            self._flush()
+            self.flush()
 
     def close(self) -> str:
         """Write the remaining records, close the file, and return the digest of all the records."""
-        self._flush()
+        self.flush()
         self._file.close()
         return self._hash.hexdigest()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         self._hash.update(self._buffer)
         self._file.write(self._buffer)
         self._file.flush()
@@ -63,6 +67,15 @@ def digest_of(path: Path) -> str:
         values.skip()
         file.seek(values.tell())
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def have_same_start(first: Path, second: Path) -> bool:
+    """Return whether the shorter of two trace files is the start of the other."""
+    with first.open("rb") as one, second.open("rb") as other:
+        while (ours := one.read(FLUSH_BYTES)) and (theirs := other.read(FLUSH_BYTES)):
+            if not (ours.startswith(theirs) or theirs.startswith(ours)):
+                return False
+    return True
 
 
 def read_trace(path: Path) -> Iterator[AnyRecord]:

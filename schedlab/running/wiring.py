@@ -1,6 +1,7 @@
 """These functions decide which actors an experiment needs, with which settings, and on which hosts."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -49,13 +50,19 @@ class Cluster:
             await asyncio.gather(*(runtime.start(spec.name, spec) for spec in stage))
 
 
-def cluster_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> Cluster:
-    """Return the actors of the plan's cluster. Shards trace the filter and score results of the given pods."""
+def cluster_specs(
+    plan: Plan, uids_to_trace_in_detail: frozenset[str], details_from: Mapping[str, float] | None = None
+) -> Cluster:
+    """Return the actors of the plan's cluster. Shards trace the filter and score results of the given pods.
+
+    With `details_from`, each shard also keeps those of its last attempt, from the time given for it, or else from 0.
+    """
+    is_real = plan.source.experiment.scheduler.real
     return Cluster(
         apiserver=_apiserver_spec(plan),
         kubelet_hosts=_kubelet_host_specs(plan),
         controllers=_controllers_spec(plan),
-        shards=[] if plan.source.experiment.scheduler.real else _shard_specs(plan, uids_to_trace_in_detail),
+        shards=[] if is_real else _shard_specs(plan, uids_to_trace_in_detail, details_from),
     )
 
 
@@ -146,7 +153,9 @@ def _elastic_pool(section: NodePool, autoscale: Autoscale) -> ElasticPool:
     )
 
 
-def _shard_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> list[ActorSpec]:
+def _shard_specs(
+    plan: Plan, uids_to_trace_in_detail: frozenset[str], details_from: Mapping[str, float] | None
+) -> list[ActorSpec]:
     experiment = plan.source.experiment
     section = experiment.scheduler
     config = msgspec.structs.replace(plan.scheduler_config, extender_latency_s=section.extender_latency)
@@ -163,6 +172,7 @@ def _shard_specs(plan: Plan, uids_to_trace_in_detail: frozenset[str]) -> list[Ac
             mode=section.mode,
             recorded_choices=plan.recorded_choices,
             uids_to_trace_in_detail=uids_to_trace_in_detail,
+            keep_details_from=None if details_from is None else details_from.get(f"scheduler/{index}", 0.0),
         )
         specs.append(
             _actor_spec(f"scheduler/{index}", Shard, settings, apiserver_link(experiment, section.lag_of(index)))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path as FilePath
 from typing import Any, TypeVar
@@ -47,6 +47,7 @@ from schedlab.timeline.applying import Applier
 from schedlab.timeline.components import check_component, ray_node_index
 from schedlab.timeline.drain import CORDON
 from schedlab.timeline.expected_names import lint_expectations
+from schedlab.timeline.fault_descriptions import describe_fault
 from schedlab.timeline.inventory import Inventory
 from schedlab.timeline.limits import check_shards
 from schedlab.timeline.order import StepOrder
@@ -60,6 +61,13 @@ EPOCH = 1_767_225_600.0
 NODES_PER_HOST = 5000
 
 
+@dataclass(frozen=True)
+class SubmittedStep:
+    actions: list[ScheduledAction]
+    #: The kinds of object that can exist in the run from this step on.
+    kinds: list[str]
+
+
 @dataclass
 class Plan:
     """Everything that a run needs from its inputs."""
@@ -69,6 +77,8 @@ class Plan:
     actions: list[ScheduledAction] = field(default_factory=list)
     #: The actions of the steps that have an `after`, by the name of the step that they wait for.
     actions_after: dict[str, list[ScheduledAction]] = field(default_factory=dict)
+    #: The steps that were added during this run, or during the run that it repeats, by their index.
+    submitted: dict[int, SubmittedStep] = field(default_factory=dict)
     #: Describes each step in one line, by its index in the timeline.
     descriptions: dict[int, str] = field(default_factory=dict)
     #: Maps each field of the experiment that names a file or a folder to the files that were read for it.
@@ -76,13 +86,14 @@ class Plan:
     loads: Loads = field(default_factory=Loads)
     #: The uids of the objects that are restored from dumps.
     dumped_uids: list[str] = field(default_factory=list)
-    #: The kinds of object that can exist in the run.
+    #: The kinds of object that can exist in the run, unless a submitted step adds more.
     kinds: list[str] = field(default_factory=list)
     node_count: int = 0
     epoch: float = EPOCH
-    #: Whether users can send commands or requests during the run. If so, the run follows the wall clock,
-    #: and objects of any kind may be created.
+    #: Whether users can send commands or requests during the run.
     interactive: bool = False
+    #: Whether the lab serves the Kubernetes API.
+    served: bool = False
     #: `verify` sets these two. The first is added to the actors' seed, but changes no step's choice of nodes.
     #: The second has the nodes that the real scheduler chose, so that the shards break ties in the same way.
     seed_offset: int = 0
@@ -91,6 +102,26 @@ class Plan:
     @property
     def last_action_at(self) -> float:
         return max((scheduled.ends_at for scheduled in self.actions), default=0.0)
+
+    @property
+    def why_clock_is_fixed(self) -> str:
+        """Say why the run cannot be paused, stepped or rewound. Return "" if it can."""
+        experiment = self.source.experiment
+        if experiment.runtime != "sim":
+            return f"On {experiment.runtime}, the actors are separate processes that follow the real clock."
+        if self.served:
+            return "Real clients follow the real clock, and their requests cannot be repeated."
+        if experiment.has_real_components:
+            return "A real scheduler or controller manager follows the real clock."
+        if experiment.mqtt:
+            return "MQTT clients follow the real clock, and a published event cannot be taken back."
+        return ""
+
+    @property
+    def is_real_time(self) -> bool:
+        """Return whether objects of any kind can appear at any time, in this run or in the one that it repeats."""
+        steering = self.source.experiment.steering
+        return bool(self.interactive and self.why_clock_is_fixed) or bool(steering and steering.real_time)
 
     @property
     def kubelet_hosts(self) -> int:
@@ -103,10 +134,13 @@ class Plan:
 
     @property
     def scheduler_config(self) -> SchedulerConfig:
-        """Return the experiment's configuration, or else the default with the plugins that the run's kinds need."""
+        return self.scheduler_config_for(self.kinds)
+
+    def scheduler_config_for(self, kinds: Collection[str]) -> SchedulerConfig:
+        """Return the experiment's configuration, or else the default with the plugins that these kinds need."""
         if self.source.scheduling:
             return self.source.scheduling.config
-        return default_config(*(plugin for kind, plugin in PLUGIN_FOR.items() if kind in self.kinds))
+        return default_config(*(plugin for kind, plugin in PLUGIN_FOR.items() if kind in kinds))
 
 
 def make_plan(source: Source, *, live: bool = False, served: bool = False) -> Plan:
@@ -115,14 +149,24 @@ def make_plan(source: Source, *, live: bool = False, served: bool = False) -> Pl
     planner = Planner(source, epoch=float(int(time.time())) if has_todays_date else EPOCH)
     report(unused_settings(source, served), source.locate, source.warnings)
     mqtt = source.experiment.mqtt
-    return planner.run(interactive=live or served or bool(mqtt and mqtt.commands))
+    return planner.run(interactive=live or served or bool(mqtt and mqtt.commands), served=served)
+
+
+def plan_again(plan: Plan, step_count: int) -> Plan:
+    """Return a new plan with the first `step_count` steps of the timeline. No file is read again."""
+    experiment = plan.source.experiment
+    timeline = experiment.timeline[:step_count]
+    source = replace(plan.source, experiment=experiment.model_copy(update={"timeline": timeline}), warnings=[])
+    planner = Planner(source, EPOCH, known_files=plan.files)
+    return planner.run(interactive=plan.interactive, served=False)
 
 
 class Planner:
     """Turns steps into actions: first the timeline's steps, and then any steps that arrive during the run."""
 
-    def __init__(self, source: Source, epoch: float) -> None:
+    def __init__(self, source: Source, epoch: float, known_files: Mapping[Path, list[File]] | None = None) -> None:
         self._source = source
+        self._known_files = known_files or {}
         self._experiment = source.experiment
         self._warnings = source.warnings
         self._plan = Plan(source, self, epoch=epoch)
@@ -132,33 +176,43 @@ class Planner:
         # These describe the step that is being planned: its index, time and namespace, and the path of its action.
         self._index = 0
         self._at = 0.0
+        self._is_submitted = False
         self._namespace: str | None = None
         self._path: Path = ()
         self._step_actions: list[ScheduledAction] = []
         self._order = StepOrder(self._experiment.timeline)
 
-    def add_live(self, step: steps.Step) -> list[ScheduledAction]:
-        """Return the actions of a step that arrives during the run.
+    def add_live(self, step: steps.Step) -> int:
+        """Plan a step that arrives during the run, and return its index.
 
         The step is added to the experiment's timeline, so that the run folder records it.
         """
         timeline = self._experiment.timeline
-        source, order = self._source, self._order
+        source, known_warnings = self._source, len(self._warnings)
         self._source = replace(source, locate=lambda path: "the command")
         try:
             self._order = StepOrder([*timeline, step])
             problems = (problem for problem in self._order.problems() if problem.path[1] == len(timeline))
             report(problems, self._source.locate, self._warnings)
-            actions = self._plan_step(len(timeline), step)
+            self._plan_submitted(len(timeline), step)
             self._lint_expectations(step.expect or [], self._path)
             self._warnings.extend(self._applier.take_warnings())
             timeline.append(step)
-            return sorted(actions, key=lambda scheduled: scheduled.at)
+            return len(timeline) - 1
         except InputError:
-            self._order = order
+            self._start_afresh(source)
+            del self._warnings[known_warnings:]
             raise
         finally:
             self._source = source
+
+    def _start_afresh(self, source: Source) -> None:
+        """Give the plan a planner that knows nothing of a step that was refused when half of it was planned."""
+        plan = self._plan
+        planner = Planner(source, plan.epoch, known_files=plan.files)
+        without_step = planner.run(plan.interactive, plan.served)
+        planner._plan = plan
+        plan.planner, plan.files, plan.submitted = planner, without_step.files, without_step.submitted
 
     def has_object(self, kind: str, key: str) -> bool:
         """Return whether the object is built in, or created by a step that has been planned."""
@@ -172,27 +226,26 @@ class Planner:
                 examples.append(example)
         return examples
 
-    def run(self, interactive: bool) -> Plan:
+    def run(self, interactive: bool, served: bool) -> Plan:
         """Plan all the steps of the timeline, in order of time."""
         plan = self._plan
-        plan.interactive = interactive
+        plan.interactive, plan.served = interactive, served
         report(self._order.problems(), self._source.locate, self._warnings)
         self._plan_timeline()
+        plan.kinds = self._kinds()
+        plan.node_count = len(self._inventory.targets["node"])
+        for index, step in enumerate(self._experiment.timeline):
+            if step.submitted:
+                self._plan_submitted(index, step)
+        if self._experiment.runtime != "sim" or self._experiment.has_real_components:
+            # These components cannot learn of a new kind during the run.
+            plan.kinds = self._kinds()
         for index, step in enumerate(self._experiment.timeline):
             self._lint_expectations(step.expect or [], ("timeline", index, "expect"))
         self._lint_expectations(self._experiment.expect, ("expect",))
         self._warnings.extend(self._applier.demands.warnings(lambda kind: list(self._inventory.objects.get(kind, ()))))
         for actions in (plan.actions, *plan.actions_after.values()):
             actions.sort(key=lambda scheduled: scheduled.at)
-        plan.kinds = [kind for kind in self._inventory.objects if kind != "Event"]
-        if {"DaemonSet", "StatefulSet"} & set(plan.kinds) and "ControllerRevision" not in plan.kinds:
-            plan.kinds.append("ControllerRevision")
-        if "CronJob" in plan.kinds and "Job" not in plan.kinds:
-            plan.kinds.append("Job")
-        if interactive:
-            all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
-            plan.kinds += [kind for kind in all_kinds if kind not in (*plan.kinds, "Event", "Lease")]
-        plan.node_count = len(self._inventory.targets["node"])
         self._path = ("scheduler", "shards")
         self._within_limit(lambda: check_shards(self._experiment.scheduler.shards, plan.node_count))
         report(optimistic_cycle_time(self._experiment, plan.node_count), self._source.locate, self._warnings)
@@ -201,7 +254,30 @@ class Planner:
                 f"{self._source.name}: there are no nodes, so no pod can run. Add a pool under `nodes`."
             )
         self._warnings.extend(self._applier.take_warnings())
+        self._known_files = {}  # A later step may have the index of another step of the earlier plan.
         return plan
+
+    def _kinds(self) -> list[str]:
+        """Return the kinds of object that the steps that have been planned can create."""
+        kinds = [kind for kind in self._inventory.objects if kind != "Event"]
+        if {"DaemonSet", "StatefulSet"} & set(kinds) and "ControllerRevision" not in kinds:
+            kinds.append("ControllerRevision")
+        if "CronJob" in kinds and "Job" not in kinds:
+            kinds.append("Job")
+        if self._plan.is_real_time:
+            all_kinds = dict.fromkeys([*(resource.storage_kind for resource in BUILT_IN_RESOURCES), *PLUGIN_FOR])
+            kinds += [kind for kind in all_kinds if kind not in (*kinds, "Event", "Lease")]
+        return kinds
+
+    def _plan_submitted(self, index: int, step: steps.Step) -> None:
+        """Plan a step after all the others. It changes nothing that the run has used before its time."""
+        plan = self._plan
+        config_before = plan.scheduler_config_for(self._kinds())
+        actions = sorted(self._plan_step(index, step), key=lambda scheduled: scheduled.at)
+        kinds = self._kinds() if self._experiment.runtime == "sim" and not plan.is_real_time else []
+        plan.submitted[index] = SubmittedStep(actions, kinds)
+        if kinds and plan.scheduler_config_for(kinds) != config_before:
+            self._report("this needs the plugin Coscheduling, so the shards restart to load it.", is_warning=True)
 
     def _plan_timeline(self) -> None:
         """Plan the steps in the order of their earliest starts.
@@ -211,6 +287,8 @@ class Planner:
         timeline = self._experiment.timeline
         put_off = []
         for index in self._order.by_earliest_start():
+            if timeline[index].submitted:
+                continue
             try:
                 self._add_step(index, timeline[index])
             except InputError:
@@ -228,6 +306,7 @@ class Planner:
         self._step_actions = []
         self._index = index
         self._at = step.at
+        self._is_submitted = bool(step.submitted)
         self._namespace = step.namespace
         self._path = ("timeline", index, step.action)
         plan_action = getattr(self, f"_{step.action_field}")
@@ -253,9 +332,10 @@ class Planner:
         if not manifests:
             self._report("there are no objects here. Check that the file is the right one, and complete.")
         dumped = self._applier.apply_all(manifests, self._place())
-        self._plan.dumped_uids += [manifest.object["metadata"]["uid"] for manifest in dumped]
-        # The run's date moves past that of the dump.
-        self._plan.epoch = max(self._plan.epoch, math.ceil(dumps.latest_timestamp(dumped) - self._at))
+        if not self._is_submitted:
+            self._plan.dumped_uids += [manifest.object["metadata"]["uid"] for manifest in dumped]
+            # The run's date moves past that of the dump.
+            self._plan.epoch = max(self._plan.epoch, math.ceil(dumps.latest_timestamp(dumped) - self._at))
         return f"{manifests[0].kind} {manifests[0].key}" if len(manifests) == 1 else f"{len(manifests):,} objects"
 
     def _load(self, load: Load) -> str:
@@ -394,7 +474,7 @@ class Planner:
 
     def _heal(self, name: str) -> str:
         if name != steps.HEAL_ALL:
-            self._schedule(HealFaults(self._order.index_of[name]))
+            self._schedule(HealFaults(self._order.healed_step(name)))
             return name
         if not self._applier.healable and not any(step.fault for step in self._experiment.timeline):
             self._report("the timeline has no fault, so this does nothing.", is_warning=True)
@@ -413,10 +493,7 @@ class Planner:
             target = _target(fault)
             self._checked("target", lambda: check_component(fault, self._experiment))
         self._schedule(InjectFault(target, fault))
-        description = f"{fault.kind} of {target if target.is_nodes else target.label}"
-        if fault.lasts is not None:
-            description += f" for {format_duration(fault.lasts)}"
-        return description
+        return describe_fault(fault, str(target) if target.is_nodes else target.label)
 
     def _expect(self, expectations: list[Expectation]) -> str:
         if any(expectation.path.startswith("mqtt.") for expectation in expectations):
@@ -442,7 +519,7 @@ class Planner:
         options = ReadOptions(self._namespace or "default", self._source.is_stored)
         if not isinstance(source, str):
             return check_manifests([source], within(self._source.locate, path, skip=1), self._warnings, options)
-        files = files_at(self._resolve_path(source), self._warnings, self._place(*subpath))
+        files = self._known_files.get(path) or files_at(self._resolve_path(source), self._warnings, self._place(*subpath))
         self._plan.files[path] = files
         return [manifest for file in files for manifest in read_manifests(file, self._warnings, options)]
 
@@ -471,7 +548,7 @@ class Planner:
 
     def _read_file(self, name: str, key: str) -> File:
         """Read the file that the step names under `key`, and record it for the run folder."""
-        file = read_file(self._resolve_path(name), self._place(key))
+        [file] = self._known_files.get((*self._path, key)) or [read_file(self._resolve_path(name), self._place(key))]
         self._plan.files[*self._path, key] = [file]
         return file
 

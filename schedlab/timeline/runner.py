@@ -32,6 +32,7 @@ from schedlab.timeline.plan import Plan
 from schedlab.timeline.pools import PoolOperation, Pools
 from schedlab.timeline.progress import StepProgress, Work
 from schedlab.timeline.punctual import PunctualSteps
+from schedlab.timeline.submitted import SubmittedSteps
 from schedlab.timeline.targets import Targets
 from schedlab.timeline.waiting import Watched, has_missed_deadline, is_rolled_out
 from schedlab_actors.context import Actor, Context
@@ -55,6 +56,9 @@ class TimelineOwner(Protocol):
 
     def on_busy(self, until: float) -> None:
         """Note that the timeline is not over before this time."""
+
+    def on_submitted_step(self) -> None:
+        """Note that a submitted step begins."""
 
 
 class TimelineRunner(Actor):
@@ -86,6 +90,9 @@ class TimelineRunner(Actor):
             on_busy=owner.on_busy,
         )
         self._pools = Pools(self._client, self._targets, on_progress=lambda: owner.on_busy(ctx.now()))
+        self.submitted_steps = SubmittedSteps(
+            ctx, plan, runtime, self._progress, play=self._play, on_busy=owner.on_busy, on_began=owner.on_submitted_step
+        )
         self._deployments = Watched(self._client, "Deployment")
         self._retry_lock = asyncio.Lock()
         self._unanswered: dict[asyncio.Task[None], None] = {}
@@ -105,9 +112,9 @@ class TimelineRunner(Actor):
         """
         origin = self._progress.ended_at.get(step.after) if step.after else 0.0
         if origin is not None:
-            next_millisecond = math.ceil(self.ctx.now() * 1000 + 1) / 1000
+            next_millisecond = math.ceil(round(self.ctx.now() * 1000, 6) + 1) / 1000
             step = step.model_copy(update={"at": max(step.at, next_millisecond - origin)})
-        if step.scale and not step.name and not step.after:
+        if self._plan.served and step.scale and not step.name and not step.after:
             name = step.scale.deployment
             key = name if "/" in name else f"default/{name}"
             if key in deployments and not self._plan.planner.has_object("Deployment", key):
@@ -115,8 +122,7 @@ class TimelineRunner(Actor):
                 patch = Patch("Deployment", key, {"spec": {"replicas": step.scale.replicas}})
                 self.ctx.spawn(self._send(NO_STEP, Send(patch, lambda: "the command")))
                 return step.at
-        actions = self._plan.planner.add_live(step)
-        self.ctx.spawn(self._play_after(step.after, actions) if step.after else self._play(actions))
+        self.submitted_steps.add(self._plan.planner.add_live(step.model_copy(update={"submitted": True})))
         return None if origin is None else origin + step.at
 
     def abandon_operations(self) -> None:

@@ -14,7 +14,8 @@ from schedlab import InputError
 from schedlab.experiment.load import load_experiment, parse_experiment
 from schedlab.experiment.steps import Step
 from schedlab.inputs.files import File
-from schedlab.session import OVERTIME_S, Session
+from schedlab.running.ending import OVERTIME_S
+from schedlab.session import Session
 from schedlab.timeline.plan import make_plan
 from tests.lab import ROOT, Finished, pool
 
@@ -102,9 +103,9 @@ def test_a_bad_step_is_refused_and_the_run_goes_on(tmp_path):
         assert session.finish().summary["pods"]["running"] == 2
 
 
-def test_a_step_is_refused_if_the_plan_was_not_made_for_it(tmp_path):
-    with session_of(tmp_path) as session, pytest.raises(ValueError, match="live=True"):
-        session.submit(scale(5))
+def test_a_step_is_refused_on_grpc_if_the_plan_was_not_made_for_it(tmp_path):
+    with pytest.raises(ValueError, match="live=True"):
+        session_of(tmp_path, runtime="grpc").submit(scale(5))
 
 
 def test_a_step_is_refused_after_the_end(tmp_path):

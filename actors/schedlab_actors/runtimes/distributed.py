@@ -113,13 +113,14 @@ class DistributedRuntime(Runtime):
                 return
             await asyncio.wait(waiting.values(), timeout=POLL_INTERVAL_S)
 
-    def run_until(self, seconds: float) -> None:
+    def run_until(self, seconds: float) -> bool:
         async def wait() -> None:
             await asyncio.wait([self._task, self._clock_started], return_when=asyncio.FIRST_COMPLETED)
             while not self._task.done() and (left_s := seconds - self.driver.clock.now()) > 0:
                 await asyncio.wait([self._task], timeout=left_s / self.options.host.speed)
 
         self._runner.run(wait())
+        return not self._task.done()
 
     def finish(self) -> Any:
         async def result() -> Any:

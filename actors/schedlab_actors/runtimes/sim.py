@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from schedlab_actors.clock import VirtualClock
+from schedlab_actors.context import Actor
 from schedlab_actors.host import ActorSpec, Host
 from schedlab_actors.messages import AnyPacket, Message
 from schedlab_actors.runtime import DRIVER, Runtime, RuntimeOptions
@@ -31,12 +32,22 @@ class SimRuntime(Runtime):
 
         self._task = self._virtual_loop.create_task(run_with_hosts())
 
-    def run_until(self, seconds: float) -> None:
-        self._virtual_loop.run(self._task, until=seconds)
+    def run_until(self, seconds: float) -> bool:
+        return self._virtual_loop.run(self._task, until=seconds)
 
     def finish(self) -> Any:
-        self._virtual_loop.run(self._task)
+        while not self._task.done():  # A pause ends one call.
+            self._virtual_loop.run(self._task)
         return self._task.result()
+
+    def pause(self) -> None:
+        self._virtual_loop.pause()
+
+    def main_actor(self, host: str) -> Actor | None:
+        return self._hosts[host].actors.get(host)
+
+    def change_settings(self, host: str, **changes: Any) -> None:
+        self._hosts[host].change_settings(**changes)
 
     async def add_hosts(self, names: Sequence[str], *, on_driver_machine: Sequence[str] = ()) -> None:
         for name in names:

@@ -26,20 +26,26 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._pace: tuple[float, float] | None = None
         #: An item in this queue ends a wait for the wall clock. Unlike an Event, it is safe in a signal handler.
         self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._is_pausing = False
         self._idle_waiters: list[asyncio.Future[None]] = []
         #: During the boot, a task may wait for the wall clock. This holds the monotonic time to wake it at.
         self._wall_sleep: tuple[float, asyncio.Future[None]] | None = None
 
-    def run(self, task: asyncio.Task[Any], until: float = math.inf) -> None:
-        """Run until `task` is done, or until every timer that is due by the time `until` has fired."""
+    def run(self, task: asyncio.Task[Any], until: float = math.inf) -> bool:
+        """Run until every timer that is due by `until` has fired. Return False if `task` ends or a pause comes."""
         if task.done():
-            return
+            return False
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         try:
-            self._run(task, until)
+            return self._run(task, until)
         finally:
+            self._is_pausing = False
             asyncio._set_running_loop(outer)
+
+    def pause(self) -> None:
+        """Make `run` return after the callback that is running. The next `run` goes on exactly from there."""
+        self._is_pausing = True
 
     def wait_until_idle(self) -> asyncio.Future[None]:
         self._idle_waiters.append(waiter := self.create_future())
@@ -76,18 +82,18 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         self._clock.advance_to(min(due, (time.monotonic() - origin) * speed))
         return True
 
-    def _run(self, task: asyncio.Task[Any], until: float) -> None:
+    def _run(self, task: asyncio.Task[Any], until: float) -> bool:
         ready, clock = self._ready, self._clock
-        while True:
+        while not self._is_pausing:
             if ready:
-                while ready:
+                while ready and not self._is_pausing:
                     callback, arguments, context = ready.popleft()
                     if context is None:
                         callback(*arguments)
                     else:
                         context.run(callback, *arguments)
-                if task.done():  # A task ends only in one of those callbacks.
-                    return
+                if self._is_pausing or task.done():  # A task ends only in one of those callbacks.
+                    return False
             if self._idle_waiters and not clock.pending_work:
                 if not (waiter := self._idle_waiters.pop(0)).done():
                     waiter.set_result(None)
@@ -100,7 +106,8 @@ class VirtualLoop(asyncio.AbstractEventLoop):
                 if until == math.inf or not clock.started:
                     raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
                 clock.advance_to(until)
-                return
+                return True
+        return False
 
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         self._ready.append((callback, args, context))

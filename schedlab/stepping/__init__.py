@@ -1,0 +1,1 @@
+"""Steps through a run on sim, looks inside it, and forks it."""
