@@ -8,8 +8,9 @@ from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, 
 from kube_model.pod import Pod
 from kube_model.shapes import nearest
 from kube_model.workloads import selector_of, workload_spec
-from schedlab.explain.new_pods import has_new_template, new_pod_of
+from schedlab.explain.new_pods import new_pod_of
 from schedlab.explain.snapshot import Snapshot
+from schedlab.explain.updates import has_new_template
 from schedlab.inputs.errors import InputError
 from schedlab.sentences import some_of
 

@@ -7,7 +7,7 @@ import pytest
 
 from kube_model.node import ZONE
 from kube_model.objects import with_metadata
-from kube_model.trace import Admitted
+from kube_model.trace import Admitted, PodCreated
 from schedlab.explain.output import as_json, as_text
 from schedlab.explain.questions import pending_pods, pod_named
 from tests.lab import apply, node, pod, pod_spec, priority_class, snapshot, thing, workload
@@ -167,28 +167,75 @@ def test_every_kind_can_be_named(name):
     assert "would go to n" in text_of(node("n"), of_kind(kind, pod_spec()), name=name)
 
 
-@pytest.mark.parametrize(
-    ("kind", "more", "fits"),
-    [
-        ("Deployment", {}, False),
-        ("Deployment", {"strategy": {"type": "Recreate"}}, True),
-        ("Deployment", {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}, True),
-        ("StatefulSet", {}, True),
-        ("DaemonSet", {}, True),
-    ],
-)
-def test_explain_and_a_run_agree_on_an_update_of_a_dumped_workload(lab, kind, more, fits):
-    old, new = (workload(kind, "web", pod_spec(cpu), **more) for cpu in (3, 4))
+def rolling(key, **settings):
+    return {key: {"rollingUpdate": settings}}
+
+
+ON_DELETE = {"updateStrategy": {"type": "OnDelete"}}
+SURGE = rolling("updateStrategy", maxSurge=1, maxUnavailable=0)
+PARTITION_1, PARTITION_2 = (rolling("updateStrategy", partition=partition) for partition in (1, 2))
+PARALLEL = {"podManagementPolicy": "Parallel"}
+FITS, PENDING, NO_POD = "would go to n", "fits nowhere", "gets no attempt"
+#: A row has the kind, more of its spec, the CPU and the replicas before and after, and the outcome. The node has 4 CPU.
+UPDATES = {
+    "a Deployment surges": ("Deployment", {}, (3, 1), (4, 1), PENDING),
+    "Recreate": ("Deployment", {"strategy": {"type": "Recreate"}}, (3, 1), (4, 1), FITS),
+    "maxUnavailable": ("Deployment", rolling("strategy", maxUnavailable=1), (3, 1), (4, 1), FITS),
+    "no surge, and a share below one pod": ("Deployment", rolling("strategy", maxSurge=0), (3, 1), (4, 1), FITS),
+    "a Deployment shrinks": ("Deployment", {}, (2, 2), ("1900m", 1), FITS),
+    "a Deployment grows": ("Deployment", rolling("strategy", maxUnavailable=1), (3, 1), (4, 2), PENDING),
+    "a pending pod is the unavailable one": (
+        "Deployment",
+        rolling("strategy", maxUnavailable=1),
+        (3, 2),
+        (4, 2),
+        PENDING,
+    ),
+    "a ReplicaSet replaces nothing": ("ReplicaSet", {}, (1, 1), (3, 1), NO_POD),
+    "a ReplicaSet grows": ("ReplicaSet", {}, (1, 1), (3, 2), FITS),
+    "a StatefulSet": ("StatefulSet", {}, (3, 1), (4, 1), FITS),
+    "a StatefulSet shrinks": ("StatefulSet", {}, (2, 2), (4, 1), FITS),
+    "a StatefulSet with OnDelete": ("StatefulSet", ON_DELETE, (3, 1), (4, 1), NO_POD),
+    "a StatefulSet with OnDelete grows": ("StatefulSet", ON_DELETE, (3, 1), (2, 2), PENDING),
+    "a partition above every pod": ("StatefulSet", PARTITION_1, (3, 1), (4, 1), NO_POD),
+    "a partition below the last pod": ("StatefulSet", PARTITION_1, (1, 2), (3, 2), FITS),
+    "a new pod below the partition is large": ("StatefulSet", PARTITION_2, (3, 1), (1, 2), PENDING),
+    "a new pod below the partition is small": ("StatefulSet", PARTITION_2, ("1500m", 1), (4, 2), FITS),
+    "OrderedReady waits for a pending pod": ("StatefulSet", {}, (5, 1), (3, 1), NO_POD),
+    "Parallel replaces a pending pod": ("StatefulSet", PARALLEL, (5, 1), (3, 1), FITS),
+    "a DaemonSet": ("DaemonSet", {}, (3, None), (4, None), FITS),
+    "a DaemonSet surges without room": ("DaemonSet", SURGE, (3, None), (4, None), PENDING),
+    "a DaemonSet surges with room": ("DaemonSet", SURGE, (1, None), (3, None), FITS),
+    "a DaemonSet with OnDelete": ("DaemonSet", ON_DELETE, (3, None), (4, None), NO_POD),
+}
+
+
+def outcome_of_update(run, dumped_uids):
+    """Return what became of the pods that the run has made itself."""
+    new = {record.event.uid for record in run.all(PodCreated)} - dumped_uids
+    if not new:
+        return NO_POD
+    return FITS if any(record.event.uid in new for record in run.all(Admitted)) else PENDING
+
+
+@pytest.mark.parametrize(("kind", "more", "before", "after", "outcome"), UPDATES.values(), ids=UPDATES)
+def test_explain_and_a_run_agree_on_an_update_of_a_dumped_workload(lab, kind, more, before, after, outcome):
+    old, new = (
+        workload(kind, "web", pod_spec(cpu), **more, **({"replicas": replicas} if replicas else {}))
+        for cpu, replicas in (before, after)
+    )
     first = lab(timeline=[apply(0, node("n"), old)])
-    kinds = ("Node", "Pod", "ReplicaSet", "ControllerRevision", kind)
+    kinds = dict.fromkeys(["Node", "Pod", "ReplicaSet", "ControllerRevision", kind])
     dump = [obj for each in kinds for obj in first.objects(each).values()]
-    assert (lab(timeline=[apply(0, *dump, new)])["pods.unscheduled"] == 0) == fits
-    assert text_of(*dump) == ""
-    assert text_of(*dump, old).startswith("these are skipped")
-    answers = [
-        line for line in text_of(*dump, new, of_kind("Job", pod_spec(2))).splitlines() if line.startswith("default/")
-    ]
-    assert {line.split()[0]: "would go to n" in line for line in answers} == {"default/web": fits, "default/w": False}
+    run = lab(timeline=[apply(0, *dump, new)], duration=60)
+    assert outcome_of_update(run, {obj["metadata"]["uid"] for obj in dump}) == outcome
+    assert "default/web (" not in text_of(*dump)
+    assert "these are skipped" in text_of(*dump, old)
+    lines = text_of(*dump, new, of_kind("Job", pod_spec(4))).splitlines()
+    answers = {line.split()[0]: line for line in lines if line.startswith("default/")}
+    assert outcome in answers["default/web"]
+    # The old pods are left out only for the workload that removes them.
+    assert (FITS in answers["default/w"]) == (first["pods.running"] == 0)
 
 
 def test_a_paused_deployment_and_a_deleted_pod_get_no_node():
