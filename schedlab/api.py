@@ -204,7 +204,9 @@ async def run_async(
             await asyncio.wait([running])
 
 
-def plan_from_arguments(experiment: Experiment, runtime: str | None, seed: int | None, settings: Mapping[str, Any] | None) -> Plan:
+def plan_from_arguments(
+    experiment: Experiment, runtime: str | None, seed: int | None, settings: Mapping[str, Any] | None
+) -> Plan:
     changes = dict(settings or {})
     if runtime is not None:
         changes["runtime"] = runtime

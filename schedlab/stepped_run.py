@@ -93,7 +93,7 @@ class Session:
         target = _seconds(seconds, "seconds")
         if target < self.now:
             raise InputError(
-                f"seconds: the clock is at {self.now:g}, and {target:g} has passed. To go back, use fork(at={target:g})."
+                f"seconds: the clock is past {target:g}, at {self.now:g}. To go back, use fork(at={target:g})."
             )
         self._call(lambda: self._stepper.go_to(Moment(target)))
         self._raise_failure()
@@ -113,7 +113,7 @@ class Session:
         return msgspec.to_builtins(stepper.log.as_dict(record)) if record else None
 
     def shard(self, index: int) -> dict[str, Any]:
-        """Return a shard's queues, assumed pods, binds in flight and last decision, and what it believes of each node."""
+        """Return a shard's queues, assumed pods, binds in flight and last decision, and its view of each node."""
         self._require_open()
         count = self._stepper.session.experiment.scheduler.shards
         index = plain_value(index, "index")
@@ -146,7 +146,9 @@ class Session:
         if at is not None:
             seconds = _seconds(at, "at")
             if seconds > self.now:
-                raise InputError(f"at: the clock is at {self.now:g}, and {seconds:g} has not come. Use run_until first.")
+                raise InputError(
+                    f"at: the clock is at {self.now:g}, and {seconds:g} has not come. Use run_until first."
+                )
             moment, step_count = moment_at(seconds), stepper.submitted_before(seconds)
         other = object.__new__(type(self))
         other._open(lambda folder: stepper.fork(moment, folder, step_count), out)

@@ -15,7 +15,7 @@ from rich.text import Text
 from kube_model import trace
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.sentences import describe_expectation, resource_title, runtime_title
+from schedlab.sentences import counted, describe_expectation, resource_title, runtime_title
 from schedlab.session import Outcome, Session
 from schedlab.terminal import printable
 
@@ -136,6 +136,18 @@ def print_outcome(outcome: Outcome) -> None:
     console.print(Text(printable("\n".join(lines))), soft_wrap=True)
 
 
+def print_forks(original: Outcome, forks: list[Outcome]) -> None:
+    """Print where the forks of a live run are, and the command that compares the last one with the original."""
+    if not forks:
+        return
+    lines = [f"\nIt has {counted(len(forks), 'fork')}:"]
+    for fork in forks:
+        ending = f"to {format_duration(fork.summary['clockSeconds'])}{'' if fork.passed else '; it failed a check'}"
+        lines.append(f"  {fork.folder}  ({ending})")
+    lines.append(f"  schedlab report {shlex.join([str(original.folder), str(forks[-1].folder)])}")
+    print(printable("\n".join(lines)))
+
+
 def _print_wrapped(console: Console, paragraph: Text) -> None:
     """Print a paragraph. On a terminal, wrap it, and indent its lines after the first."""
     if not console.is_terminal:
@@ -152,7 +164,7 @@ def _headline(summary: Obj) -> str:
     wall_time = format_duration(summary["wallSeconds"] + summary["setupSeconds"])
     return (
         f"Ran {clock_time} of {clock_name} in {wall_time} on {runtime_title(summary)}, seed {summary['seed']}, "
-        f"until {_ENDINGS[summary['endedBy']]}."
+        f"until {_ENDINGS[summary['endedBy']]}.{' It was steered by hand.' if summary['steered'] else ''}"
     )
 
 
@@ -272,4 +284,6 @@ def _problem_rows(summary: Obj) -> Iterator[_Row]:
 def _expectation_row(result: Obj, had_outage: bool) -> _Row:
     if result["held"]:
         return _Row("Expected", f"✓ {describe_expectation(result)}", "" if had_outage else "green")
+    if result.get("steered"):
+        return _Row("Expected", f"- {describe_expectation(result)} (not counted: the run was steered)")
     return _Row("Expected", f"✗ {describe_expectation(result)}", "red")

@@ -36,8 +36,11 @@ _WORKLOAD_FIGURES = {"down": "secondsDown", "below desired": "secondsBelowDesire
 
 def comparison_rows(runs: list[StoredRun]) -> Iterator[list[str]]:
     """Yield rows with a label and one value for each run. A value that a run does not have is "-"."""
-    summaries = [run.summary for run in runs]
     yield from _settings(runs)
+    yield from figure_rows([run.summary for run in runs])
+
+
+def figure_rows(summaries: list[Obj]) -> Iterator[list[str]]:
     yield from _workloads(summaries)
     yield ["Bottleneck", *map(_bottleneck, summaries)]
     for label, path in _FIGURES.items():

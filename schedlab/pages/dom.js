@@ -32,6 +32,8 @@ function formatDuration(seconds) {
   return parts.filter(([count]) => count).map((part) => part.join("")).join("");
 }
 
+const formatTime = (seconds) => `${seconds.toFixed(3)}s`;
+
 function formatBytes(value) {
   const power = Math.min(5, Math.floor(Math.log2(Math.max(1, value)) / 10));
   return formatShort(value / 1024 ** power) + ["", "Ki", "Mi", "Gi", "Ti", "Pi"][power];
@@ -43,6 +45,16 @@ const resourceTitle = (name) => (name === "cpu" ? "CPU" : name);
 // Names in the namespace "default" are shown without it.
 const shortName = (key) => key.replace(/^default\//, "");
 const fullName = (name) => (name.includes("/") ? name : `default/${name}`);
+
+const shellWord = (text) => (/^[\w./=:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+// Set the options of a <select>, and keep its selection if possible. Return whether the selection changed.
+function setOptions(select, names, titleOf = String) {
+  if (JSON.stringify(names.map(String)) === JSON.stringify([...select.options].map((option) => option.value))) return false;
+  const selected = select.value;
+  select.replaceChildren(...names.map((name) => h("option", { value: name, selected: name === selected && "" }, titleOf(name))));
+  return select.value !== selected;
+}
 
 const link = (text, onclick) => h("button", { class: "link", type: "button", onclick }, text);
 

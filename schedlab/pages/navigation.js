@@ -8,11 +8,21 @@ async function storedStory(runIndex, position) {
   return chunk[position % data.chunk];
 }
 
+// A live run that is over answers no more. Return a story that says where the real one is.
+function storyAfterEnd(run, { pod, uid, workload }) {
+  const name = workload ?? pod ?? run.pods.find(([podUid]) => podUid === uid)?.[1];
+  const command = name ? `story ${shellWord(run.folder)} ${shellWord(shortName(name))}` : `report ${shellWord(run.folder)}`;
+  const outcome = `The run is over, and its stories are in its folder. To read this one: schedlab ${command}`;
+  return { title: name && fullName(name), outcome, lines: [], panels: [] };
+}
+
 // Return the story of a pod or a workload, or null if there is none. Of the pods with one name, prefer the one that exists.
 async function loadStory(runIndex, { pod, uid, workload }) {
   if (data.live) {
     const podQuery = uid ? { uid } : { pod: fullName(pod ?? "") };
-    return request("/story", {}, workload ? { workload: fullName(workload) } : podQuery).catch(() => null);
+    const query = { ...(workload ? { workload: fullName(workload) } : podQuery), future: runs[runIndex].future ?? "" };
+    return request("/story", {}, query)
+      .catch((error) => (error instanceof RunIsOver ? storyAfterEnd(runs[runIndex], { pod, uid, workload }) : null));
   }
   const run = runs[runIndex];
   if (workload) {

@@ -91,7 +91,8 @@ def _charts(run: StoredRun) -> Iterator[str]:
     end = max(0.01, run.summary["clockSeconds"])
     marks = [(mark["at"], mark["text"]) for mark in charts.marks.values()]
     for title, lines in _CHARTS.items():
-        yield _chart(title, [(_corners(series.get(name, []), end), *look) for name, *look in lines], marks, end)
+        drawn = [(_corners(series.get(name, []), end), label, colour) for name, label, colour in lines]
+        yield _chart(title, drawn, marks, end)
 
 
 def _corners(points: list[list[float]], end: float) -> Points:
@@ -128,7 +129,9 @@ def _chart(title: str, lines: list[tuple[Points, str, str]], marks: list[tuple[f
     legend = "".join(f' &nbsp; <span style="color: {colour}">■</span> {label}' for _, label, colour in lines)
     size = f'width="{WIDTH + 2 * MARGIN}" viewBox="0 0 {WIDTH + 2 * MARGIN} {HEIGHT + 30}" style="max-width: 100%"'
     look = 'fill="currentColor" font-size="11"'
-    return f'<div><b>{title}</b>{legend}</div><svg role="img" aria-label="{title}" {size} {look}>{"".join(shapes)}</svg>'
+    return (
+        f'<div><b>{title}</b>{legend}</div><svg role="img" aria-label="{title}" {size} {look}>{"".join(shapes)}</svg>'
+    )
 
 
 def _text(text: str) -> str:

@@ -3,7 +3,6 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const COLLAPSED_ROWS = 8;
 const COLLAPSED_WORKLOADS = 15;
 const EXPANDED_ROWS = 500;
-const POLL_MS = 700;
 // These topics follow the zoomed range.
 const TIMED_TOPICS = ["workloads", "time", "map"];
 let runs = data.runs ?? [];
@@ -132,7 +131,7 @@ function matchesSearch([, name, state, node]) {
 }
 
 // Each topic has a title, optional tools beside the title, and a function that renders its column for one run.
-const TOPICS = {
+const REPORT_TOPICS = {
   answer: {
     title: "Answer",
     render: (run, storyLink) => [
@@ -171,7 +170,7 @@ const TOPICS = {
       h("label", { class: "wide" }, "at", slider, sliderText),
       resourceSelect,
       legendKey(BLUE, "requested"), legendKey(RED, "overbooked"), legendKey(ORANGE, "tainted"), legendKey("var(--text)", "not Ready"),
-      legendKey(CROSSED_OUT, "has none of it"),
+      legendKey(CROSSED_OUT, "has none of it"), FAULT_LEGEND,
     ],
     render: (run, storyLink, width) => [
       h("div", { class: "zones" }, nodeMap(run, view, width, listPodsOn)),
@@ -207,8 +206,10 @@ const TOPICS = {
   },
 };
 
+const TOPICS = data.live ? { answer: null, ...LIVE_TOPICS, ...REPORT_TOPICS } : REPORT_TOPICS;
+
 function sliderLabel() {
-  if (view.selectedTime !== null) return `${view.selectedTime.toFixed(3)}s`;
+  if (view.selectedTime !== null) return formatTime(view.selectedTime);
   return data.live ? "now" : "the end";
 }
 
@@ -218,60 +219,35 @@ function draw(...names) {
   sliderText.textContent = sliderLabel();
   setOptions(resourceSelect, resourcesOf(runs).sort(), resourceTitle);
   resourceSelect.value = view.resource;
+  document.body.classList.toggle("several", runs.length > 1);
   for (const name of names.length ? names : Object.keys(TOPICS)) {
-    const topic = TOPICS[name];
-    runs.forEach((run, runIndex) => {
-      const column = topic.columns[runIndex];
-      const content = topic.render(run, storyLinker(runIndex), column.clientWidth);
-      column.replaceChildren(h("div", {}, runs.length > 1 && h("h3", {}, run.name), content));
+    const { section, columns, render, isHidden } = TOPICS[name];
+    section.hidden = Boolean(isHidden?.(runs[0]));
+    if (section.hidden) continue;
+    const shownRuns = Object.hasOwn(LIVE_TOPICS, name) ? [runs[0]] : runs;
+    // All the columns must exist before the width of one is read.
+    if (columns.children.length !== shownRuns.length) columns.replaceChildren(...shownRuns.map(() => h("div")));
+    shownRuns.forEach((run, runIndex) => {
+      const column = columns.children[runIndex];
+      const content = render(run, storyLinker(runIndex), column.clientWidth);
+      column.replaceChildren(h("div", {}, shownRuns.length > 1 && h("h3", {}, run.name), content));
     });
   }
 }
 
 const subtitle = h("p", { class: "quiet" });
 function layOut(...belowHeader) {
-  document.body.classList.toggle("several", runs.length > 1);
   subtitle.textContent = runs.length > 1 ? `${runs.length} runs, side by side` : `${runs[0].name}: ${runs[0].about}`;
-  document.body.append(h("header", {}, h("h1", {}, "schedlab"), subtitle), addressNote, ...belowHeader, dialog);
+  populate(document.body, {}, [h("header", {}, h("h1", {}, "schedlab"), subtitle), addressNote, belowHeader, dialog]);
   for (const [name, topic] of Object.entries(TOPICS)) {
-    topic.columns = runs.map(() => h("div"));
-    document.body.append(h("section", { id: name },
-      h("div", { class: "tools" }, h("h2", {}, topic.title), topic.tools),
-      h("div", { class: "columns" }, topic.columns)));
+    topic.columns = h("div", { class: "columns" });
+    topic.section = h("section", { id: name }, h("div", { class: "tools" }, h("h2", {}, topic.title), topic.tools), topic.columns);
+    document.body.append(topic.section);
   }
   addEventListener("resize", () => draw(...TIMED_TOPICS));
   addEventListener("hashchange", followAddress);
   draw();
   followAddress();
-}
-
-// Poll the live run and redraw the page, until the run stops answering.
-async function followLiveRun() {
-  runs = [await request("/state")];
-  const liveControls = controls(runs[0]);
-  layOut(liveControls.element);
-  // A redraw between a press and its release would replace the element, and the click would be lost.
-  let isPressed = false;
-  for (const name of ["pointerdown", "pointerup", "pointercancel"]) {
-    addEventListener(name, () => {
-      isPressed = name === "pointerdown";
-    });
-  }
-  while (true) {
-    liveControls.update(runs[0]);
-    const startedAt = performance.now();
-    const latest = await request("/state").catch(() => null);
-    if (!latest) break;
-    if (!isPressed && !view.dragging) {
-      runs = [latest];
-      draw();
-    }
-    subtitle.textContent = `${latest.name}: ${latest.about}, at ${formatDuration(latest.end)}`;
-    // Poll less often when a poll is slow, so that the page does not slow down the run.
-    const waitMs = Math.max(POLL_MS, 5 * (performance.now() - startedAt));
-    await new Promise((resolve) => setTimeout(resolve, waitMs));
-  }
-  liveControls.element.replaceChildren(h("p", { class: "finding" }, `The run is over. For its report: schedlab report ${runs[0].name}`));
 }
 
 if (data.live) followLiveRun();

@@ -78,7 +78,7 @@ function storyElements(story, storyLink, run) {
   const laneHeadings = lanes.map((actor) => h("b", { title: actor, style: { width: `${LANE_WIDTH}px` } }, actor.replace(/^node\//, "")));
   const events = story.lines.map((line) => [
     h("div", { class: `event ${line.tone ?? ""}` },
-      h("time", {}, `${line.at.toFixed(3)}s`),
+      h("time", {}, formatTime(line.at)),
       h("div", { class: "lanes", style: { backgroundSize: `${LANE_WIDTH}px 100%` } }, diagramRow(line, lanes)),
       h("p", {}, h("b", {}, line.actor), " ", line.text, " ", line.uid && storyLink("See the pod.", line, ""))),
     line.panels && attemptDetails(line, storyLink),

@@ -152,6 +152,9 @@ class EventLog:
     def key_of(self, uid: str) -> str:
         return self._pods[uid].pod if uid in self._pods else uid
 
+    def _name_of(self, uid: str) -> str:
+        return short_name(self.key_of(uid))
+
     def as_dict(self, record: AnyRecord) -> Obj:
         """Return a scheduling event with the keys of `Result.events`, and with its `pod` and a sentence as `text`."""
         event = record.event
@@ -177,6 +180,7 @@ class EventLog:
                 return f"{record.actor} now schedules the pods of shards {', '.join(map(str, event.shares))}"
             case trace.PoolResized():
                 return f"pool/{event.pool} {'gets' if event.change > 0 else 'loses'} the node {event.node}"
-        name = short_name(self.key_of(event.uid))
-        text = describe_pod_event(event, lambda uid: short_name(self.key_of(uid)), pod=name)
-        return f"{record.actor} {text}" if name in text else f"{name}: {record.actor} {text}"
+        name = self._name_of(event.uid)
+        text, nameless = (describe_pod_event(event, self._name_of, pod=pod) for pod in (name, ""))
+        names_pod = text != nameless or type(event) is trace.PodCreated
+        return f"{record.actor} {text}" if names_pod else f"{name}: {record.actor} {text}"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from kube_model import trace
 from kube_model.objects import Obj
 from kube_model.quantity import add
+from schedlab.analysis.attempt_tables import DetailsByAttempt
 from schedlab.sentences import queue_cause
 from schedlab.session import Session
 from schedlab_actors.messages import AnyRecord
@@ -36,6 +37,8 @@ class ShardInspector:
             cycles[event.uid] = record
 
     def _shard(self, index: int) -> Shard | None:
+        if self._session.experiment.scheduler.real:
+            return None
         actor = self._session.runtime.main_actor(f"scheduler/{index}")
         return actor if isinstance(actor, Shard) else None
 
@@ -77,6 +80,12 @@ class ShardInspector:
     def last_details(self, index: int) -> trace.AttemptDetails | None:
         shard = self._shard(index)
         return shard.attempts.last[2] if shard and shard.attempts.last else None
+
+    def details_by_attempt(self) -> DetailsByAttempt:
+        """Return the details of the last attempt of each shard."""
+        shards = filter(None, map(self._shard, range(self._session.experiment.scheduler.shards)))
+        attempts = ((shard.ctx.name, *shard.attempts.last) for shard in shards if shard.attempts.last)
+        return {(name, attempt.uid, at): details for name, at, attempt, details in attempts if details}
 
     def _decision(self, at: float, attempt: trace.Attempted, details: trace.AttemptDetails | None) -> Obj:
         decision = {"at": at, "pod": self._key_of(attempt.uid), "uid": attempt.uid, "attempt": attempt.attempt}
@@ -150,7 +159,8 @@ def _waiting_pod(pod_info: QueuedPodInfo, until: float | None) -> Obj:
     if pod_info.queue == GATED:
         why = f"It is gated by {pod_info.cause}. Only an event can release it."
     elif pod_info.queue == UNSCHEDULABLE:
-        why = f"It waits for an event that may change the answer of {plugins}. Its attempt said: {pod_info.last_failure}"
+        failure = pod_info.last_failure.partition(" preemption: ")[0]
+        why = f"It waits for an event that may change the answer of {plugins}. Its last attempt said: {failure}"
     elif pod_info.queue == ACTIVE:
         why = f"It waits for its turn. It is here because {queue_cause(pod_info.cause)}."
     elif plugins:

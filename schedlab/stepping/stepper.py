@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from kube_model import trace
+from kube_model.duration import format_duration
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
@@ -28,6 +29,8 @@ from schedlab_actors.messages import AnyRecord
 #: A long move is made in slices, so that it can be cancelled. A slice takes at most this much real and virtual time.
 SLICE_WALL_S = 0.05
 SLICE_CLOCK_S = 600.0
+#: A live run has no limit. A search for an event gives up this long after the last step, or after its own start.
+MAX_SEEK_S = 3600.0
 #: A skip goes on until the changes have a gap of this length, but for no longer than the second time.
 SKIP_GAP_S = 0.1
 MAX_SKIP_TAIL_S = 1.0
@@ -91,10 +94,12 @@ class Stepper:
         """Return how many steps had been submitted before this time."""
         return bisect_left(self._submit_times, seconds)
 
-    @property
-    def submitted_steps(self) -> range:
-        """Return the indexes of the submitted steps in the timeline."""
-        return range(self._own_step_count, self._own_step_count + self.submitted_count)
+    def describe_submitted_steps(self) -> list[str]:
+        descriptions = self.session.plan.descriptions
+        return [
+            f"at {format_duration(at)}: {descriptions[index]}"
+            for index, at in enumerate(self._submit_times, self._own_step_count)
+        ]
 
     # Moving forward.
 
@@ -151,8 +156,17 @@ class Stepper:
     def _seek(self, is_found: Callable[[], bool], until: float) -> None:
         """Run until something is found. Do not go past the time at which a run that is left alone would end."""
         session = self.session
-        self._move(until, lambda: is_found() or session.settled_at is not None, may_end=True)
+        # A live run has no such end, and some controllers act when their time comes, even in an idle cluster.
+        stops_when_settled = not (self._until_stopped and self._has_timed_controllers())
+        if self._until_stopped and session.experiment.duration is None:
+            until = min(until, max(session.now, session.plan.last_action_at) + MAX_SEEK_S)
+        self._move(until, lambda: is_found() or (stops_when_settled and session.settled_at is not None), may_end=True)
         self.moment = Moment(session.now, has_settled=session.settled_at == session.now)
+
+    def _has_timed_controllers(self) -> bool:
+        experiment, planner = self.session.experiment, self.session.plan.planner
+        has_autoscaler = any(pool.autoscale for pool in experiment.nodes)
+        return has_autoscaler or any(map(planner.has_kind, ("CronJob", "HorizontalPodAutoscaler")))
 
     def _move(self, until: float, is_done: Callable[[], bool], *, may_end: bool = False) -> None:
         session = self.session
@@ -210,7 +224,9 @@ class Stepper:
         plan.source.warnings[:] = dict.fromkeys([*self._own_warnings, *plan.source.warnings])
         # The filter and score tables take time, and only those of each shard's last attempt are needed.
         details_from = {
-            shard: times[max(0, bisect_left(times, moment.seconds) - 1)] for shard, times in self._attempt_times.items()
+            shard: times[count - 1]
+            for shard, times in self._attempt_times.items()
+            if (count := bisect_left(times, moment.seconds))
         }
         other = type(self)(
             plan, out, between_slices=self._between_slices, until_stopped=self._until_stopped, details_from=details_from

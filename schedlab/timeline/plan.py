@@ -218,6 +218,9 @@ class Planner:
         """Return whether the object is built in, or created by a step that has been planned."""
         return self._inventory.has(kind, key)
 
+    def has_kind(self, kind: str) -> bool:
+        return bool(self._inventory.objects.get(kind))
+
     def custom_resource_examples(self) -> list[Obj]:
         """Return one example object for each custom resource kind that the timeline applies."""
         examples = []
@@ -519,7 +522,9 @@ class Planner:
         options = ReadOptions(self._namespace or "default", self._source.is_stored)
         if not isinstance(source, str):
             return check_manifests([source], within(self._source.locate, path, skip=1), self._warnings, options)
-        files = self._known_files.get(path) or files_at(self._resolve_path(source), self._warnings, self._place(*subpath))
+        files = self._known_files.get(path) or files_at(
+            self._resolve_path(source), self._warnings, self._place(*subpath)
+        )
         self._plan.files[path] = files
         return [manifest for file in files for manifest in read_manifests(file, self._warnings, options)]
 

@@ -37,8 +37,8 @@ class SubmittedSteps:
         self._on_busy = on_busy
         self._on_began = on_began
         self._kinds = plan.kinds
-        #: These steps have a time, and have not begun.
-        self.due: set[int] = set()
+        #: This has the time of each step that has one, and has not begun.
+        self.due: dict[int, float] = {}
         self.begun = 0
 
     def add(self, index: int) -> None:
@@ -57,7 +57,7 @@ class SubmittedSteps:
     def _set_timer(self, index: int, origin: float) -> None:
         at = origin + self._plan.source.experiment.timeline[index].at
         actions = [replace(each, at=origin + each.at) for each in self._plan.submitted[index].actions]
-        self.due.add(index)
+        self.due[index] = at
         self._on_busy(max((each.ends_at for each in actions), default=at))
         self._ctx.call_in_order(at, FIRST + index, self._begin, index, actions)
 
@@ -65,7 +65,7 @@ class SubmittedSteps:
         async def play() -> None:
             await self._play(actions)
 
-        self.due.remove(index)
+        del self.due[index]
         self.begun += 1
         self._add_kinds(self._plan.submitted[index].kinds)
         self._ctx.spawn(play())

@@ -10,7 +10,7 @@ import pytest
 from kube_model import trace
 from kube_model.node import Node
 from schedlab.analysis.overview import Overview
-from schedlab.live import view
+from schedlab.live import page_data, view
 from schedlab.session import Session
 from schedlab.state.cluster_state import ClusterState
 from schedlab.state.shard_state import IN_FLIGHT
@@ -166,8 +166,8 @@ def test_after_a_trim_the_conflicts_that_are_kept_have_their_true_causes(lab, ma
 
 
 def test_the_live_view_answers_after_it_has_dropped_old_pods(tmp_path, monkeypatch):
-    monkeypatch.setattr(view, "MAX_REMEMBERED", 15)
-    monkeypatch.setattr(view, "TRIM_EVERY", 10)
+    monkeypatch.setattr(page_data, "MAX_REMEMBERED", 15)
+    monkeypatch.setattr(page_data, "TRIM_EVERY", 10)
     addresses = queue.SimpleQueue()
     plan = plan_of(json.dumps(WAVES | {"speed": 200}), tmp_path)
     session = Session(plan, tmp_path / "out", paced=True, until_stopped=True)

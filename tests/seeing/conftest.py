@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -26,7 +27,8 @@ def page(browser):
     requests = []
 
     def on_console(message):
-        if message.type == "error":
+        # A live page learns from a failed request that its run is over.
+        if message.type == "error" and not re.search("net::ERR_|status of 503", message.text):
             errors.append(message.text)
 
     def on_dialog(dialog):

@@ -1,0 +1,253 @@
+"""Plays a run on sim for the live view: at a chosen speed, or from one event to the next.
+
+The run itself does not follow the wall clock. The player moves it forward in small parts, and answers the page between
+them. So the speed, the pauses and the steps have no effect on what happens in the run.
+"""
+
+import contextlib
+import itertools
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from kube_model.objects import Obj
+from schedlab.analysis.panel import BAD
+from schedlab.analysis.story import Story
+from schedlab.inputs.errors import InputError
+from schedlab.live.futures import ORIGINAL, Futures, ShownRun
+from schedlab.live.opening import Opening
+from schedlab.live.server import Control, LiveServer, RequestKind
+from schedlab.pages.comparison import figure_rows
+from schedlab.running.commands import handle_command
+from schedlab.session import Outcome
+from schedlab.stepping.events import is_conflict
+from schedlab.stepping.stepper import START, Cancelled, Moment, moment_at
+from schedlab.timeline.plan import Plan
+from schedlab_actors.messages import AnyRecord
+
+#: While the run plays, its clock moves this often.
+TICK_S = 0.02
+#: If the machine is too slow for the speed, the run does not try to make up for more real time than this.
+MAX_DELAY_S = 1.0
+MAX_LISTED_EVENTS = 6
+
+Request = tuple[Callable[[], None], RequestKind]
+
+
+class Player:
+    def __init__(self, plan: Plan, out: Path | None, opening: Opening | None) -> None:
+        """With an `opening`, the run begins paused."""
+        original = ShownRun(plan, out, between_slices=self._between_slices)
+        self.session = original.session
+        self._futures = Futures(original)
+        self._opening = opening
+        self._speed = plan.source.experiment.speed
+        self._is_playing = opening is None
+        #: Once its user has used the clock's controls, the view stays open when the run's `duration` is over.
+        self._was_controlled = opening is not None
+        self._is_quitting = False
+        #: This is true while the clock moves for a control or a command.
+        self._is_moving = False
+        self._last_tick = 0.0
+        #: A None only wakes the player. Unlike an Event, this queue is safe in a signal handler.
+        self._requests: queue.SimpleQueue[Request | None] = queue.SimpleQueue()
+        #: These requests came while the clock was moving.
+        self._waiting: deque[Request] = deque()
+
+    def run(self, on_ready: Callable[[str], None]) -> list[Outcome]:
+        """Play until `quit` is called or the run ends. Return the outcome of the original, and then of each fork."""
+        server = LiveServer(self)
+        try:
+            self._futures.shown.go_to(START)
+            if not self.session.has_ended:
+                with contextlib.suppress(Cancelled):
+                    self._open()
+                on_ready(server.start())
+                self._serve()
+        finally:
+            self._is_quitting = True
+            server.stop()
+            outcomes = self._futures.stop()
+        return outcomes
+
+    def quit(self) -> None:
+        """End the run at the time that it has reached. This is safe in a signal handler."""
+        if self._is_quitting or not self.session.has_booted:
+            self.session.interrupt()
+        self._is_quitting = True
+        self._requests.put(None)
+
+    def _open(self) -> None:
+        if opening := self._opening:
+            self._futures.go_to(moment_at(opening.at))
+            if opening.event or opening.pod:
+                self._futures.step(self._futures.shown.log.matcher(event=opening.event, pod=opening.pod))
+
+    def _serve(self) -> None:
+        self._last_tick = time.monotonic()
+        while not self._is_quitting and (self._was_controlled or not self.session.has_ended):
+            with contextlib.suppress(queue.Empty):
+                request = self._waiting.popleft() if self._waiting else self._requests.get(timeout=TICK_S)
+                if request:
+                    request[0]()
+            if self._is_playing and not self._waiting:
+                with contextlib.suppress(Cancelled):
+                    self._tick()
+
+    def _tick(self) -> None:
+        futures, now = self._futures, time.monotonic()
+        passed_s = min(MAX_DELAY_S, now - self._last_tick)
+        self._last_tick = now
+        futures.go_to(
+            Moment(max(futures.shown.moment.seconds, round(futures.shown.moment.seconds + passed_s * self._speed, 6)))
+        )
+        with contextlib.suppress(InputError):
+            futures.align_comparison()
+        self._is_playing = not futures.shown.session.has_ended
+
+    def _between_slices(self) -> None:
+        """Answer the requests that only read. End the move if another request cannot wait for it."""
+        for _ in range(self._requests.qsize()):
+            if request := self._requests.get():
+                work, kind = request
+                if kind == "read":
+                    work()
+                else:
+                    self._waiting.append(request)
+        if self._is_quitting or any(kind == "pause" or not self._is_moving for _, kind in self._waiting):
+            raise Cancelled
+
+    # The server calls the methods below.
+
+    def call_soon(self, work: Callable[[], None], kind: RequestKind) -> bool:
+        self._requests.put((work, kind))
+        return not self._is_quitting
+
+    def command(self, payload: bytes) -> Obj:
+        future = self._futures.current
+        reply = self._moving(lambda: handle_command(payload, self._futures.submit))
+        return reply if self._futures.current is future else reply | {"fork": self._futures.current.name}
+
+    def control(self, control: Control) -> Obj:
+        def carry_out() -> Obj:
+            note = self._carry_out(control)
+            self._futures.align_comparison()
+            return {"ok": True, "note": note}
+
+        self._was_controlled = True
+        return self._moving(carry_out)
+
+    def _moving(self, work: Callable[[], Obj]) -> Obj:
+        self._is_moving = True
+        try:
+            return work()
+        except InputError as error:
+            return {"ok": False, "error": str(error)}
+        except Cancelled:
+            return {"ok": False, "error": "A pause has cancelled this."}
+        finally:
+            self._is_moving = False
+
+    def _carry_out(self, control: Control) -> str:
+        """Return a sentence for the user, or ""."""
+        futures = self._futures
+        if control.action in ("play", "pause", "step", "back", "go"):
+            self._is_playing = control.action == "play"
+            self._last_tick = time.monotonic()
+        match control.action:
+            case "speed":
+                self._speed = control.speed
+            case "step":
+                if futures.step(self._matcher(control)) is None:
+                    return f"No such event comes. {self._why_nothing_comes()}"
+            case "back":
+                return self._step_back(self._matcher(control))
+            case "skip":
+                if change := futures.skip():
+                    return f"At {change[0]:.3f}s, {change[1]}."
+                return f"No change comes. {self._why_nothing_comes()}"
+            case "go":
+                futures.go_to(moment_at(control.seconds))
+            case "show":
+                futures.switch_to(control.future)
+            case "compare":
+                futures.compare_with(control.future)
+        return ""
+
+    def _matcher(self, control: Control) -> Callable[[AnyRecord], bool]:
+        if control.pod:
+            self._futures.current.head.check_pod_name(control.pod)
+        # In the past, a step can end in the head. The head knows every pod of the past too.
+        return self._futures.current.head.log.matcher(event=control.event, pod=control.pod)
+
+    def _step_back(self, matches: Callable[[AnyRecord], bool]) -> str:
+        shown = self._futures.shown
+        is_at_event = shown.moment.record is not None
+        for number, record in shown.log.back_from(shown.position - is_at_event):
+            if matches(record):
+                self._futures.go_to(Moment(record.at, number))
+                return ""
+        return "No such event is among the latest ones. To go further back, choose a time."
+
+    def _why_nothing_comes(self) -> str:
+        session = self._futures.shown.session
+        if session.has_ended:
+            return "The run has ended."
+        return "The cluster is idle." if session.settled_at is not None else "The clock has moved by an hour."
+
+    def story(self, query: Mapping[str, str]) -> Story | None:
+        compared = self._futures.compared
+        run = compared[1] if compared and query.get("future") == compared[0].name else self._futures.shown
+        return run.page_data.story(query)
+
+    def state(self, query: Mapping[str, str]) -> Obj:
+        futures = self._futures
+        shown, current = futures.shown, futures.current
+        state = self._state_of(shown, current.name, query)
+        state["clock"] = {
+            "playing": self._is_playing,
+            "moving": self._is_moving,
+            "speed": self._speed,
+            "now": shown.session.now,
+            "head": current.head.session.now,
+            "isInPast": futures.is_in_past,
+            "hasEnded": shown.session.has_ended,
+            "failure": str(shown.session.failure or ""),
+        }
+        state["futures"] = [
+            {
+                "name": future.name,
+                "parent": future.parent,
+                "forkedAt": future.forked_at,
+                "head": future.head.session.now,
+                "steps": future.head.describe_submitted_steps(),
+            }
+            for future in futures.by_name.values()
+        ]
+        if futures.compared:
+            future, copy = futures.compared
+            state["other"] = self._state_of(copy, future.name, query)
+            summaries = [shown.page_data.summary(), copy.page_data.summary()]
+            times = ["Figures up to", *(f"{summary['clockSeconds']:.3f}s" for summary in summaries)]
+            state["comparison"] = [times, *figure_rows(summaries)]
+        if self._opening and self._opening.title:
+            state["lesson"] = {"title": self._opening.title, "text": self._opening.text}
+        return state
+
+    def _state_of(self, run: ShownRun, name: str, query: Mapping[str, str]) -> Obj:
+        position = run.log.record_count if self._is_moving or self._is_playing else run.position
+        latest = [entry.record for entry in itertools.islice(run.log.back_from(position), MAX_LISTED_EVENTS)]
+        events = [
+            {
+                "at": each.at,
+                "uid": each.event.uid,
+                "text": run.log.describe(each),
+                "tone": BAD if is_conflict(each) else "",
+            }
+            for each in latest
+        ]
+        folder = str(self._futures.by_name[name].head.session.folder)
+        title = folder if len(self._futures.by_name) == 1 and name == ORIGINAL else name
+        return run.page_data.state(query, latest) | {"name": title, "future": name, "folder": folder, "events": events}
