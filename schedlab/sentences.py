@@ -175,7 +175,8 @@ def describe_steering(submitted_steps: int, stopped_at: float | None) -> str:
         changes.append(f"stopped at {format_duration(stopped_at)}")
     return (
         f"This run was steered by hand ({', '.join(changes)}). "
-        "The `expect` lines that were written for an untouched run do not fail it."
+        "The `expect` lines that were written for an untouched run do not fail it. "
+        "To make them count, remove `steering` from its experiment.yaml."
     )
 
 

@@ -124,7 +124,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
-        """Return the entries of a durable actor's disk. Call this after the run has ended."""
+        """Return the entries of a durable actor's disk. Only on sim may this be called before the run ends."""
 
     def pause(self) -> None:  # noqa: B027
         """Make `run_until` return as soon as it can. Only sim can do that. This is safe from another thread."""

@@ -33,6 +33,7 @@ class Settler:
 
     def progress(self) -> list[int]:
         """Return a value that changes whenever a pod is created, bound or deleted."""
+        self._recorder.flush()
         return [self._state.event_counts[kind] for kind in _PROGRESS_EVENTS]
 
     async def settle_and_audit(self) -> None:
