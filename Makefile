@@ -4,7 +4,7 @@ BIN := .venv/bin
 GENERATED := actors/schedlab_actors/generated
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Ischedlab_actors/generated=proto proto/wire.proto
 
-.PHONY: run test lint format proto docs bench constraints
+.PHONY: run test lessons lint format proto docs bench constraints
 
 run: .venv/.installed
 	$(BIN)/schedlab run $(ARGS)
@@ -15,6 +15,10 @@ run: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q actors apiserver_fake controllers_fake kube_model kubelet_fake schedlab scheduler_shard
 	$(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The tests check the largest lessons on one seed only. This checks every lesson on five.
+lessons: .venv/.installed
+	@for lesson in schedlab/learning/lessons/*/; do basename $$lesson; $(BIN)/schedlab learn $$lesson --check || exit 1; done
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

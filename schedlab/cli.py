@@ -99,12 +99,17 @@ def run(
         bool,
         typer.Option("--live", help="Run in real time until Ctrl-C, with a web page to watch and control the run."),
     ] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="With --live: begin with the clock stopped at 0.")] = False,
 ) -> None:
     """Run an experiment."""
     from schedlab.console.run_command import load_plan, run_in_terminal
+    from schedlab.live.opening import Opening
 
+    if paused and not live:
+        raise InputError("--paused: only the live view can resume a paused run. Add --live.")
     plan = load_plan(file, runtime, seed, settings or [], live=live)
-    raise typer.Exit(Exit.OK if run_in_terminal(plan, out, live=live) else Exit.CHECK_FAILED)
+    passed = run_in_terminal(plan, out, live=live, opening=Opening() if paused else None)
+    raise typer.Exit(Exit.OK if passed else Exit.CHECK_FAILED)
 
 
 @app.command()
@@ -154,23 +159,59 @@ def export(
 @app.command()
 def learn(
     lesson: Annotated[
-        str | None, typer.Argument(metavar="[LESSON]", help="A lesson's name or number. Default: list the lessons.")
+        str | None,
+        typer.Argument(
+            metavar="[LESSON]", help="A lesson's name or number, or the path of your own. Default: list the lessons."
+        ),
     ] = None,
     no_input: Annotated[
         bool, typer.Option("--no-input", help="Run the whole lesson without asking questions.")
     ] = False,
     out: Out = None,
+    live: Annotated[
+        bool, typer.Option("--live", help="Open the live view, paused at the moment that the lesson is about.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Test the lesson's claims on several seeds, and in all its checks.")
+    ] = False,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="With --check: the number of seeds. Default: 5.")
+    ] = None,
 ) -> None:
     """Learn how the scheduler works: predict, run, and compare."""
-    from schedlab.learning.lesson import contents, lesson_named
+    from schedlab.learning.catalog import contents, find_lesson
 
+    if seeds and not check:
+        raise InputError("--seeds: only a check uses several seeds. Add --check.")
+    if check and (live or out):
+        raise InputError("--check shows no run and keeps none. Remove --live and --out.")
     if lesson is None:
+        if live or check:
+            raise InputError("--live and --check need a lesson. Name one, as in: schedlab learn 1 --live")
         show(contents())
         return
-    from schedlab.learning.teach import teach
 
-    if not teach(lesson_named(lesson), out, ask_for_prediction=not no_input):
-        raise typer.Exit(Exit.CHECK_FAILED)
+    found = find_lesson(lesson)
+    if check:
+        from schedlab.learning.check import DEFAULT_SEEDS, check_lesson
+
+        report = check_lesson(found, seeds or DEFAULT_SEEDS, lambda done, total: show_count(done, total, "seeds"))
+        warn(report.warnings)
+        show(report.lines())
+        passed = not report.failures
+    elif live:
+        from schedlab.console.run_command import run_in_terminal
+        from schedlab.learning.runs import opening_of, prepared
+
+        run_name, opening = opening_of(found)
+        with prepared(found) as runner:
+            warn(runner.warnings)
+            passed = run_in_terminal(runner.plan(run_name, live=True), out, live=True, opening=opening)
+    else:
+        from schedlab.learning.teach import teach
+
+        passed = teach(found, out, asks=not no_input)
+    raise typer.Exit(Exit.OK if passed else Exit.CHECK_FAILED)
 
 
 @app.command()

@@ -1,1 +1,1 @@
-"""`schedlab learn`. Each folder in `lessons` is one lesson: a text and an ordinary experiment."""
+"""`schedlab learn`. A lesson is a folder with a text and an ordinary experiment. docs/lessons.md has the format."""

@@ -1,164 +1,102 @@
-"""Gives a lesson: shows its text, asks for a prediction, runs its experiments and explains their figures."""
+"""Gives a lesson: shows its text, asks for a prediction, plays its runs and explains their figures."""
 
 import contextlib
-import re
-import runpy
 import shlex
-import shutil
 import sys
-import textwrap
-import threading
-from collections.abc import Iterator
-from http.server import ThreadingHTTPServer
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from kube_model.objects import Obj
-from schedlab.analysis.stored_run import StoredRun
-from schedlab.analysis.story_command import story_lines
-from schedlab.experiment.expectations import Expectation
-from schedlab.experiment.load import load_experiment
-from schedlab.learning.lesson import Lesson, Outline, lessons
+from schedlab.inputs.errors import InputError
+from schedlab.learning import presentation, verdicts
+from schedlab.learning.lesson import Lesson
+from schedlab.learning.placeholders import filled, placeholders
+from schedlab.learning.quiz import Quit, Quiz
+from schedlab.learning.runs import Runner, claims_at, prepared
 from schedlab.running.folder import claim_folder
-from schedlab.sentences import format_figure
-from schedlab.session import Outcome, Session
-from schedlab.summary.paths import value_at
-from schedlab.terminal import Styled, show, styled_table
-from schedlab.timeline.plan import make_plan
-
-LETTERS = "abcdef"
-MAX_WIDTH = 100
+from schedlab.terminal import printable, show, warn
 
 
-def teach(lesson: Lesson, out: Path | None, ask_for_prediction: bool) -> bool:
-    """Give the lesson, and return whether all its claims held."""
-    outline = lesson.outline
-    folder = claim_folder(out, holds_runs=True)
-    show([(f"Lesson {lesson.number}: {outline.title}", "bold"), *_paragraphs(lesson.introduction)])
-    show((text, "bold") for text, _ in _paragraphs(outline.question))
-    show((f"  {letter}) {answer}", "") for letter, answer in zip(LETTERS, outline.answers, strict=False))
-    prediction = _ask_for_prediction(LETTERS[: len(outline.answers)]) if ask_for_prediction else None
-    with _lesson_server(lesson) as port:
-        outcomes = {name: _run_variant(lesson, name, folder / name, port) for name in outline.runs}
-    summaries = {name: outcome.summary for name, outcome in outcomes.items()}
-    show(_right_answer(outline, summaries[outline.about], prediction))
-    for name, variant in outline.runs.items():
-        if variant.story:
-            show([("", ""), (f"$ schedlab story {shlex.quote(str(folder / name))} {variant.story}", "dim")])
-            show(story_lines(StoredRun(folder / name), variant.story))
-    show(_comparison(outline, summaries))
-    show(_paragraphs(_fill_in_figures(lesson.explanation, summaries)))
-    show(_claim_results(summaries))
-    show(_next_steps(lesson, outcomes))
-    return all(outcome.passed for outcome in outcomes.values())
+def teach(lesson: Lesson, out: Path | None, *, asks: bool) -> bool:
+    """Give the lesson, and return False if one of its claims failed. With `asks`, it waits for the student."""
+    quiz = Quiz(asks=asks)
+    with contextlib.suppress(Quit), prepared(lesson) as runner, _folder_for_runs(out) as folder:
+        warn(runner.warnings)
+        _show_question(runner)
+        prediction = quiz.prediction(len(lesson.outline.answers))
+        runs = _play(runner, lesson.outline.runs, folder)
+        return _explain(lesson, runs, folder, quiz, prediction)
+    return True
 
 
-def _fill_in_figures(text: str, summaries: dict[str, Obj]) -> str:
-    """Replace each `{RUN.summary.path}` in `text` with that figure of that run."""
-
-    def figure(placeholder: re.Match[str]) -> str:
-        run, path = placeholder.groups()
-        return format_figure(path, value_at(summaries[run], path))
-
-    return re.sub(r"\{(\w+)\.([\w.]+)\}", figure, text)
+def _show_question(runner: Runner) -> None:
+    """Show the introduction and the question. The runs whose figures they quote are played first, and not kept."""
+    lesson = runner.lesson
+    quoted = {figure.run for passage in lesson.passages_before_prediction() for _, figure in placeholders(passage.text)}
+    with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
+        show(presentation.question(lesson, _play(runner, sorted(quoted), Path(scratch))))
 
 
-def _ask_for_prediction(letters: str) -> int | None:
-    """Return the index of the answer that the user chose, or None if the user skipped the question."""
-    while True:
+def _explain(lesson: Lesson, runs: verdicts.Runs, folder: Path, quiz: Quiz, prediction: int | None) -> bool:
+    if errors := [*verdicts.misjudged_answers(lesson, runs), *verdicts.empty_figures(lesson, runs)]:
+        raise InputError(*errors)
+    stories = {
+        name: verdicts.story_of(runs[name], run.story, lesson.locate(("runs", name, "story")))
+        for name, run in lesson.outline.runs.items()
+        if run.story
+    }
+    show(presentation.verdict(lesson, runs, prediction))
+
+    for name, story in stories.items():
+        run = lesson.outline.runs[name]
+        quiz.pause(printable(f'the story of "{run.story}" in the run "{name}"'))
+        command = shlex.join(["schedlab", "story", str(runs[name].folder), run.story])
+        show([(f'\nThe run "{name}": {run.title}', "bold"), (f"$ {command}", "dim"), *story])
+    quiz.pause("all the runs and the explanation")
+
+    claims = claims_at(lesson, ("claims",), lesson.outline.claims)
+    failures = [
+        *verdicts.control_failures(lesson, runs),
+        *verdicts.false_claims(claims, runs),
+        *verdicts.failed_runs(runs),
+    ]
+    show(presentation.comparison(lesson, runs))
+    show(presentation.paragraphs(filled(lesson.explanation.text, runs)))
+    show(presentation.claim_results(failures))
+    show(presentation.closing(lesson, runs, folder))
+    return not failures
+
+
+def _play(runner: Runner, names: Iterable[str], folder: Path) -> verdicts.Runs:
+    runs = {}
+    for name in names:
+        _show_progress(f"Running {name}…")
         try:
-            typed = input(f"\nYour prediction ({letters[0]} to {letters[-1]}, or Enter to skip): ").strip(" )").lower()
-        except EOFError:
-            print()
-            return None
-        if not typed:
-            return None
-        if len(typed) == 1 and typed in letters:
-            return letters.index(typed)
+            runs[name] = runner.play(runner.plan(name), folder / name)
+        finally:
+            _show_progress("")
+    return runs
 
 
-def _run_variant(lesson: Lesson, name: str, folder: Path, port: int) -> Outcome:
-    variant = lesson.outline.runs[name]
+def _show_progress(text: str) -> None:
     if sys.stderr.isatty():
-        print(f"\r\x1b[KRunning: {variant.title}…\r", end="", file=sys.stderr, flush=True)
-    settings = [setting.replace("{port}", str(port)) for setting in variant.set]
-    if variant.expect:
-        settings.append(f"expect=[{', '.join(variant.expect)}]")
-    outcome = Session(make_plan(load_experiment(lesson.folder, settings)), folder).finish()
-    if sys.stderr.isatty():
-        print("\x1b[K", end="", file=sys.stderr, flush=True)
-    if outcome.error:
-        raise outcome.error
-    return outcome
+        print(f"\r\x1b[K{text}\r", end="", file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
-def _lesson_server(lesson: Lesson) -> Iterator[int]:
-    """Run the lesson's HTTP server on loopback and yield its port, or yield 0 if the lesson has no server."""
-    if not lesson.outline.serve:
-        yield 0
-        return
-    handler = runpy.run_path(str(lesson.folder / lesson.outline.serve))["Handler"]
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield server.server_port
-        finally:
-            server.shutdown()
-
-
-def _right_answer(outline: Outline, summary: Obj, prediction: int | None) -> Iterator[Styled]:
-    """Yield the answer whose claim holds in `summary`, and say whether the prediction was right."""
-    for index, (answer, claim) in enumerate(outline.answers.items()):
-        if not Expectation.parse(claim).check(summary)["held"]:
-            continue
-        text = f"The result: {LETTERS[index]}) {answer}"
-        if prediction is None:
-            yield f"\n{text}", "bold green"
-        elif prediction == index:
-            yield f"\nRight. {text}", "bold green"
-        else:
-            yield f"\nWrong. {text}", "bold yellow"
-
-
-def _comparison(outline: Outline, summaries: dict[str, Obj]) -> Iterator[Styled]:
-    rows = [["Run", "", *outline.figures]]
-    for name, variant in outline.runs.items():
-        figures = [format_figure(path, value_at(summaries[name], path)) for path in outline.figures.values()]
-        rows.append([name, variant.title, *figures])
-    yield "", ""
-    yield from styled_table(rows)
-
-
-def _claim_results(summaries: dict[str, Obj]) -> Iterator[Styled]:
-    """Yield each failed claim and each violated invariant, or one line that says that all claims held."""
-    claims = [(name, claim) for name, summary in summaries.items() for claim in summary["expectations"]]
-    failures = [
-        f"{name}: expected {claim['expect']}, but the value is {claim['value']}"
-        for name, claim in claims
-        if not claim["held"]
-    ]
-    for name, summary in summaries.items():
-        failures += [f"{name}: {violation['message']}" for violation in summary["violations"]]
-    yield "", ""
-    for failure in failures:
-        yield f"✗ {failure}", "red"
-    if not failures:
-        yield f"✓ All {len(claims)} claims of this lesson held.", "green"
-
-
-def _next_steps(lesson: Lesson, outcomes: dict[str, Outcome]) -> Iterator[Styled]:
-    folders = [shlex.quote(str(outcome.folder)) for outcome in outcomes.values()]
-    yield f"Compare the runs:  schedlab report {' '.join(folders)}", ""
-    yield f"Change a run:      edit {folders[0]}/experiment.yaml, and then: schedlab run {folders[0]}", ""
-    if next_lesson := next((other for other in lessons() if other.number == lesson.number + 1), None):
-        yield f"Next lesson:       schedlab learn {next_lesson.name}", ""
-
-
-def _paragraphs(text: str) -> Iterator[Styled]:
-    """Yield the paragraphs of `text`, wrapped to the terminal's width. An indented paragraph is not wrapped."""
-    width = min(MAX_WIDTH, shutil.get_terminal_size((MAX_WIDTH, 0)).columns)
-    for paragraph in text.strip("\n").split("\n\n"):
-        if paragraph.startswith("    "):
-            yield f"\n{paragraph}", ""
-        else:
-            yield "\n" + textwrap.fill(" ".join(paragraph.split()), width, break_on_hyphens=False), ""
+def _folder_for_runs(out: Path | None) -> Iterator[Path]:
+    """Claim the folder for the lesson's runs. If no run was started in it, remove what the claim created."""
+    target = out or Path("runs", "new")
+    new_parents = [parent for parent in target.parents if not parent.exists()]
+    existed = bool(out and out.exists())
+    folder = claim_folder(out, holds_runs=True)
+    markers = list(folder.iterdir())
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):  # Another command may be using a parent by now.
+            if list(folder.iterdir()) == markers:
+                for marker in markers:
+                    marker.unlink()
+                for created in [] if existed else [folder, *new_parents]:
+                    created.rmdir()

@@ -14,4 +14,3 @@ timeline:
             nodeAffinity:
               preferredDuringSchedulingIgnoredDuringExecution:
                 - {weight: 1, preference: {matchExpressions: [{key: disk, operator: In, values: [ssd]}]}}
-expect: [pods.byPool.medium == 1]

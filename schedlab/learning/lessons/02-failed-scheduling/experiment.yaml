@@ -11,4 +11,3 @@ timeline:
         spec:
           nodeSelector: {disk: ssd}
           containers: [{name: app, image: "app:1", resources: {requests: {cpu: 3}}}]
-expect: [pods.pending == 1, attempts.total == 1]

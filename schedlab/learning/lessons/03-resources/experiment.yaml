@@ -3,4 +3,3 @@ nodes:
   - {name: node, capacity: {cpu: 4, memory: 8Gi}}
 timeline:
   - load: {name: app, replicas: 4, requests: {memory: 2Gi}}
-expect: [pods.running == 3, pods.pending == 1, evictions.pressure == 0]

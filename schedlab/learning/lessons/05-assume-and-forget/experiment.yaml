@@ -10,4 +10,3 @@ timeline:
         spec: &spec {containers: [{name: app, image: "app:1", resources: {requests: {cpu: 600m}}}]}
       - {apiVersion: v1, kind: Pod, metadata: {name: b}, spec: *spec}
   - {at: 50ms, fault: {kind: watchStall, target: scheduler, for: 400s}}
-expect: [cache.expired >= 1, kubelet.rejectedBy.OutOfcpu == 1]

@@ -1,8 +1,7 @@
 nodes:
-  - {name: node, count: 10}
+  - {name: node, count: 4}
 scheduler: {qps: 50, burst: 100, cycleTime: 2ms}
 apiserver: {latency: 20ms}
 controllers: {qps: unlimited}
 timeline:
-  - load: {name: web, replicas: 500, requests: {cpu: 10m}}
-expect: [binds.lastAtSeconds > 8, binds.lastAtSeconds < 8.5]
+  - load: {name: web, replicas: 200, requests: {cpu: 10m}}

@@ -1,7 +1,6 @@
 nodes:
-  - {name: node, count: 48, capacity: {cpu: 2}}
-scheduler: {shards: 4, watchLag: 1s}
+  - {name: node, count: 16, capacity: {cpu: 2}}
+scheduler: {shards: 4, watchLag: 5s}
 controllers: {qps: unlimited}
 timeline:
-  - load: {name: web, deployments: 6, replicas: 15, requests: {cpu: 1}}
-expect: [kubelet.rejected > 5, pods.running == 90]
+  - load: {name: web, deployments: 30, over: 10s, requests: {cpu: 1}}

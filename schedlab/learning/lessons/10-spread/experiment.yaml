@@ -13,4 +13,3 @@ timeline:
             topologyKey: topology.kubernetes.io/zone
             whenUnsatisfiable: DoNotSchedule
             labelSelector: {matchLabels: {app: web-0}}
-expect: [pods.byZone.a == 3, pods.byZone.b == 3, pods.byZone.c == 2, pods.pending == 4]

@@ -10,4 +10,3 @@ timeline:
         spec: {maxUnavailable: 0, selector: {matchLabels: {app: batch-0}}}
   - load: {name: batch, replicas: 4, requests: {cpu: 1}}
   - {at: 10s, load: {name: api, replicas: 1, requests: {cpu: 2}, spec: {priorityClassName: urgent}}}
-expect: [evictions.preemption == 2, pods.pending == 2]

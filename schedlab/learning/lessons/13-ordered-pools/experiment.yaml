@@ -21,4 +21,3 @@ timeline:
             preferredDuringSchedulingIgnoredDuringExecution:
               - {weight: 100, preference: {matchExpressions: [{key: schedlab/pool, operator: In, values: [fixed]}]}}
   - {at: 1m, scale: {deployment: web-0, replicas: 6}}
-expect: [pods.running == 6, pods.byPool.serverless > 0]

@@ -8,6 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         nodes = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["Nodes"]["items"]
+        if self.path != "/filter":
+            self.send_error(404)
+            return
         feasible = [node for node in nodes if "maintenance" not in node["metadata"]["labels"]]
         self.send_response(200)
         self.end_headers()
