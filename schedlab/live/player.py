@@ -185,9 +185,9 @@ class Player:
     def _step_back(self, matches: Callable[[AnyRecord], bool]) -> str:
         shown = self._futures.shown
         is_at_event = shown.moment.record is not None
-        for number, record in shown.log.back_from(shown.position - is_at_event):
-            if matches(record):
-                self._futures.go_to(Moment(record.at, number))
+        for entry in shown.log.back_from(shown.position - is_at_event):
+            if matches(entry.record):
+                self._futures.go_to(Moment(entry.record.at, entry.number))
                 return ""
         return "No such event is among the latest ones. To go further back, choose a time."
 

@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from kube_model import trace
 from kube_model.api import CONFLICT
@@ -57,7 +58,7 @@ _CHANGES = frozenset(
 )
 
 
-class Entry(NamedTuple):
+class Entry(Struct, gc=False):
     #: The record's place in the trace, counted from 1.
     number: int
     record: AnyRecord
