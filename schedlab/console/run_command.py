@@ -54,7 +54,10 @@ def run_in_terminal(
     With an `opening`, the live view begins paused.
     """
     if opening and plan.why_clock_is_fixed:
-        raise InputError(f"this run cannot begin paused. {plan.why_clock_is_fixed} Use plain sim, or remove --paused.")
+        raise InputError(
+            f"this run cannot begin paused. {plan.why_clock_is_fixed} "
+            "Use plain sim, without real components and `mqtt`."
+        )
     if live and not plan.why_clock_is_fixed:
         from schedlab.live.player import Player  # This is slow to import.
 

@@ -42,6 +42,7 @@ _CHARTS = {
     ],
     "Totals so far": [("conflicts", "conflicts", RED), ("evictions", "evictions", PURPLE)],
 }
+_CELL = 'style="padding: 2px 10px; text-align: right"'
 # These sizes are in pixels.
 WIDTH = 660
 HEIGHT = 70
@@ -52,8 +53,10 @@ Points = list[tuple[float, float]]
 
 def result_html(folder: Path, summary: Obj, passed: bool) -> str:
     about = f"{format_duration(summary['clockSeconds'])} on {runtime_title(summary)}, seed {summary['seed']}"
-    headings = "".join(f"<th>{label}</th>" for label in _FIGURES)
-    cells = "".join(f"<td>{_text(format_figure(path, value_at(summary, path)))}</td>" for path in _FIGURES.values())
+    headings = "".join(f"<th {_CELL}>{label}</th>" for label in _FIGURES)
+    cells = "".join(
+        f"<td {_CELL}>{_text(format_figure(path, value_at(summary, path)))}</td>" for path in _FIGURES.values()
+    )
     parts = [
         f"<p><b>The run {'passed' if passed else 'failed'}.</b> It covers {_text(about)}.</p>",
         *(
