@@ -38,7 +38,7 @@ _QUEUE_CAUSES = {
     "PodAdd": "the watch delivered it",
     "ScheduleAttemptFailure": "its attempt failed",
     "BackoffComplete": "its backoff ended",
-    "UnschedulableTimeout": "the periodic flush found that it had waited five minutes",
+    "UnschedulableTimeout": "it had waited five minutes, and a check for such pods runs every 30 s",
     "ForceActivate": "a plugin activated it",
     "UnscheduledPodUpdate": "it was updated",
     "PodStatusUpdate": "the status of a bound pod changed",

@@ -143,7 +143,7 @@ class CacheComparison:
         for pod in sorted(self.missing, key=lambda pod: pod.bound.rv):
             text = f"not yet received: {_describe_bind(pod)}"
             if pod.bound.by == self._shard:
-                text += ", and no longer assumed it"
+                text += ". Its cache had since dropped that pod"
             yield _write_row(pod.bound, text, tone=BAD, uid=pod.uid)
         for pod in sorted(self.raced, key=lambda pod: pod.bound.rv):
             yield _write_row(pod.bound, f"after the attempt: {_describe_bind(pod)}", tone=WARNING, uid=pod.uid)

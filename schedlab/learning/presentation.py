@@ -57,13 +57,13 @@ def comparison(lesson: Lesson, runs: Runs) -> Iterator[Styled]:
     """Yield the table of the runs, and say which of them is the control."""
     outline = lesson.outline
     control = outline.control
-    rows = [["Run", "", *outline.figures]]
+    rows = [["Run", "What is different", *outline.figures]]
     for name, run in outline.runs.items():
         figures = [format_figure(path, runs[name].value(path)) for path in outline.figures.values()]
         rows.append([f"{name} (control)" if name == control.run else name, run.title, *figures])
     yield "", ""
     yield from styled_table(rows)
-    yield from paragraphs(f'The control run is "{control.run}". It removes the cause: {control.removes.rstrip(".")}.')
+    yield from paragraphs(f'For comparison, the control run "{control.run}" removes {control.removes.rstrip(".")}.')
 
 
 def claim_results(failures: list[str]) -> Iterator[Styled]:
@@ -71,7 +71,7 @@ def claim_results(failures: list[str]) -> Iterator[Styled]:
     for failure in failures:
         yield f"✗ {failure}", "red"
     if not failures:
-        yield "✓ These runs agree with every claim that the lesson makes about them.", "green"
+        yield "✓ The lab has checked this lesson's claims against these runs.", "green"
 
 
 def closing(lesson: Lesson, runs: Runs, folder: Path) -> Iterator[Styled]:

@@ -98,7 +98,7 @@ class Reasons:
                 sentence += " A StatefulSet replaces a pod only after its kubelet has confirmed that it stopped."
             return sentence
         if unscheduled:
-            return f"No scheduler has bound {unscheduled:,} of its pods."
+            return f"{unscheduled:,} of its pods {'is' if unscheduled == 1 else 'are'} not bound to a node."
         if lost_a_node:
             return (
                 "A pod on a NotReady node is replaced only after its eviction, "

@@ -78,7 +78,7 @@ class NodeAffinity(Plugin):
         keys = dict.fromkeys(requirement.key for term in selector for requirement in term.labels if requirement.key)
         if not keys:
             return f"needs {selector}"
-        labels = [f"{key}={node.labels[key]}" if key in node.labels else f"no {key}" for key in keys]
+        labels = [f"{key}={node.labels[key]}" if key in node.labels else f"no label {key}" for key in keys]
         return f"needs {selector}; has {', '.join(labels)}"
 
 

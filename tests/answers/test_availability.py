@@ -295,7 +295,7 @@ def test_a_first_start_that_a_fault_held_up_is_not_good_news(lab):
         "During this shortfall there was the crash of scheduler at 0s (for 2m).",
     )
     _, text = first_line(lab(duration=60, nodes=[pool()], timeline=[crash, SPREAD]))
-    assert "0 of 6 served at 1m. No scheduler has bound 6 of its pods." in text
+    assert "0 of 6 served at 1m. 6 of its pods are not bound to a node." in text
 
 
 def test_a_shortfall_gives_the_message_of_the_scheduler_that_held_longest(lab):

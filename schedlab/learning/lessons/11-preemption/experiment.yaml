@@ -9,4 +9,4 @@ timeline:
         metadata: {name: batch}
         spec: {maxUnavailable: 0, selector: {matchLabels: {app: batch-0}}}
   - load: {name: batch, replicas: 4, requests: {cpu: 1}}
-  - {at: 10s, load: {name: api, replicas: 1, requests: {cpu: 2}, spec: {priorityClassName: urgent}}}
+  - {at: 10s, load: {name: shop, replicas: 1, requests: {cpu: 2}, spec: {priorityClassName: urgent}}}
