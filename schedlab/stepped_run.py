@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -90,11 +91,9 @@ class Session:
     def run_until(self, seconds: float | str) -> None:
         """Run until everything that is due by this time has happened, or until the experiment's `duration` is over."""
         self._require_open()
-        target = _seconds(seconds, "seconds")
+        target = self._seconds(seconds, "seconds")
         if target < self.now:
-            raise InputError(
-                f"seconds: the clock is past {target:g}, at {self.now:g}. To go back, use fork(at={target:g})."
-            )
+            raise InputError(f"seconds: the clock is at {self.now:.6f} already. To go back, use fork(at={target}).")
         self._call(lambda: self._stepper.go_to(Moment(target)))
         self._raise_failure()
 
@@ -131,7 +130,12 @@ class Session:
         self._require_open()
         if self._stepper.session.has_ended:
             raise InputError(f"the run has ended, at {self.now:g}s. To act before that, use fork(at=SECONDS).")
-        at, _ = self._stepper.submit(validated(Step, plain_value(step, "step"), lambda path: "the step"))
+        checked = validated(Step, plain_value(step, "step"), lambda path: "the step")
+        at, problems = self._stepper.submit(checked)
+        if 0 < checked.at < self.now - 1e-9 and not checked.after:
+            problems.append(f"the step's time has passed, so it happens now. To go back, use fork(at={checked.at}).")
+        for problem in problems:
+            warnings.warn(problem, stacklevel=2)
         return at
 
     def fork(self, *, at: float | str | None = None, out: str | os.PathLike[str] | None = None) -> "Session":
@@ -144,11 +148,10 @@ class Session:
         stepper = self._stepper
         moment, step_count = stepper.moment, stepper.submitted_count
         if at is not None:
-            seconds = _seconds(at, "at")
+            seconds = self._seconds(at, "at")
             if seconds > self.now:
-                raise InputError(
-                    f"at: the clock is at {self.now:g}, and {seconds:g} has not come. Use run_until first."
-                )
+                fix = "The run ended there, so choose an earlier time." if self._result else "Use run_until first."
+                raise InputError(f"at: the clock is at {self.now:.6f}, before that time. {fix}")
             moment, step_count = moment_at(seconds), stepper.submitted_before(seconds)
         other = object.__new__(type(self))
         other._open(lambda folder: stepper.fork(moment, folder, step_count), out)
@@ -162,6 +165,14 @@ class Session:
             self._result = result_of(outcome, is_temporary=self._is_temporary)
             self._close.detach()
         return self._result
+
+    def _seconds(self, value: object, name: str) -> float:
+        """Read a time. One that differs from `now` only by rounding means now."""
+        try:
+            seconds = read_duration(plain_value(value, name))
+        except ValueError as error:
+            raise InputError(f"{name}: {error}") from None
+        return self.now if abs(seconds - self.now) < 1e-9 else seconds
 
     def _require_open(self) -> None:
         if self._result:
@@ -192,13 +203,6 @@ class Session:
 def _stop_if_interrupted() -> None:
     if _mover.is_interrupted.is_set():
         raise Cancelled
-
-
-def _seconds(value: object, name: str) -> float:
-    try:
-        return read_duration(plain_value(value, name))
-    except ValueError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _text(value: object, name: str) -> str:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from kube_model import trace
 from schedlab.state.cluster_state import ClusterState
-from schedlab.timeline.order import step_reference
 from schedlab_actors.messages import AnyRecord
 
 
@@ -19,18 +18,12 @@ class StepLog:
         self.changes: list[BegunStep] = []
         #: This has the text of every step, by its index in the timeline.
         self.texts: dict[int, str] = {}
-        #: A step like "heal timeline.3" is shown with the text of the fault that it ends.
-        self._heal_texts: dict[str, str] = {}
         state.subscribe({trace.StepBegan: self._on_step_began})
 
     def _on_step_began(self, record: AnyRecord) -> None:
         event = record.event
         action, _, details = event.description.partition(" ")
-        text = self._heal_texts.get(event.description, event.description)
-        if action == "fault":
-            text = details
-            if not event.name:
-                self._heal_texts[f"heal {step_reference(event.index)}"] = f"heal {details}"
+        text = details if action == "fault" else event.description
         self.texts[event.index] = text
         if action != "expect":
             self.changes.append(BegunStep(record.at, text))

@@ -142,8 +142,8 @@ def print_forks(original: Outcome, forks: list[Outcome]) -> None:
         return
     lines = [f"\nIt has {counted(len(forks), 'fork')}:"]
     for fork in forks:
-        ending = f"to {format_duration(fork.summary['clockSeconds'])}{'' if fork.passed else '; it failed a check'}"
-        lines.append(f"  {fork.folder}  ({ending})")
+        trouble = "; an error ended it" if fork.error else "" if fork.passed else "; it failed a check"
+        lines.append(f"  {fork.folder}  (to {format_duration(fork.summary['clockSeconds'])}{trouble})")
     lines.append(f"  schedlab report {shlex.join([str(original.folder), str(forks[-1].folder)])}")
     print(printable("\n".join(lines)))
 

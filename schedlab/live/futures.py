@@ -145,12 +145,15 @@ class Futures:
         return answer
 
     def switch_to(self, name: str) -> None:
-        """Show the latest moment of another future."""
-        future, left = self._named(name), self.current
-        self._show(future.head)
-        self.current = future
+        """Show another future, at the same time."""
+        future, moment = self._named(name), moment_at(self.shown.moment.seconds)
         if self.compared and self.compared[0] is future:
-            self.compare_with(left.name)
+            self.compared, self.shown = (self.current, self.shown), self.compared[1]
+        elif future is not self.current:
+            self._show(future.head)
+        self.current = future
+        if self.shown.moment.seconds != moment.seconds:
+            self.go_to(moment)
 
     def compare_with(self, name: str) -> None:
         """Show another future beside the current one, or none if the name is ""."""
@@ -179,6 +182,13 @@ class Futures:
         if name not in self.by_name:
             raise InputError(f'there is no future "{name}". Use one of: {", ".join(self.by_name)}.')
         return self.by_name[name]
+
+    def even_out(self) -> None:
+        """Run every future to the latest time that one has reached, so that their folders can be compared."""
+        latest = max(future.head.moment.seconds for future in self.by_name.values())
+        for future in self.by_name.values():
+            if future.head.moment.seconds < latest:
+                future.head.go_to(Moment(latest))
 
     def stop(self) -> list[Outcome]:
         """End each future at its latest moment, and complete its folder. The original comes first."""

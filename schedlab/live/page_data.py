@@ -73,7 +73,10 @@ class PageData(RunObserver):
             "faults": faults_in_force(
                 timeline.fault_injector, session.state, experiment, plan.descriptions, session.now
             ),
-            "dueSteps": [{"at": at, "text": plan.descriptions[index]} for index, at in due],
+            "dueSteps": [
+                {"at": at, "text": plan.descriptions[index], "heal": experiment.timeline[index].heal}
+                for index, at in due
+            ],
             "inside": self._shard_panels.as_json(query, latest_events) if "inside" in query else None,
         }
 

@@ -22,7 +22,7 @@ from schedlab.live.server import Control, LiveServer, RequestKind
 from schedlab.pages.comparison import figure_rows
 from schedlab.running.commands import handle_command
 from schedlab.session import Outcome
-from schedlab.stepping.events import is_conflict
+from schedlab.stepping.events import MAX_KEPT, is_conflict
 from schedlab.stepping.stepper import START, Cancelled, Moment, moment_at
 from schedlab.timeline.plan import Plan
 from schedlab_actors.messages import AnyRecord
@@ -66,6 +66,10 @@ class Player:
                     self._open()
                 on_ready(server.start())
                 self._serve()
+                self._is_quitting = False  # Another Ctrl-C cancels this last move.
+                self._is_moving = True
+                with contextlib.suppress(Cancelled):
+                    self._futures.even_out()
         finally:
             self._is_quitting = True
             server.stop()
@@ -160,14 +164,15 @@ class Player:
             case "speed":
                 self._speed = control.speed
             case "step":
-                if futures.step(self._matcher(control)) is None:
-                    return f"No such event comes. {self._why_nothing_comes()}"
+                if record := futures.step(self._matcher(control)):
+                    return self._describe(record)
+                return self._describe_failed_search("such event")
             case "back":
                 return self._step_back(self._matcher(control))
             case "skip":
                 if change := futures.skip():
                     return f"At {change[0]:.3f}s, {change[1]}."
-                return f"No change comes. {self._why_nothing_comes()}"
+                return self._describe_failed_search("change")
             case "go":
                 futures.go_to(moment_at(control.seconds))
             case "show":
@@ -188,14 +193,20 @@ class Player:
         for entry in shown.log.back_from(shown.position - is_at_event):
             if matches(entry.record):
                 self._futures.go_to(Moment(entry.record.at, entry.number))
-                return ""
-        return "No such event is among the latest ones. To go further back, choose a time."
+                return self._describe(entry.record)
+        if len(shown.log.entries) < MAX_KEPT:
+            return "There was no such event before this moment."
+        return f"There is no such event among the last {MAX_KEPT:,}. To go further back, choose a time."
 
-    def _why_nothing_comes(self) -> str:
+    def _describe(self, record: AnyRecord) -> str:
+        return f"At {record.at:.3f}s, {self._futures.shown.log.describe(record)}"
+
+    def _describe_failed_search(self, noun: str) -> str:
         session = self._futures.shown.session
+        text = f"There was no {noun} up to {session.now:.3f}s, where the clock is now."
         if session.has_ended:
-            return "The run has ended."
-        return "The cluster is idle." if session.settled_at is not None else "The clock has moved by an hour."
+            return f"{text} The run has ended."
+        return text if session.settled_at is None else f"{text} The cluster is idle."
 
     def story(self, query: Mapping[str, str]) -> Story | None:
         compared = self._futures.compared

@@ -1,5 +1,6 @@
 // Builds the live view's controls for the clock: pause, step, skip, speed and rewind.
 const SPEEDS = [0.001, 0.01, 0.1, 0.5, 1, 2, 5, 20, 100, 1000];
+const MAX_SECONDS = 3650 * 86400;
 const STEP_TARGETS = {
   "": "any event", Attempted: "a decision", PodBound: "a bind", conflict: "a conflict", Nominated: "a preemption", Evicted: "an eviction",
 };
@@ -14,19 +15,13 @@ function clockControls() {
   const step = (action) => () => sendControl(action, { event: event.value, pod: pod.value.trim() });
   const speed = h("select", { "aria-label": "Speed", onchange: () => sendControl("speed", { speed: Number(speed.value) }) });
 
-  const seconds = numberInput("Time in seconds", { step: "any" });
+  const seconds = numberInput("Time in seconds", { step: "any", max: MAX_SECONDS });
   const reading = h("span", { class: "reading", id: "now" });
-  let isDragged = false;
-  const position = h("input", {
-    type: "range", "aria-label": "Rewind", min: 0, step: "any",
-    oninput() {
-      isDragged = true;
-      reading.textContent = formatTime(Number(position.value));
-    },
-    async onchange() {
-      const isAtEnd = Number(position.value) >= 0.9999 * position.max;
-      await sendControl("go", { seconds: isAtEnd ? runs[0].clock.head : Number(Number(position.value).toFixed(3)) });
-      isDragged = false;
+  const position = liveSlider({ "aria-label": "Rewind", step: "any" }, {
+    onMove: (value) => (reading.textContent = formatTime(value)),
+    send(value) {
+      const isAtEnd = value >= 0.9999 * position.input.max;
+      return sendControl("go", { seconds: isAtEnd ? runs[0].clock.head : Number(value.toFixed(3)) });
     },
   });
 
@@ -34,11 +29,11 @@ function clockControls() {
     h("div", { class: "group" },
       playButton, speed,
       button("Skip to the next change", "Run until a pod, a node or a fault changes", () => sendControl("skip"))),
-    h("div", { class: "group" },
+    form(step("step"),
       button("Back", "Go back to the previous such event", step("back")),
-      button("Step", "Run to the next such event", step("step")),
+      h("button", { title: "Run to the next such event" }, "Step"),
       "to", event, "of", pod),
-    h("label", { class: "wide" }, "Rewind", position, reading),
+    h("label", { class: "wide" }, "Rewind", position.input, reading),
     form(() => sendControl("go", { seconds: Number(seconds.value) }), seconds, "s", h("button", {}, "Go")));
   const note = h("p", { class: "quiet", id: "clock-note" });
 
@@ -49,8 +44,8 @@ function clockControls() {
     playButton.disabled = clock.hasEnded && !clock.moving;
     setOptions(speed, [...new Set([...SPEEDS, clock.speed])].sort((a, b) => a - b), (value) => `${value}× speed`);
     if (!posts.underWay) speed.value = clock.speed;
-    if (!isDragged) {
-      Object.assign(position, { max: clock.head, value: clock.now });
+    if (!position.isInUse()) {
+      Object.assign(position.input, { max: clock.head, value: clock.now });
       reading.textContent = formatTime(clock.now);
     }
     note.textContent = clockNote(clock);
@@ -62,7 +57,7 @@ function clockControls() {
 function clockNote(clock) {
   if (clock.whyFixed) return clock.whyFixed;
   if (clock.moving) return "The clock is moving to that moment. Pause cancels this.";
-  if (clock.isInPast) return `This is the past. The run has reached ${formatTime(clock.head)}. If you act now, you make a fork, and this future stays as it is.`;
+  if (clock.isInPast) return `This is the past. The run has reached ${formatTime(clock.head)}. If you act now, you make a fork, and this future is kept.`;
   if (clock.failure) return `An error has ended the run: ${clock.failure}`;
   return clock.hasEnded ? "The run's duration is over. You can still read it and rewind it. Ctrl-C in the terminal closes it." : "";
 }

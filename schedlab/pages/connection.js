@@ -25,6 +25,9 @@ async function post(path, body, describe) {
   statusLine.textContent = reply.ok ? describe(reply) : reply.error;
 }
 
+// Return the steps that the user has added, and that begin as soon as the clock moves.
+const stepsAboutToBegin = (run) => run.dueSteps.filter((step) => step.at - run.end < 0.003);
+
 // Add a step to the run's timeline.
 function sendStep(step, confirmation) {
   return post("/command", step, ({ at, fork, warnings }) => [

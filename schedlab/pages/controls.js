@@ -12,6 +12,30 @@ function form(onSubmit, ...children) {
 
 const numberInput = (label, attributes) => h("input", { type: "number", "aria-label": label, min: 0, required: "", ...attributes });
 
+// Return a slider that shows a value of the run, except while the user holds it or `send` is under way.
+// If it is moved again before `send` is done, only its latest value is sent.
+function liveSlider(attributes, { onMove, send }) {
+  let isHeld = false;
+  let isSending = false;
+  let latest = null;
+  const release = () => setTimeout(() => (isHeld = false));
+  const input = h("input", {
+    type: "range", min: 0, ...attributes, onpointerup: release, onpointercancel: release, onblur: release,
+    oninput() {
+      isHeld = true;
+      onMove(Number(input.value));
+    },
+    async onchange() {
+      [isHeld, latest] = [false, Number(input.value)];
+      if (isSending) return;
+      isSending = true;
+      for (let sent = null; sent !== latest; ) await send((sent = latest));
+      isSending = false;
+    },
+  });
+  return { input, isInUse: () => isHeld || isSending };
+}
+
 // Return the controls' element, and a function that updates them from the run's latest state.
 function controls() {
   let replicasByDeployment = {};
@@ -26,30 +50,26 @@ function controls() {
   }
   function sendScale() {
     const scale = { deployment: deployment.value, replicas: Number(replicas.value) };
+    shownReplicas = replicas.value;
     sendStep({ scale }, `${deployment.value} is scaled to ${replicas.value}.`);
   }
 
   const lagText = h("span", { class: "reading", id: "lag" });
-  // The slider shows the lag in force, except from the user's first touch until their step has begun.
-  let isLagDragged = false;
+  // The slider keeps the user's value until their step has begun.
   let lagIsDue = false;
-  const lag = h("input", {
-    type: "range", "aria-label": "Watch lag", min: 0, step: 0.05,
-    oninput() {
-      isLagDragged = true;
-      lagText.textContent = formatDuration(Number(lag.value));
-    },
-    async onchange() {
-      const fault = { kind: "watchLag", target: "scheduler", lag: Number(lag.value) };
-      await sendStep({ fault }, `every shard's watch lag is ${lagText.textContent}.`);
-      [isLagDragged, lagIsDue] = [false, true];
+  const lag = liveSlider({ "aria-label": "Watch lag", step: 0.05 }, {
+    onMove: (value) => (lagText.textContent = formatDuration(value)),
+    async send(value) {
+      await sendStep({ fault: { kind: "watchLag", target: "scheduler", lag: value } }, `every shard's watch lag is ${formatDuration(value)}.`);
+      lagIsDue = true;
     },
   });
-  function showLag({ lags, dueSteps }) {
-    lagIsDue &&= dueSteps.length > 0;
-    if (isLagDragged || lagIsDue) return;
+  function showLag(run) {
+    const { lags } = run;
+    lagIsDue &&= stepsAboutToBegin(run).length > 0;
+    if (lag.isInUse() || lagIsDue) return;
     const [lowest, highest] = lags.length ? [Math.min(...lags), Math.max(...lags)] : [0, 0];
-    Object.assign(lag, { max: Math.max(5, highest), value: highest, disabled: !lags.length });
+    Object.assign(lag.input, { max: Math.max(5, highest), value: highest, disabled: !lags.length });
     lagText.textContent = [...new Set([lowest, highest])].map(formatDuration).join(" to ");
   }
 
@@ -64,7 +84,7 @@ function controls() {
   const clock = clockControls();
   const actions = h("fieldset", {},
     scaleForm,
-    h("label", {}, "Watch lag", lag, lagText),
+    h("label", {}, "Watch lag", lag.input, lagText),
     form(sendFault, kind, target, "for", seconds, "s", h("button", {}, "Inject")));
   const element = h("div", { class: "controls" }, clock.element, actions, statusLine);
   function update(run) {
@@ -73,7 +93,8 @@ function controls() {
     showLag(run);
     replicasByDeployment = run.replicas;
     const selectionChanged = setOptions(deployment, Object.keys(replicasByDeployment));
-    if (selectionChanged || (document.activeElement !== replicas && replicas.value === shownReplicas)) showCurrentReplicas();
+    const isUntouched = document.activeElement !== replicas && replicas.value === shownReplicas;
+    if (selectionChanged || (isUntouched && !posts.underWay && !stepsAboutToBegin(run).length)) showCurrentReplicas();
     scaleForm.hidden = !deployment.options.length;
     setOptions(target, run.targets);
   }

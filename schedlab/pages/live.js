@@ -22,7 +22,9 @@ function futureRows(run) {
 
 function faultsAndDueSteps(run) {
   const heal = (fault) => sendStep({ heal: fault.heal }, `the ${fault.description} is healed.`);
-  return [faultRows(run, heal), run.dueSteps.map((step) => h("p", { class: "quiet" }, `Due at ${formatTime(step.at)}: ${step.text}`))];
+  const isDue = (fault) => stepsAboutToBegin(run).some((step) => step.heal === fault.heal);
+  const faults = run.faults.map((fault) => (isDue(fault) ? { ...fault, heal: null } : fault));
+  return [faultRows({ ...run, faults }, heal), run.dueSteps.map((step) => h("p", { class: "quiet" }, `Due at ${formatTime(step.at)}: ${step.text}`))];
 }
 
 // These are like the topics of page.js, but each has one column, for the future that is shown.
@@ -67,6 +69,9 @@ function showLiveState(state) {
   const answer = TOPICS.answer.section;
   const above = insideBox.checked ? TOPICS.inside.section : dialog;
   if (above.nextSibling !== answer) above.after(answer);
+  // After a rewind, the times that were selected may not have come yet.
+  if (view.selectedTime > view.end) view.selectedTime = null;
+  if (view.zoomedRange?.[1] > view.end) view.zoom(null);
   draw();
   subtitle.textContent = `${state.folder}: ${state.about}, at ${formatDuration(state.end)}`;
 }

@@ -46,6 +46,7 @@ def write_report(folders: list[Path], out: Path | None, replay: bool | None) -> 
     overviews = []
     for run_index, run in enumerate(runs):
         overview, story_chunks = _analyse(run, replay)
+        overview["incomplete"] += _stopped_early(run, runs)
         overviews.append(overview)
         for chunk_index, chunk in enumerate(story_chunks):
             elements[f"stories-{run_index}-{chunk_index}"] = chunk
@@ -63,6 +64,17 @@ def write_report(folders: list[Path], out: Path | None, replay: bool | None) -> 
         raise InputError(f"{path} cannot be written ({error.strerror}). Name another file with --out.") from None
     notes = (note for overview in overviews for note in (*overview["incomplete"], *overview["notes"]))
     return path, list(dict.fromkeys(notes))
+
+
+def _stopped_early(run: StoredRun, runs: list[StoredRun]) -> list[str]:
+    """Warn if someone stopped a run before the time that another one reached."""
+    end, latest = run.summary["clockSeconds"], max(each.summary["clockSeconds"] for each in runs)
+    if run.summary["endedBy"] != "stop" or end == latest:
+        return []
+    return [
+        f"This run was stopped at {format_duration(end)}, and another lasts until {format_duration(latest)}. "
+        "So its figures leave out whatever would have happened in between."
+    ]
 
 
 def _report_path(runs: list[StoredRun], out: Path | None) -> Path:

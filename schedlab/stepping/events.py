@@ -173,6 +173,8 @@ class EventLog:
         match event := record.event:
             case trace.NodeWritten():
                 return f"the node {event.node} {node_change(self._node_before, event)}"
+            case trace.PodChanged():
+                return f"the pod {self._name_of(event.uid)} changed: {describe_pod_event(event, pod='it')}"
             case trace.StepBegan():
                 return f"a step began: {event.description}"
             case trace.FaultChanged():

@@ -14,6 +14,11 @@ from scheduler_shard.actor import Shard
 from scheduler_shard.queue import ACTIVE, BACKOFF, GATED, UNSCHEDULABLE, QueuedPodInfo
 
 QUEUES = (ACTIVE, BACKOFF, UNSCHEDULABLE)
+_WHY_NO_POD_MOVES = {
+    "paused": "The shard is paused, so it tries no pod.",
+    "standby": "The shard is not the leader, so it tries no pod.",
+    "starting": "The shard is still filling its cache, so it tries no pod.",
+}
 
 
 class ShardInspector:
@@ -53,7 +58,10 @@ class ShardInspector:
         view["state"] = self._state_of(shard)
         for pod_info in shard.queue.waiting_pods():
             queue = UNSCHEDULABLE if pod_info.queue == GATED else pod_info.queue
-            view["queues"][queue].append(_waiting_pod(pod_info, shard.queue.retry_time(pod_info)))
+            pod = _waiting_pod(pod_info, shard.queue.retry_time(pod_info))
+            if view["state"] != "scheduling":
+                pod |= {"why": _WHY_NO_POD_MOVES[view["state"]], "until": None}
+            view["queues"][queue].append(pod)
 
         cache, cycles = shard.cache, self._binding[name, shard.ctx.incarnation]
         view["assumed"] = [
@@ -156,18 +164,18 @@ def _node(
 
 def _waiting_pod(pod_info: QueuedPodInfo, until: float | None) -> Obj:
     plugins = ", ".join(pod_info.unschedulable_plugins)
+    cause = queue_cause(pod_info.cause)
+    if pod_info.cause == "ScheduleAttemptFailure":
+        cause = "the shard saw an event that may help it" if plugins else "its last attempt ended with an error"
     if pod_info.queue == GATED:
         why = f"It is gated by {pod_info.cause}. Only an event can release it."
     elif pod_info.queue == UNSCHEDULABLE:
         failure = pod_info.last_failure.partition(" preemption: ")[0]
         why = f"It waits for an event that may change the answer of {plugins}. Its last attempt said: {failure}"
     elif pod_info.queue == ACTIVE:
-        why = f"It waits for its turn. It is here because {queue_cause(pod_info.cause)}."
+        why = f"It waits for its turn. It is here because {cause}."
     elif plugins:
-        why = (
-            f"It was rejected by {plugins}, and then {queue_cause(pod_info.cause)}. "
-            "It leaves early if the active queue is empty."
-        )
+        why = f"It was rejected by {plugins}, and then {cause}. It leaves early if the active queue is empty."
     else:
         why = f"Its attempt ended with an error: {pod_info.last_failure}"
     return {"pod": pod_info.pod.key, "uid": pod_info.pod.uid, "attempts": pod_info.attempts, "why": why, "until": until}

@@ -5,6 +5,7 @@ A run cannot go back. To rewind it, a new run repeats it from its seed up to the
 
 import math
 import shutil
+import tempfile
 import time
 from array import array
 from bisect import bisect_left
@@ -15,13 +16,14 @@ from typing import NamedTuple, Self
 
 from kube_model import trace
 from kube_model.duration import format_duration
+from kube_model.shapes import nearest
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
 from schedlab.running.folder import EVENTS
 from schedlab.running.trace_file import have_same_start
 from schedlab.session import Outcome, Session, Stepping
-from schedlab.stepping.events import EventLog, full_name
+from schedlab.stepping.events import EventLog, full_name, short_name
 from schedlab.stepping.inspector import ShardInspector
 from schedlab.timeline.plan import Plan, plan_again
 from schedlab_actors.messages import AnyRecord
@@ -203,15 +205,17 @@ class Stepper:
     def check_pod_name(self, name: str) -> None:
         """Refuse a name that no pod or workload has now, and that no step of the timeline gives to one."""
         key, state = full_name(name), self.session.current_state()
+        has_object = self.session.plan.planner.has_object
         is_known = (
-            any(self.session.plan.planner.has_object(kind, key) for kind in ("Pod", *WORKLOAD_KINDS))
+            any(has_object(kind, key) for kind in ("Pod", *WORKLOAD_KINDS))
             or any(workload.key == key for workload in state.workloads.by_id.values())
             or self.log.knows_pod(key)
         )
         if not is_known:
-            raise InputError(
-                f'pod: the run has no pod or workload "{name}". For a pod that does not exist yet, name its workload.'
-            )
+            names = [short_name(workload.key) for workload in state.workloads.by_id.values()]
+            guess = f"{name}-0" if has_object("Deployment", f"{key}-0") else nearest(name, names)
+            fix = f'Did you mean "{guess}"?' if guess else "For a pod that does not exist yet, name its workload."
+            raise InputError(f'pod: the run has no pod or workload "{name}". {fix}')
 
     def submit(self, step: Step) -> tuple[float | None, list[str]]:
         answer = self.session.submit(step)
@@ -261,7 +265,7 @@ class Stepper:
         self._seek(bool, math.inf)
         session = self.session
         settled_at = None if session.has_ended else session.settled_at
-        if settled_at is not None and self.log.last_change_at <= settled_at < session.now:
+        if settled_at is not None and self.log.last_change_at <= settled_at < session.now and self._repeats(settled_at):
             # The clock was moved past the end, and nothing happened there. That must not change the run.
             self.moment = Moment(settled_at, has_settled=True)
             plan = plan_again(session.plan, len(session.experiment.timeline))
@@ -270,6 +274,17 @@ class Stepper:
             session.discard()
             self.session = Session(plan, session.folder, stepping=stepping, replaces_discarded_run=True)
         return self.session.finish()
+
+    def _repeats(self, until: float) -> bool:
+        """Return whether the run goes the same way when it is repeated. Only a user's code can prevent that."""
+        config = self.session.plan.scheduler_config
+        if config.has_python_plugins or config.extenders:
+            with tempfile.TemporaryDirectory(prefix="schedlab-") as scratch:
+                try:
+                    self.fork(Moment(until), Path(scratch, "run"), self.submitted_count).discard()
+                except InputError:
+                    return False
+        return True
 
     def discard(self) -> None:
         """End the run, and remove what it has written."""

@@ -477,8 +477,14 @@ class Planner:
 
     def _heal(self, name: str) -> str:
         if name != steps.HEAL_ALL:
-            self._schedule(HealFaults(self._order.healed_step(name)))
-            return name
+            index = self._order.healed_step(name)
+            self._schedule(HealFaults(index))
+            # A step's index tells a reader nothing.
+            return (
+                name
+                if name in self._order.index_of
+                else self._plan.descriptions.get(index, name).removeprefix("fault ")
+            )
         if not self._applier.healable and not any(step.fault for step in self._experiment.timeline):
             self._report("the timeline has no fault, so this does nothing.", is_warning=True)
         self._schedule(HealFaults(None, self._applier.healable))

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import schedlab
 from kube_model.behaviour import SHARD
 from schedlab import InputError, Session
+from schedlab.pages.report import write_report
 from schedlab.stepping.events import EVENT_NAMES
 from tests.lab import apply, pod, pod_spec, pool, thing, workload
 from tests.seeing.samples import MARKUP
@@ -181,6 +182,35 @@ def test_a_fork_has_the_steps_that_were_submitted_before_it_and_no_others():
     assert session.fork(at=0).finish().digest == results[2].digest
 
 
+def test_a_submitted_step_warns_at_once_and_a_rounded_time_means_now():
+    with Session(CLUSTER | {"duration": 30}) as session:
+        with pytest.warns(UserWarning, match="the run ends at 30s"):
+            session.submit(scale(1) | {"at": 50})
+        at = session.step()["at"]
+        session.run_until(at - 1e-12)
+        assert session.now == at
+        with pytest.warns(UserWarning, match="time has passed"):
+            assert session.submit(scale(1) | {"at": 0.01}) > at
+
+
+def test_a_shard_that_does_not_schedule_gives_that_as_the_reason():
+    with Session(CLUSTER, settings={"scheduler.mode": "leader", "scheduler.cycleTime": 1}) as session:
+        session.run_until(1)
+        leader, standby = ({pod["why"] for pod in session.shard(index)["queues"]["active"]} for index in (0, 1))
+    assert leader == {"It waits for its turn. It is here because the watch delivered it (PodAdd)."}
+    assert standby == {"The shard is not the leader, so it tries no pod."}
+
+
+def test_a_report_says_that_a_run_was_stopped_sooner_than_another(tmp_path):
+    for seconds in (2, 4):
+        with Session(CLUSTER, out=tmp_path / str(seconds)) as session:
+            session.run_until(seconds)
+    _, notes = write_report([tmp_path / "2", tmp_path / "4"], None, replay=False)
+    assert [note[:59] for note in notes if "stopped" in note] == [
+        "This run was stopped at 2s, and another lasts until 4s. So "
+    ]
+
+
 def test_a_submitted_expectation_counts():
     with Session(CLUSTER) as session:
         session.submit({"expect": ["pods.running == 12"]})
@@ -194,7 +224,8 @@ def test_a_submitted_step_can_bring_a_kind_that_the_experiment_lacks():
     with Session({"nodes": [pool(2)]}) as session:
         session.run_until(5)
         session.submit({"apply": [workload("DaemonSet", "agent", pod_spec()), job]})
-        session.submit({"apply": [group], "at": 10})
+        with pytest.warns(UserWarning, match="the shards restart"):
+            session.submit({"apply": [group], "at": 10})
         session.submit({"apply": [member], "at": 20})
         result = session.finish()
     bound = [pod["metadata"]["name"].partition("-")[0] for pod in result.objects("Pod") if "nodeName" in pod["spec"]]
@@ -215,7 +246,8 @@ def test_a_run_lasts_past_its_usual_end_only_if_something_happens_there():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda session: session.run_until(1), r"To go back, use fork\(at=1\)"),
+        (lambda session: session.run_until(1), r"To go back, use fork\(at=1.0\)"),
+        (lambda session: session.step(pod="web"), 'Did you mean "web-0"'),
         (lambda session: session.run_until(float("nan")), 'seconds: "nan" is not a duration'),
         (lambda session: session.step(event="Bound"), 'Did you mean "PodBound"'),
         (lambda session: session.step(pod="wbe-0"), 'no pod or workload "wbe-0"'),
@@ -273,7 +305,11 @@ def test_a_run_that_cannot_be_repeated_is_not_forked(tmp_path):
         session.run_until(5)
         with pytest.raises(InputError, match=r"went differently.*handle\.random"):
             session.fork(out=tmp_path / "fork")
+        session.run_until(100)
+        seen = {name: node["true"]["pods"] for name, node in session.shard(0)["nodes"].items()}
+        running = [pod for pod in session.finish().objects("Pod") if pod["status"]["phase"] == "Running"]
     assert not (tmp_path / "fork").exists()
+    assert all(f"default/{pod['metadata']['name']}" in seen[pod["spec"]["nodeName"]] for pod in running)
 
 
 def test_ctrl_c_pauses_a_long_move_and_changes_nothing():

@@ -104,6 +104,39 @@ def test_a_shard_shows_why_each_pod_waits_and_users_text_stays_text(tmp_path, pa
         assert page.locator("img").count() == 0
 
 
+def test_the_controls_and_the_charts_follow_a_rewind(tmp_path, page):
+    with live(tmp_path, "run", "--live", "--paused") as run:
+        page.goto(run.address)
+        go_to(page, 10)
+        page.get_by_label("Replicas").fill("5")
+        click(page, "Scale")
+        click(page, "Inject")
+        go_to(page, 11)
+        click(page, "Heal")
+        expect(page.locator("#faults")).to_contain_text("heal crash of scheduler/0")
+        expect(page.get_by_role("button", name="Heal")).to_have_count(0)
+
+        # A drag that ends where it began sends nothing.
+        box = page.get_by_label("Rewind").bounding_box()
+        page.mouse.move(box["x"] + box["width"] - 4, box["y"] + 8)
+        page.mouse.down()
+        for x in (box["x"] + 50, box["x"] + box["width"] + 20):
+            page.mouse.move(x, box["y"] + 8)
+        page.mouse.up()
+        go_to(page, 60)
+
+        page.evaluate("view.zoom([35, 50])")
+        go_to(page, 5)
+        expect(page.get_by_label("Replicas")).to_have_value("3")
+        assert "from=" not in page.url
+        click(page, "Inject")
+        expect(page.locator("output")).to_contain_text("fork 1")
+        click(page, "original")
+        expect(page.locator("#futures")).to_contain_text("original (shown)")
+        expect(page.locator("#now")).to_have_text("5.000s")
+    assert [schedlab.load(tmp_path / name)["clockSeconds"] for name in ("out", "out/forks/1")] == [60, 60]
+
+
 def test_no_use_of_the_clock_changes_the_run(tmp_path):
     faults = [
         {"at": 2, "fault": {"kind": "crash", "target": "scheduler/0", "for": 4}},
@@ -127,7 +160,7 @@ def test_the_clock_follows_its_controls(tmp_path):
     job = {"spec": {"template": {"spec": pod_spec(restartPolicy="Never")}}}
     cron_job = thing("batch/v1", "CronJob", "report", spec={"schedule": "*/20 * * * *", "jobTemplate": job})
     with live(tmp_path, "run", "--live", "--paused", experiment={"nodes": [pool()]}) as run:
-        assert run.control("skip")["note"] == "No change comes. The cluster is idle."
+        assert re.fullmatch("There was no change up to .* The cluster is idle.", run.control("skip")["note"])
         assert run.control("speed", speed=1000)["ok"]
         assert run.state()["end"] < 1
         run.control("play")
