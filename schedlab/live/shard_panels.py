@@ -170,13 +170,14 @@ def _free_text(node: Obj, resource: str) -> str:
 
 
 def _pods(keys: Iterable[str]) -> str:
-    return some_of([short_name(key) for key in keys])
+    names = [short_name(key) for key in keys]
+    return f"the pod{'s' if len(names) > 1 else ''} {some_of(names)}" if names else "no pod"
 
 
 def _facts(node: Obj | None, is_overbooked: bool) -> str:
     if node is None:
         return "has no such node"
-    facts = [f"has {_pods(node['pods']) or 'no pod'}", *(f"the node has the taint {taint}" for taint in node["taints"])]
+    facts = [f"has {_pods(node['pods'])}", *(f"the node has the taint {taint}" for taint in node["taints"])]
     if not node["ready"]:
         facts.append("the node is not Ready")
     if is_overbooked:

@@ -46,9 +46,9 @@ def test_step_two_shards_to_a_conflict_then_rewind_and_see_it_go(tmp_path, page)
         beliefs = page.locator("#beliefs .panel").first.locator("tbody tr")
         expect(beliefs).to_have_text(
             [
-                re.compile("The API server.*has first, second; the node is overbooked"),
-                re.compile("scheduler/0.*assumes first; does not know of second"),
-                re.compile("scheduler/1.*assumes second; does not know of first"),
+                re.compile("The API server.*has the pods first, second; the node is overbooked"),
+                re.compile("scheduler/0.*assumes the pod first; does not know of the pod second"),
+                re.compile("scheduler/1.*assumes the pod second; does not know of the pod first"),
             ]
         )
         expect(page.locator("#beliefs")).to_contain_text("scheduler/1's cache of large-0 was missing 1 pod")
@@ -135,6 +135,15 @@ def test_the_controls_and_the_charts_follow_a_rewind(tmp_path, page):
         expect(page.locator("#futures")).to_contain_text("original (shown)")
         expect(page.locator("#now")).to_have_text("5.000s")
     assert [schedlab.load(tmp_path / name)["clockSeconds"] for name in ("out", "out/forks/1")] == [60, 60]
+
+
+def test_a_lesson_opens_paused_at_its_moment(tmp_path, page):
+    with live(tmp_path, "learn", "assume-and-forget", "--live") as run:
+        page.goto(run.address)
+        expect(page.locator("#lesson")).to_contain_text("Pod a has just expired")
+        expect(page.locator("#events tbody tr").first).to_contain_text("expired the assumed pod")
+        expect(page.locator("#beliefs")).to_contain_text("does not know of the pod a")
+        expect(page.get_by_role("button", name="Play")).to_be_enabled()
 
 
 def test_no_use_of_the_clock_changes_the_run(tmp_path):
