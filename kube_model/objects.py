@@ -30,6 +30,15 @@ FINALIZER_FOR = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
 NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"
 
 
+def full_name(name: str) -> str:
+    """Return the key of a namespaced object. A name without a namespace is in the namespace `default`."""
+    return name if "/" in name else f"default/{name}"
+
+
+def short_name(key: str) -> str:
+    return key.removeprefix("default/")
+
+
 def key_of(obj: Obj) -> str:
     """Return `namespace/name`, or only the name for a cluster-scoped object."""
     metadata = obj["metadata"]

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from kube_model import trace
 from kube_model.api import CONFLICT
+from kube_model.objects import short_name
 from schedlab.analysis.step_log import StepLog
 from schedlab.analysis.workload_history import WorkloadHistories, history_name
 from schedlab.state.cluster_state import ClusterState
@@ -62,7 +63,7 @@ class PodHistory(Struct, eq=False):
 
     @property
     def name(self) -> str:
-        return self.key.removeprefix("default/")
+        return short_name(self.key)
 
     @property
     def node(self) -> str:

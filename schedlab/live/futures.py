@@ -7,7 +7,7 @@ a future, a temporary copy repeats it.
 import itertools
 import math
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from schedlab.inputs.errors import InputError
 from schedlab.live.page_data import PageData
 from schedlab.session import Outcome
 from schedlab.stepping.stepper import Moment, Stepper, moment_at
-from schedlab.timeline.plan import Plan
 from schedlab_actors.messages import AnyRecord
 
 ORIGINAL = "original"
@@ -28,18 +27,9 @@ MAX_FORKS = 10
 class ShownRun(Stepper):
     """A run that also collects what the page shows."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        out: Path | None,
-        *,
-        between_slices: Callable[[], None],
-        until_stopped: bool = True,
-        details_from: Mapping[str, float] | None = None,
-    ) -> None:
-        super().__init__(
-            plan, out, between_slices=between_slices, until_stopped=until_stopped, details_from=details_from
-        )
+    is_live = True
+
+    def _add_observers(self) -> None:
         self.page_data = PageData(self.session, self.inspector)
         self.session.observers.append(self.page_data)
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 
-from kube_model.objects import Obj
+from kube_model.objects import Obj, short_name
 from schedlab.analysis.overview import Overview
 from schedlab.analysis.pod_story import pod_story, problems_first
 from schedlab.analysis.story import Story
@@ -45,11 +45,10 @@ class PageData(RunObserver):
     def summary(self) -> Obj:
         return self._session.figures() | {"clockSeconds": self._session.now}
 
-    def state(self, query: Mapping[str, str], latest_events: Sequence[AnyRecord] = ()) -> Obj:
-        """Return the page's data. It shows the inside of the shards if the query has `inside`."""
+    def state(self, summary: Obj, query: Mapping[str, str], latest_events: Sequence[AnyRecord] = ()) -> Obj:
+        """Return the page's data for a fresh `summary()`. If the query has `inside`, show the inside of the shards."""
         session, overview = self._session, self._overview
         experiment, plan, timeline = session.experiment, session.plan, session.timeline
-        summary = self.summary()
         pods = list(reversed(self._history.pods.values()))
         pods.sort(key=problems_first)  # Among equal pods, the newest stay first.
         zones = sorted({f"zone/{zone}" for zone in overview.charts.node_map.zones.values() if zone})
@@ -57,7 +56,7 @@ class PageData(RunObserver):
         workloads = overview.worst_workloads(summary, MAX_LISTED_WORKLOADS)
         lags = watch_lags(timeline.fault_injector, experiment)
         listed = itertools.islice(session.state.deployments.items(), MAX_DEPLOYMENTS)
-        deployments = {key.removeprefix("default/"): deployment for key, deployment in listed}
+        deployments = {short_name(key): deployment for key, deployment in listed}
         due = sorted(timeline.submitted_steps.due.items(), key=lambda item: item[1])
         return overview.as_json(summary, pods[:MAX_LISTED_PODS], workloads, newest_first=True) | {
             "summary": {key: summary[key] for key in _SUMMARY_KEYS},

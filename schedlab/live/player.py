@@ -16,7 +16,7 @@ from kube_model.objects import Obj
 from schedlab.analysis.panel import BAD
 from schedlab.analysis.story import Story
 from schedlab.inputs.errors import InputError
-from schedlab.live.futures import ORIGINAL, Futures, ShownRun
+from schedlab.live.futures import Futures, ShownRun
 from schedlab.live.opening import Opening
 from schedlab.live.server import Control, LiveServer, RequestKind
 from schedlab.pages.comparison import figure_rows
@@ -216,7 +216,8 @@ class Player:
     def state(self, query: Mapping[str, str]) -> Obj:
         futures = self._futures
         shown, current = futures.shown, futures.current
-        state = self._state_of(shown, current.name, query)
+        summary = shown.page_data.summary()
+        state = self._state_of(shown, current.name, summary, query)
         state["clock"] = {
             "playing": self._is_playing,
             "moving": self._is_moving,
@@ -238,16 +239,17 @@ class Player:
             for future in futures.by_name.values()
         ]
         if futures.compared:
-            future, copy = futures.compared
-            state["other"] = self._state_of(copy, future.name, query)
-            summaries = [shown.page_data.summary(), copy.page_data.summary()]
-            times = ["Figures up to", *(f"{summary['clockSeconds']:.3f}s" for summary in summaries)]
+            future, other = futures.compared
+            summaries = [summary, other.page_data.summary()]
+            # The page looks inside the shards of the current future only.
+            state["other"] = self._state_of(other, future.name, summaries[1], query={})
+            times = ["Figures up to", *(f"{each['clockSeconds']:.3f}s" for each in summaries)]
             state["comparison"] = [times, *figure_rows(summaries)]
         if self._opening and self._opening.title:
             state["lesson"] = {"title": self._opening.title, "text": self._opening.text}
         return state
 
-    def _state_of(self, run: ShownRun, name: str, query: Mapping[str, str]) -> Obj:
+    def _state_of(self, run: ShownRun, name: str, summary: Obj, query: Mapping[str, str]) -> Obj:
         position = run.log.record_count if self._is_moving or self._is_playing else run.position
         latest = [entry.record for entry in itertools.islice(run.log.back_from(position), MAX_LISTED_EVENTS)]
         events = [
@@ -260,5 +262,10 @@ class Player:
             for each in latest
         ]
         folder = str(self._futures.by_name[name].head.session.folder)
-        title = folder if len(self._futures.by_name) == 1 and name == ORIGINAL else name
-        return run.page_data.state(query, latest) | {"name": title, "future": name, "folder": folder, "events": events}
+        title = folder if len(self._futures.by_name) == 1 else name
+        return run.page_data.state(summary, query, latest) | {
+            "name": title,
+            "future": name,
+            "folder": folder,
+            "events": events,
+        }

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from kube_model.objects import Obj
+from kube_model.objects import Obj, short_name
 from kube_model.quantity import format_for_people
 from schedlab.analysis.attempt_tables import attempt_tables
 from schedlab.analysis.cache_comparison import CacheComparison
@@ -10,7 +10,7 @@ from schedlab.analysis.history import History
 from schedlab.analysis.panel import BAD, WARNING, Panel, Row
 from schedlab.sentences import counted, resource_title, some_of
 from schedlab.session import Session
-from schedlab.stepping.events import is_conflict, short_name
+from schedlab.stepping.events import is_conflict
 from schedlab.stepping.inspector import QUEUES, ShardInspector
 from schedlab_actors.messages import AnyRecord
 

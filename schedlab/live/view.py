@@ -36,7 +36,7 @@ class LiveView(RunObserver):
     def state(self, query: Mapping[str, str]) -> Obj:
         now, speed = self._session.now, self._session.experiment.speed
         clock = {"whyFixed": self._why_clock_is_fixed, "playing": True, "speed": speed, "now": now, "head": now}
-        return self._page_data.state(query) | {"clock": clock}
+        return self._page_data.state(self._page_data.summary(), query) | {"clock": clock}
 
     def story(self, query: Mapping[str, str]) -> Story | None:
         return self._page_data.story(query)

@@ -7,16 +7,19 @@ from pathlib import Path
 
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
-from schedlab.analysis.overview import Overview
+from schedlab.analysis.charts import Charts
+from schedlab.analysis.findings import answer
+from schedlab.analysis.history import History
+from schedlab.analysis.panel import BAD, GOOD, WARNING, Row
 from schedlab.analysis.stored_run import StoredRun
 from schedlab.inputs.errors import InputError
-from schedlab.sentences import describe_expectation, format_figure, runtime_title
+from schedlab.sentences import format_figure, runtime_title
 from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.paths import value_at
 from schedlab.terminal import printable
 
 BLUE, ORANGE, PURPLE, RED, TEAL, GREEN, GREY = "#3b7be0", "#d97706", "#9a62dc", "#e04452", "#14a0aa", "#1e9e5a", "#888"
-_COLOUR_OF_LEVEL = {"bad": RED, "warning": ORANGE, "info": GREY, "good": GREEN}
+_COLOUR_OF_TONE = {BAD: RED, WARNING: ORANGE, GOOD: GREEN}
 _FIGURES = {
     "Pods serving": "pods.serving",
     "Pods pending": "pods.pending",
@@ -59,10 +62,7 @@ def result_html(folder: Path, summary: Obj, passed: bool) -> str:
     )
     parts = [
         f"<p><b>The run {'passed' if passed else 'failed'}.</b> It covers {_text(about)}.</p>",
-        *(
-            f'<p style="margin: 3px 0; padding-left: 8px; border-left: 4px solid {colour}">{_text(text)}</p>'
-            for colour, text in _sentences(summary)
-        ),
+        *map(_sentence, answer(summary)),
         f"<table><tr>{headings}</tr><tr>{cells}</tr></table>",
     ]
     try:
@@ -72,23 +72,14 @@ def result_html(folder: Path, summary: Obj, passed: bool) -> str:
     return f"<div>{''.join(parts)}</div>"
 
 
-def _sentences(summary: Obj) -> Iterator[tuple[str, str]]:
-    if summary.get("endedBy") in ("interrupt", "error"):
-        yield RED, f"The run was ended early by an {summary['endedBy']}."
-    for line in summary.get("answer", ()):
-        yield _COLOUR_OF_LEVEL[line["level"]], line["text"]
-    for violation in summary["violations"]:
-        yield RED, f"An invariant broke: {violation['rule']}: {violation['message']}"
-    for result in summary["expectations"]:
-        if not result["held"]:
-            yield GREY if result.get("steered") else RED, f"Expected {describe_expectation(result)}."
-    for warning in summary["warnings"]:
-        yield ORANGE, warning
+def _sentence(row: Row) -> str:
+    border = f"border-left: 4px solid {_COLOUR_OF_TONE.get(row.tone, GREY)}"
+    return f'<p style="margin: 3px 0; padding-left: 8px; {border}">{_text(row.cells[0])}</p>'
 
 
 def _charts(run: StoredRun) -> Iterator[str]:
     state = ClusterState()
-    charts = Overview(state).charts
+    charts = Charts(History(state))
     state.read(run.records())
     series = charts.series.as_json()["points"]
     end = max(0.01, run.summary["clockSeconds"])

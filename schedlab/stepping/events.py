@@ -4,10 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from kube_model import trace
 from kube_model.api import CONFLICT
-from kube_model.objects import Obj
+from kube_model.objects import Obj, full_name, short_name
 from kube_model.shapes import nearest
 from schedlab.inputs.errors import InputError
 from schedlab.sentences import describe_fault, describe_pod_event, node_change
@@ -67,14 +68,6 @@ class Entry(Struct, gc=False):
 def is_conflict(record: AnyRecord) -> bool:
     event = record.event
     return type(event) is trace.Rejected or (type(event) is trace.BindRefused and event.code == CONFLICT)
-
-
-def full_name(name: str) -> str:
-    return name if "/" in name else f"default/{name}"
-
-
-def short_name(key: str) -> str:
-    return key.removeprefix("default/")
 
 
 class EventLog:
@@ -163,7 +156,7 @@ class EventLog:
             "at": record.at,
             "actor": record.actor,
             "event": type(event).__name__,
-            **{field: getattr(event, field) for field in event.__struct_fields__},
+            **asdict(event),
             "pod": self.key_of(event.uid),
             "text": self.describe(record),
         }

@@ -12,10 +12,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from kube_model import trace
 from kube_model.duration import format_duration
+from kube_model.objects import full_name, short_name
 from kube_model.shapes import nearest
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.experiment.steps import Step
@@ -23,7 +24,7 @@ from schedlab.inputs.errors import InputError
 from schedlab.running.folder import EVENTS
 from schedlab.running.trace_file import have_same_start
 from schedlab.session import Outcome, Session, Stepping
-from schedlab.stepping.events import EventLog, full_name, short_name
+from schedlab.stepping.events import EventLog
 from schedlab.stepping.inspector import ShardInspector
 from schedlab.timeline.plan import Plan, plan_again
 from schedlab_actors.messages import AnyRecord
@@ -58,30 +59,39 @@ class Cancelled(Exception):
     """`between_slices` raises this to end a move. The run is then paused at the time that it has reached."""
 
 
+def _never() -> bool:
+    return False
+
+
 class Stepper:
+    #: A live run does not end when its cluster settles. It goes on until someone stops it.
+    is_live: ClassVar[bool] = False
+
     def __init__(
         self,
         plan: Plan,
         out: Path | None,
         *,
         between_slices: Callable[[], None],
-        until_stopped: bool = False,
         details_from: Mapping[str, float] | None = None,
     ) -> None:
         stepping = Stepping(self._on_record, self._on_settled, details_from or {})
-        self.session = Session(plan, out, until_stopped=until_stopped, stepping=stepping)
+        self.session = Session(plan, out, until_stopped=self.is_live, stepping=stepping)
         self.log = EventLog(self.session.current_state)
         self.inspector = ShardInspector(self.session, self.log.key_of)
         self.moment = START
         self._between_slices = between_slices
-        self._until_stopped = until_stopped
         #: The experiment has this many steps of its own. The others were submitted, at these times.
         self._own_step_count = len(plan.source.experiment.timeline)
         self._submit_times: list[float] = []
         self._own_warnings = list(plan.source.warnings)
         self._attempt_times: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
-        self._is_done: Callable[[], bool] = bool
+        self._is_done: Callable[[], bool] = _never
         self._slice_ends = math.inf
+        self._add_observers()
+
+    def _add_observers(self) -> None:
+        """A subclass may add observers to the session here, before it starts."""
 
     @property
     def position(self) -> int:
@@ -159,8 +169,8 @@ class Stepper:
         """Run until something is found. Do not go past the time at which a run that is left alone would end."""
         session = self.session
         # A live run has no such end, and some controllers act when their time comes, even in an idle cluster.
-        stops_when_settled = not (self._until_stopped and self._has_timed_controllers())
-        if self._until_stopped and session.experiment.duration is None:
+        stops_when_settled = not (self.is_live and self._has_timed_controllers())
+        if self.is_live and session.experiment.duration is None:
             until = min(until, max(session.now, session.plan.last_action_at) + MAX_SEEK_S)
         self._move(until, lambda: is_found() or (stops_when_settled and session.settled_at is not None), may_end=True)
         self.moment = Moment(session.now, has_settled=session.settled_at == session.now)
@@ -182,12 +192,12 @@ class Stepper:
                     return
                 self._between_slices()
         except Cancelled:
-            self._is_done, self._slice_ends = bool, math.inf
+            self._is_done, self._slice_ends = _never, math.inf
             run_until(session.now)
             self.moment = Moment(session.now)
             raise
         finally:
-            self._is_done, self._slice_ends = bool, math.inf
+            self._is_done, self._slice_ends = _never, math.inf
 
     def _on_record(self, record: AnyRecord) -> None:
         self.log.add(record)
@@ -232,9 +242,7 @@ class Stepper:
             for shard, times in self._attempt_times.items()
             if (count := bisect_left(times, moment.seconds))
         }
-        other = type(self)(
-            plan, out, between_slices=self._between_slices, until_stopped=self._until_stopped, details_from=details_from
-        )
+        other = type(self)(plan, out, between_slices=self._between_slices, details_from=details_from)
         other._own_step_count, other._own_warnings = self._own_step_count, self._own_warnings
         other._submit_times = self._submit_times[:submitted_count]
         try:
@@ -262,7 +270,7 @@ class Stepper:
 
     def finish(self) -> Outcome:
         """Run to the end, and complete the folder."""
-        self._seek(bool, math.inf)
+        self._seek(_never, math.inf)
         session = self.session
         settled_at = None if session.has_ended else session.settled_at
         if settled_at is not None and self.log.last_change_at <= settled_at < session.now and self._repeats(settled_at):

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from kube_model.api import ARRIVALS, ApiError, Get, Patch, Request
 from kube_model.client import RETRY_AFTER_S, Client
-from kube_model.objects import Obj, key_of
+from kube_model.objects import Obj, full_name, key_of
 from schedlab.experiment.steps import Step
 from schedlab.inputs.errors import InputError
 from schedlab.state.cluster_state import ClusterState
@@ -115,8 +115,7 @@ class TimelineRunner(Actor):
             next_millisecond = math.ceil(round(self.ctx.now() * 1000, 6) + 1) / 1000
             step = step.model_copy(update={"at": max(step.at, next_millisecond - origin)})
         if self._plan.served and step.scale and not step.name and not step.after:
-            name = step.scale.deployment
-            key = name if "/" in name else f"default/{name}"
+            key = full_name(step.scale.deployment)
             if key in deployments and not self._plan.planner.has_object("Deployment", key):
                 # An external client made this Deployment. The step stays out of the experiment, which would refuse it.
                 patch = Patch("Deployment", key, {"spec": {"replicas": step.scale.replicas}})
