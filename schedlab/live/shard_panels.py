@@ -125,7 +125,8 @@ def _overview(views: Mapping[int, Obj], stale: Mapping[int, list[str]], shard_co
     rows = []
     for index, view in views.items():
         counts = (len(pods) for pods in (*view["queues"].values(), view["assumed"], view["bindsInFlight"]))
-        cells = [view["name"], view["state"], *(f"{count:,}" for count in counts), some_of(stale[index]) or "none"]
+        behind_on = "it has no cache" if view["state"] == "down" else some_of(stale[index]) or "none"
+        cells = [view["name"], view["state"], *(f"{count:,}" for count in counts), behind_on]
         rows.append(Row(cells, WARNING if view["state"] in ("down", "paused") else ""))
     headings = [
         "Shard",

@@ -16,7 +16,7 @@ function futureRows(run) {
   return [
     table(["Future", "Forked from", "Has reached", "Your actions"], rows),
     run.other && h("div", { id: "comparison" }, table(["What differs", run.name, run.other.name], differing.map((cells) => ({ cells })))),
-    run.other && differing.length === 1 && h("p", { class: "quiet" }, "So far, their figures are equal."),
+    run.other && differing.length === 1 && h("p", { class: "quiet" }, "So far, the main figures are equal. The sections below may still differ."),
   ];
 }
 

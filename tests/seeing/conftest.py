@@ -28,7 +28,8 @@ def page(browser):
 
     def on_console(message):
         # A live page learns from a failed request that its run is over.
-        if message.type == "error" and not re.search("net::ERR_|status of 503", message.text):
+        is_poll = re.search(r"/(state|story)\?token=", message.location["url"])
+        if message.type == "error" and not (is_poll and re.search("net::ERR_|status of 503", message.text)):
             errors.append(message.text)
 
     def on_dialog(dialog):

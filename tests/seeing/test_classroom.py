@@ -112,6 +112,7 @@ def test_the_controls_and_the_charts_follow_a_rewind(tmp_path, page):
         click(page, "Scale")
         click(page, "Inject")
         go_to(page, 11)
+        expect(page.locator("#inside").get_by_role("row", name="scheduler/0 down")).to_contain_text("it has no cache")
         click(page, "Heal")
         expect(page.locator("#faults")).to_contain_text("heal crash of scheduler/0")
         expect(page.get_by_role("button", name="Heal")).to_have_count(0)

@@ -1,12 +1,12 @@
 """These tests use the REST API over HTTP, as any client would."""
 
-import contextlib
 import copy
 import json
 import signal
 import socket
 import stat
 import subprocess
+import time
 from http.client import IncompleteRead
 from random import Random
 
@@ -14,6 +14,7 @@ import kubernetes
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from apiserver_fake.rest.watch import WRITE_TIMEOUT_S
 from tests.lab import COMMAND, Finished, command, node, pod, pod_spec, pool, priority_class, thing, workload
 from tests.scenarios.test_faults import fault
 from tests.serving.served import eventually, serving
@@ -233,6 +234,7 @@ def test_a_stalled_watcher_is_dropped(tmp_path):
         tmp_path, speed=10, nodes=nodes, scheduler=unlimited, controllers=unlimited, timeline=[{"load": load}]
     ) as served:
         with served.open_request("GET", f"{PODS}?watch=1") as stalled:
+            stalled_at = time.monotonic()
             served.request(
                 "PATCH",
                 "/apis/apps/v1/namespaces/default/deployments/load-0/scale",
@@ -240,9 +242,12 @@ def test_a_stalled_watcher_is_dropped(tmp_path):
                 Content_Type=MERGE,
             )
             eventually(lambda: served.items("/apis/apps/v1/deployments")[0]["status"].get("readyReplicas") == 5000)
-            # On a busy machine, the server's write timeout cuts the connection before the client reads.
-            with contextlib.suppress(IncompleteRead, ConnectionResetError):
+            try:
                 assert 10_000 <= sum(1 for _ in stalled) < 15_000
+            except (IncompleteRead, ConnectionResetError):
+                # Only on a busy machine can the server's write timeout cut the connection before the client reads.
+                if time.monotonic() - stalled_at < WRITE_TIMEOUT_S:
+                    raise
         assert "apiserver_terminated_watchers_total 1.0" in served.request("GET", "/metrics")[1]
 
 
