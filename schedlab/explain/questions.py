@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from kube_model.kinds import has_retired_version
-from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, without
+from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, short_name, without
 from kube_model.pod import Pod
 from kube_model.shapes import nearest
 from kube_model.workloads import selector_of, workload_spec
@@ -108,7 +108,7 @@ def pod_named(snapshot: Snapshot, name: str) -> Pod:
         if kind == "Pod":
             return _unbind(snapshot, snapshot.pods[key])
         return new_pod_of(snapshot, snapshot.objects[kind][key])
-    known = [key.removeprefix("default/") for kind in _KIND_ALIASES for key in snapshot.objects[kind]]
+    known = [short_name(key) for kind in _KIND_ALIASES for key in snapshot.objects[kind]]
     suggestion = nearest(object_name, known)
     advice = f'Did you mean "{suggestion}"?' if suggestion else "Leave it out to see every pending pod."
     raise InputError(f'there is no pod or workload "{name}" in these files. {advice}')

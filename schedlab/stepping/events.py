@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from kube_model import trace
 from kube_model.api import CONFLICT
 from kube_model.objects import Obj, full_name, short_name
-from kube_model.shapes import nearest
+from kube_model.shapes import suggest
 from schedlab.inputs.errors import InputError
 from schedlab.sentences import describe_fault, describe_pod_event, node_change
 from schedlab.state.cluster_state import ClusterState
@@ -123,9 +123,7 @@ class EventLog:
     def matcher(self, *, event: str = "", pod: str = "") -> Callable[[AnyRecord], bool]:
         """Return a test for the events with this name, about this pod or the pods of this workload. "" means any."""
         if event and event not in EVENT_NAMES:
-            guess = nearest(event, EVENT_NAMES)
-            fix = f'Did you mean "{guess}"?' if guess else f"Use one of: {', '.join(EVENT_NAMES)}."
-            raise InputError(f'event: "{event}" is not a scheduling event. {fix}')
+            raise InputError(f'event: "{event}" is not a scheduling event. {suggest(event, EVENT_NAMES)}')
 
         def matches(record: AnyRecord) -> bool:
             has_name = is_conflict(record) if event == ANY_CONFLICT else event in ("", type(record.event).__name__)

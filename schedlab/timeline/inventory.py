@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from kube_model.kinds import is_namespaced, resource_name
-from kube_model.objects import Obj, dig, key_of, labels_of
+from kube_model.objects import Obj, dig, key_of, labels_of, short_name
 from kube_model.resize import container_sizes
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import nearest, suggest
@@ -132,7 +132,7 @@ class Inventory:
         if self.may_arrive(kind, key) or (kind == "Node" and self._may_be_added(key)):
             return key
         in_other_namespace = next((other for other in known if other.endswith(f"/{name}")), None)
-        suggestion = in_other_namespace or nearest(name, [other.removeprefix("default/") for other in known])
+        suggestion = in_other_namespace or nearest(name, [short_name(other) for other in known])
         advice = f'Did you mean "{suggestion}"?' if suggestion else "Create it first, with `apply` or `load`."
         raise ValueError(f'there is no {kind} "{name}" at that time. {advice}')
 
