@@ -4,7 +4,7 @@ BIN := .venv/bin
 GENERATED := actors/schedlab_actors/generated
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Ischedlab_actors/generated=proto proto/wire.proto
 
-.PHONY: run test lessons lint format proto docs bench constraints
+.PHONY: run test lessons lint format proto docs bench bench-growth constraints
 
 run: .venv/.installed
 	$(BIN)/schedlab run $(ARGS)
@@ -40,8 +40,13 @@ proto: .venv/.installed-dev
 docs: .venv/.installed
 	$(BIN)/python -m schedlab.experiment.reference docs
 
+# Without ARGS, the growth table follows the speed table.
 bench: .venv/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(if $(ARGS),,@echo && $(BIN)/python benchmarks/growth.py)
+
+bench-growth: .venv/.installed
+	$(BIN)/python benchmarks/growth.py $(ARGS)
 
 constraints: $(BIN)/pip
 	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager -e '.[dev]'
