@@ -19,6 +19,8 @@ from kube_model.schemas.common import dns_name, label_value
 from kube_model.volumes import class_name, default_class
 
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+#: `admit_creation` reads only objects of these kinds to decide on a pod.
+KINDS_THAT_ADMIT_PODS = ("Namespace", "LimitRange", "PriorityClass", "RuntimeClass")
 
 _IMMUTABLE_FIELDS = {
     **dict.fromkeys(["Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"], (("spec", "selector"),)),

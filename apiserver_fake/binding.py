@@ -8,6 +8,7 @@ from apiserver_fake.query import Lister
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import RequestContext
 from kube_model.api import Bind
+from kube_model.caches import remembers_last_call
 from kube_model.gpu_shares import why_devices_do_not_fit
 from kube_model.node import Node
 from kube_model.objects import Obj, is_terminating, timestamp
@@ -32,11 +33,15 @@ def bind(
         why = _why_pod_does_not_fit(Pod(pod), message.node, registry, lister)
     if why:
         raise bind_conflict(message.key, why)
-    scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(registry.unix_time())}
-    others = [condition for condition in pod["status"].get("conditions", ()) if condition["type"] != "PodScheduled"]
     spec = {**pod["spec"], "nodeName": message.node}
-    status = {**pod["status"], "conditions": [*others, scheduled]}
+    status = _scheduled_status(pod["status"], timestamp(registry.unix_time()))
     registry.store.put("Pod", message.key, {**pod, "spec": spec, "status": status}, context)
+
+
+@remembers_last_call
+def _scheduled_status(status: Obj, now: str) -> Obj:
+    others = [condition for condition in status.get("conditions", ()) if condition["type"] != "PodScheduled"]
+    return {**status, "conditions": [*others, {"type": "PodScheduled", "status": "True", "lastTransitionTime": now}]}
 
 
 def _why_not_bindable(pod: Obj) -> str | None:

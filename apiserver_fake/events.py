@@ -23,6 +23,7 @@ class EventLog:
         self._events = self._store.objects["Event"]
         #: This holds the key of each Event and the time when it was last seen, oldest first.
         self._last_seen: OrderedDict[_Identity, tuple[str, float]] = OrderedDict()
+        self._last_recorded_key = ""
         for key, event in self._events.items():
             identity = (event["involvedObject"].get("uid", ""), event.get("reason", ""), event.get("message", ""))
             if identity in self._last_seen:
@@ -50,16 +51,13 @@ class EventLog:
             key, event = self._new_event(report, timestamp(now))
         self._store.put("Event", key, event, context)
         self._last_seen[identity] = (key, now)
+        self._last_recorded_key = key
         self._expire(now)
 
     def track_expiry(self, change: Change) -> None:
         """Make an Event that a client has created as an ordinary object expire like the recorded ones."""
-        if change.old or not change.new:
+        if change.old or not change.new or change.key == self._last_recorded_key:
             return
-        if self._last_seen:
-            newest_key, _ = next(reversed(self._last_seen.values()))
-            if newest_key == change.key:  # `record` has just written it.
-                return
         now = self._registry.unix_time()
         self._last_seen[change.key, "", ""] = (change.key, now)
         self._expire(now)

@@ -24,7 +24,7 @@ class NodesByHost:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._names: dict[int, list[str]] = {}
-        store.listeners.append(self._on_change)
+        store.kind_listeners["Node"].append(self._on_change)
 
     def on_host_of(self, heartbeat: RenewNodeLeases) -> list[str]:
         if heartbeat.host not in self._names:
@@ -35,7 +35,7 @@ class NodesByHost:
         return self._names[heartbeat.host]
 
     def _on_change(self, change: Change) -> None:
-        if change.kind == "Node" and not (change.old and change.new):
+        if not (change.old and change.new):
             self._names.clear()
 
 

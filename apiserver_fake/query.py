@@ -1,7 +1,7 @@
 """A query says which objects a list or a watch selects."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from apiserver_fake.errors import bad_request
 from apiserver_fake.store import Change, Store
@@ -15,7 +15,8 @@ NODE_NAME = "spec.nodeName"
 
 #: An index key is the path NAME or NODE_NAME, and the value that this field must have.
 IndexKey = tuple[str, str]
-_Getter = Callable[[Obj], str]
+#: A field is in the part of an object that has the first name, or at its top if that is empty.
+_Field = tuple[str, str]
 
 #: A field selector can use these fields, and the name and namespace of any kind.
 _SELECTABLE_FIELDS = {
@@ -29,24 +30,18 @@ _SELECTABLE_FIELDS = {
     "Secret": "type",
 }
 _BOOLEAN_FIELDS = ("spec.hostNetwork", "spec.unschedulable")
+#: For each way to write a boolean in a selector, this has the values that match it. An absent field reads as "".
+_BOOLEAN_VALUES: dict[str, tuple[object, ...]] = {"true": (True,), "false": (False, None, "")}
 
 
-def _getter(path: str) -> _Getter:
-    """Return a function that reads the field at `path` from an object, as a field selector spells its value."""
-    if path == "source":
-        path = "source.component"
-    outer, _, inner = path.partition(".")
-    if path in _BOOLEAN_FIELDS:
-        return lambda obj: "true" if obj[outer].get(inner) else "false"
-    if inner:
-        return lambda obj: obj.get(outer, EMPTY).get(inner, "")
-    return lambda obj: obj.get(outer, "")
+def _field(path: str) -> _Field:
+    outer, _, inner = ("source.component" if path == "source" else path).rpartition(".")
+    return outer, inner
 
 
-_COMMON_GETTERS = {path: _getter(path) for path in (NAME, NAMESPACE)}
-_GETTERS = {
-    kind: _COMMON_GETTERS | {path: _getter(path) for path in paths.split()}
-    for kind, paths in _SELECTABLE_FIELDS.items()
+_COMMON_FIELDS = {path: _field(path) for path in (NAME, NAMESPACE)}
+_FIELDS = {
+    kind: _COMMON_FIELDS | {path: _field(path) for path in paths.split()} for kind, paths in _SELECTABLE_FIELDS.items()
 }
 
 
@@ -58,30 +53,31 @@ class Query:
         self.namespace = request.namespace
         #: This is set if the query selects only one name, or only the pods of one node.
         self.index_key: IndexKey | None = None
-        #: Each test has a field's getter, whether the field must be among the values or must not be, and the values.
-        self._field_tests: list[tuple[_Getter, bool, tuple[str, ...]]] = []
+        #: Each test has a field, whether it must be among the values or must not be, and the values.
+        self._field_tests: list[tuple[_Field, bool, tuple[object, ...]]] = []
         self._labels = Selector.parse(request.labels) if request.labels else None
         requirements = request.fields
         if request.namespace:
             requirements = (*requirements, (NAMESPACE, True, request.namespace))
-        getters = _GETTERS.get(request.kind, _COMMON_GETTERS)
+        fields = _FIELDS.get(request.kind, _COMMON_FIELDS)
         tests = self._field_tests
         for path, must_equal, value in requirements:
-            if path not in getters:
+            if path not in fields:
                 raise bad_request(f"field label not supported: {path}")
-            values: tuple[str, ...] = (value,)
-            if not must_equal and tests and tests[-1][:2] == (getters[path], False):
+            values = _BOOLEAN_VALUES.get(value, ()) if path in _BOOLEAN_FIELDS else (value,)
+            if not must_equal and tests and tests[-1][:2] == (fields[path], False):
                 # Join `a!=x,a!=y` into one test, so that the field is read only once.
                 _, _, earlier_values = tests.pop()
-                values = (*earlier_values, value)
-            tests.append((getters[path], must_equal, values))
+                values = (*earlier_values, *values)
+            tests.append((fields[path], must_equal, values))
             if must_equal and path in (NAME, NODE_NAME) and self.index_key is None:
                 self.index_key = (path, value)
         self.selects_all = not requirements and self._labels is None
 
     def matches(self, obj: Obj) -> bool:
-        for get_field, must_equal, values in self._field_tests:
-            if (get_field(obj) in values) is not must_equal:
+        for (outer, inner), must_equal, values in self._field_tests:
+            part = obj.get(outer, EMPTY) if outer else obj
+            if (part.get(inner, "") in values) is not must_equal:
                 return False
         return self._labels is None or self._labels.matches(labels_of(obj))
 
@@ -94,7 +90,7 @@ class Lister:
         self._pods_by_node: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
         for key, pod in store.objects["Pod"].items():
             self._pods_by_node[pod["spec"].get("nodeName", "")][key] = pod
-        store.listeners.append(self._on_change)
+        store.kind_listeners["Pod"].append(self._on_change)
 
     def select(self, query: Query) -> list[Obj]:
         """Return a new list of the objects that match `query`, sorted by key."""
@@ -106,7 +102,8 @@ class Lister:
                 keys = self._pods_by_node.get(value, EMPTY)
             elif query.kind == "Node":
                 keys = [value] if value in objects else []
-        return [objects[key] for key in sorted(keys) if query.matches(objects[key])]
+        listed = map(objects.__getitem__, sorted(keys))
+        return list(listed if query.selects_all else filter(query.matches, listed))
 
     def count(self, request: List) -> tuple[int, int]:
         """Return how many objects Kubernetes expects a list to read, and how many the list returns."""
@@ -121,8 +118,6 @@ class Lister:
         return self._pods_by_node.get(node_name, EMPTY).values()
 
     def _on_change(self, change: Change) -> None:
-        if change.kind != "Pod":
-            return
         if change.old:
             del self._pods_by_node[change.old["spec"].get("nodeName", "")][change.key]
         if change.new:

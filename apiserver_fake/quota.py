@@ -54,7 +54,7 @@ class Quotas:
         self._grace_period_ends: list[tuple[float, str]] = []
         for quota in store.objects[QUOTA].values():
             self._start_tracking(quota)
-        store.listeners.append(self._on_change)
+        store.kind_listeners[QUOTA].append(self._on_quota)
 
     def admit(self, kind: str, obj: Obj, old: Obj | None = None) -> None:
         """Raise 403 if `obj` would break a quota of its namespace. Upstream: CheckRequest.
@@ -98,17 +98,20 @@ class Quotas:
                 if status != quota.get("status"):
                     self._store.put(QUOTA, key, quota | {"status": status}, SERVER_CONTEXT)
 
+    def _on_quota(self, change: Change) -> None:
+        namespace, _, name = change.key.partition("/")
+        if change.new is None:
+            del self._usages[namespace][name]
+        elif change.old is None or change.old["spec"] != change.new["spec"]:
+            self._start_tracking(change.new)
+
     def _on_change(self, change: Change) -> None:
-        if change.kind == QUOTA:
-            namespace, _, name = change.key.partition("/")
-            if change.new is None:
-                del self._usages[namespace][name]
-            elif change.old is None or change.old["spec"] != change.new["spec"]:
-                self._start_tracking(change.new)
-        if self._usages and change.kind != "Event":
+        if change.kind != "Event":
             self._update_usage(change.kind, change.key, change.new)
 
     def _start_tracking(self, quota: Obj) -> None:
+        if not self._usages:  # Until the first quota, no other write matters.
+            self._store.listeners.append(self._on_change)
         """Count the objects in the namespace of a new or changed quota, starting from zero."""
         namespace = quota["metadata"]["namespace"]
         quota_usage = _QuotaUsage(quota)

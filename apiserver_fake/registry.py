@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from random import Random
 
 from apiserver_fake import errors
-from apiserver_fake.admission import admit_creation, validate_and_default
+from apiserver_fake.admission import KINDS_THAT_ADMIT_PODS, admit_creation, validate_and_default
 from apiserver_fake.field_managers import server_side_apply
 from apiserver_fake.patching import apply_patch
 from apiserver_fake.quota import Quotas
@@ -22,6 +22,7 @@ from apiserver_fake.strategies import (
 )
 from apiserver_fake.validation import validate_external_write
 from kube_model.api import Patch
+from kube_model.caches import remembers_last_call
 from kube_model.kinds import API_VERSIONS, kind_of
 from kube_model.objects import (
     EMPTY,
@@ -41,6 +42,7 @@ from kube_model.pod import FINISHED
 
 #: These namespaces cannot be deleted.
 PROTECTED_NAMESPACES = ("default", "kube-system", "kube-public")
+MAX_ADMITTED_TEMPLATES = 256
 _IDENTITY_PATHS = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 
 
@@ -55,6 +57,10 @@ class Registry:
         self.quotas = Quotas(store, unix_time)
         self._random = random
         self._reserved_uids = reserved_uids
+        #: For each generateName, this has the latest template of a pod, and what admission has made of it.
+        self._admitted_templates: dict[str, tuple[Obj, Obj]] = {}
+        for kind in KINDS_THAT_ADMIT_PODS:
+            store.kind_listeners[kind].append(lambda _: self._admitted_templates.clear())
 
     def get(self, kind: str, key: str, uid: str = "") -> Obj:
         """Return the stored object. If `uid` is given, the object must have it."""
@@ -71,35 +77,54 @@ class Registry:
         if context.field_validation is not None:
             obj = validate_external_write(obj, None, context)
         metadata = obj.get("metadata") or EMPTY
-        if not metadata.get("name") and "generateName" in metadata:
-            obj = with_metadata(obj, name=self._generate_name(obj))
+        if metadata.get("name") or "generateName" not in metadata:
+            obj = self._admit(obj)
+            name = obj["metadata"]["name"]
+        else:
+            name = self._generate_name(obj)
+            obj = self._admit_template(obj, name, context)
+        created_at = timestamp(self.unix_time())
+        obj = {
+            **obj,
+            "metadata": {**obj["metadata"], "name": name, "uid": self.new_uid(), "creationTimestamp": created_at},
+        }
+        kind = kind_of(obj)
+        if kind in KINDS_WITH_GENERATION:
+            obj["metadata"]["generation"] = 1
+        self.quotas.admit(kind, obj)
+        if kind == "Job":
+            obj = with_generated_selector(obj)
+        return self.store.put(kind, key_of(obj), obj, context)
+
+    def _admit(self, obj: Obj) -> Obj:
+        """Return a new object with its defaults and its first status, or raise ApiError. Quotas are checked later."""
         obj = validate_and_default(obj)
         kind, key = kind_of(obj), key_of(obj)
         if key in self.store.objects[kind]:
             raise errors.already_exists(kind, key)
         obj = admit_creation(kind, obj, self.store)
-        if obj["metadata"].keys().isdisjoint(SYSTEM_METADATA):
-            metadata = dict(obj["metadata"])  # This is the usual case, and a plain copy is faster.
-        else:
-            metadata = without(obj["metadata"], *SYSTEM_METADATA)
-        metadata["uid"] = self.new_uid()
-        metadata["creationTimestamp"] = timestamp(self.unix_time())
-        if kind in KINDS_WITH_GENERATION:
-            metadata["generation"] = 1
-        obj = {**obj, "metadata": metadata, **initial_fields(kind, obj)}
-        self.quotas.admit(kind, obj)
-        if kind == "Job":
-            obj = with_generated_selector(obj)
-        return self.store.put(kind, key, obj, context)
+        if not obj["metadata"].keys().isdisjoint(SYSTEM_METADATA):
+            obj = {**obj, "metadata": without(obj["metadata"], *SYSTEM_METADATA)}
+        return {**obj, **initial_fields(kind, obj)}
+
+    def _admit_template(self, template: Obj, name: str, context: RequestContext) -> Obj:
+        """Do what `_admit` does for an object with a generated name. The result can have an earlier object's name.
+
+        A controller creates many pods from one template. They share one result, until a rule of admission changes.
+        """
+        if context.field_validation is not None or template["kind"] != "Pod":
+            return self._admit(with_metadata(template, name=name))
+        known = self._admitted_templates.get(prefix := template["metadata"]["generateName"])
+        if known is None or known[0] != template:
+            if len(self._admitted_templates) >= MAX_ADMITTED_TEMPLATES:
+                self._admitted_templates.clear()
+            known = self._admitted_templates[prefix] = template, self._admit(with_metadata(template, name=name))
+        return known[1]
 
     def update(self, obj: Obj, context: RequestContext, subresource: str = "") -> Obj:
         """Replace the stored object with `obj`, or only one subresource. If nothing changes, write nothing."""
         kind, key = kind_of(obj), key_of(obj)
-        metadata = obj["metadata"]
-        old = self.get(kind, key, metadata.get("uid", ""))
-        if metadata.get("resourceVersion") not in (None, "", old["metadata"]["resourceVersion"]):
-            why = "the object has been modified; please apply your changes to the latest version and try again"
-            raise errors.conflict(kind, key, why)
+        old = self._get_as_expected(kind, key, obj["metadata"])
         is_external = context.field_validation is not None
         if subresource == "status" and is_external:
             cleaned = validate_external_write(old | {"status": obj.get("status")}, old, context)
@@ -114,6 +139,21 @@ class Registry:
                 self.quotas.admit(kind, new, old)
             else:
                 new = prepare_for_update(kind, old, obj, self.store)
+        return self._replace(kind, key, old, new, context)
+
+    def _get_as_expected(self, kind: str, key: str, metadata: Obj) -> Obj:
+        """Return the stored object, which must have the uid and the resourceVersion that `metadata` gives, if any."""
+        old = self.get(kind, key, metadata.get("uid", ""))
+        if "resourceVersion" in metadata and metadata["resourceVersion"] not in (
+            None,
+            "",
+            old["metadata"]["resourceVersion"],
+        ):
+            why = "the object has been modified; please apply your changes to the latest version and try again"
+            raise errors.conflict(kind, key, why)
+        return old
+
+    def _replace(self, kind: str, key: str, old: Obj, new: Obj, context: RequestContext) -> Obj:
         if new == old:
             return old
         if is_ready_for_removal(kind, new):
@@ -123,6 +163,10 @@ class Registry:
 
     def patch(self, kind: str, key: str, patch: Obj, context: RequestContext, subresource: str = "") -> Obj:
         """Apply a component's patch: a merge patch in which conditions and taints merge by key."""
+        if subresource == "status" and context.field_validation is None:
+            old = self._get_as_expected(kind, key, patch.get("metadata", EMPTY))
+            status = _merged_status(old.get("status", EMPTY), patch.get("status", EMPTY))
+            return self._replace(kind, key, old, {**old, "status": status}, context)
         return self.update(merge(self.get(kind, key), patch, by_key=True), context, subresource)
 
     def patch_with_style(self, message: Patch, context: RequestContext) -> Obj:
@@ -211,3 +255,8 @@ class Registry:
             name = prefix + "".join(self._random.choices(NAME_ALPHABET, k=5))
             if name not in existing and f"{namespace}/{name}" not in existing:
                 return name
+
+
+@remembers_last_call
+def _merged_status(status: Obj, patch: Obj) -> Obj:
+    return merge(status, patch, by_key=True)

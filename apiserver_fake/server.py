@@ -7,6 +7,7 @@
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -90,11 +91,10 @@ class ApiServer(Actor):
 
 
 def stored_objects(entries: dict[str, Any]) -> Iterator[Obj]:
-    """Yield the objects in the `entries` of an API server's disk, kind by kind, as lists would return them."""
+    """Return the objects in the `entries` of an API server's disk, kind by kind, as lists would return them."""
     disk = Disk()
-    disk.entries = entries
+    disk.entries = dict(entries)
     store = Store(disk)
-    store.objects["Lease"] |= leases.node_leases(store)
-    for kind, objects in sorted(store.objects.items()):
-        if kind != "Heartbeat":
-            yield from (objects[key] for key in sorted(objects))
+    tables = store.objects | {"Lease": store.objects["Lease"] | leases.node_leases(store)}
+    tables.pop("Heartbeat", None)
+    return chain.from_iterable(map(objects.__getitem__, sorted(objects)) for _, objects in sorted(tables.items()))

@@ -1,5 +1,7 @@
 """These functions turn the store's changes into trace events."""
 
+import sys
+
 from apiserver_fake.store import Change, Store
 from kube_model.affinity import pod_affinity, selector_with_label_keys
 from kube_model.api import APISERVER, CONTROLLERS, ApiError
@@ -145,11 +147,10 @@ def _node_written(obj: Obj, writer: str) -> NodeWritten:
 
 def _pod_created(pod: Pod, writer: str, restored: bool) -> PodCreated:
     spec = pod.raw["spec"]
-    rules = [
-        (term.topology_key, _selector_as_lists(term.selector), 0)
-        for term in pod_affinity(pod).required_anti_affinity
-        if pod.namespace in term.namespaces
-    ]
+    rules = []
+    for term in pod_affinity(pod).required_anti_affinity if "affinity" in spec else ():
+        if pod.namespace in term.namespaces:
+            rules.append((term.topology_key, _selector_as_lists(term.selector), 0))
     for constraint in spec.get("topologySpreadConstraints", ()):
         # If only some nodes count, a reader of the trace would need the scheduler's filters to compute the skew.
         if (
@@ -183,7 +184,7 @@ def _version(obj: Obj) -> int:
 
 
 def _owner_text(controller: Obj | None) -> str:
-    return f"{controller['kind']}/{controller['name']}" if controller else ""
+    return sys.intern(f"{controller['kind']}/{controller['name']}") if controller else ""
 
 
 def _selector_as_lists(selector: Selector) -> list[tuple[str, str, list[str]]]:

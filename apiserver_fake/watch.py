@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from apiserver_fake.query import NAME, NODE_NAME, IndexKey, Query
+from apiserver_fake.query import NAME, NODE_NAME, Query
 from apiserver_fake.store import Change
 from kube_model.api import GONE, ApiError, WatchEvent
 from kube_model.objects import with_metadata
@@ -38,12 +38,27 @@ class _KindCache:
     """This holds the history and the watchers of one kind."""
 
     def __init__(self, min_resume_version: int) -> None:
-        #: Each change is kept with its time, oldest first.
-        self.history: deque[tuple[float, Change]] = deque()
+        #: These are the changes, oldest first, and the time of each.
+        self.history: deque[Change] = deque()
+        self.times: deque[float] = deque()
         #: The history has every change after this version.
         self.min_resume_version = min_resume_version
-        #: The watchers are indexed by `Query.index_key`.
-        self.watchers: dict[IndexKey | None, list[Watcher]] = {}
+        #: The watchers are indexed by the two parts of `Query.index_key`. Those without one are under "" and "".
+        self.watchers: dict[str, dict[str, tuple[Watcher, ...]]] = {"": {"": ()}, NAME: {}, NODE_NAME: {}}
+
+    def watchers_of(self, change: Change) -> tuple[Watcher, ...]:
+        """Return all the watchers that may select the changed object."""
+        obj = change.new or change.old
+        assert obj
+        watchers = self.watchers[""][""]
+        if by_name := self.watchers[NAME]:
+            watchers += by_name.get(obj["metadata"]["name"], ())
+        if by_node := self.watchers[NODE_NAME]:
+            node_name = obj["spec"].get("nodeName", "")
+            watchers += by_node.get(node_name, ())
+            if node_name and "" in by_node and change.old and "nodeName" not in change.old["spec"]:
+                watchers += by_node[""]  # The pod has just been bound, so it leaves the watches of unbound pods.
+        return watchers
 
 
 class WatchCache:
@@ -58,44 +73,31 @@ class WatchCache:
         if after_version < cache.min_resume_version:
             raise ApiError(GONE, "Expired", f"too old resource version: {after_version} ({cache.min_resume_version})")
         missed = []
-        for _, change in reversed(cache.history):
+        for change in reversed(cache.history):
             if change.version <= after_version:
                 break
             missed.append(change)
         for change in reversed(missed):
             watcher.send_if_selected(change)
-        cache.watchers.setdefault(watcher.query.index_key, []).append(watcher)
+        path, value = watcher.query.index_key or ("", "")
+        index = cache.watchers[path]
+        index[value] = (*index.get(value, ()), watcher)
 
     def remove(self, watcher: Watcher) -> None:
-        watchers = self._kinds[watcher.query.kind].watchers
-        index_key = watcher.query.index_key
-        # The list is replaced and not changed, because a watcher can be cut off while `dispatch` goes through it.
-        watchers[index_key] = [other for other in watchers[index_key] if other is not watcher]
-        if not watchers[index_key]:
-            del watchers[index_key]
+        path, value = watcher.query.index_key or ("", "")
+        index = self._kinds[watcher.query.kind].watchers[path]
+        index[value] = tuple(other for other in index[value] if other is not watcher)
+        if path and not index[value]:
+            del index[value]
 
     def dispatch(self, change: Change, now: float) -> None:
         """Add `change` to the history, and send it to the watchers that select it. Upstream: dispatchEvent."""
         cache = self._kinds[change.kind]
-        history = cache.history
-        history.append((now, change))
-        while len(history) > self._max_history or (len(history) > MIN_HISTORY and history[0][0] < now - HISTORY_S):
-            _, dropped = history.popleft()
-            cache.min_resume_version = dropped.version
-        if cache.watchers:
-            for index_key in _index_keys(change):
-                for watcher in cache.watchers.get(index_key, ()):
-                    watcher.send_if_selected(change)
-
-
-def _index_keys(change: Change) -> list[IndexKey | None]:
-    """Return the index keys of all watchers that may select the changed object."""
-    obj = change.new or change.old
-    assert obj
-    keys = [None, (NAME, obj["metadata"]["name"])]
-    if change.kind == "Pod":
-        node_name = obj["spec"].get("nodeName", "")
-        keys.append((NODE_NAME, node_name))
-        if node_name and change.old and "nodeName" not in change.old["spec"]:
-            keys.append((NODE_NAME, ""))  # The pod has just been bound, so it leaves the watches of unbound pods.
-    return keys
+        times = cache.times
+        times.append(now)
+        cache.history.append(change)
+        while len(times) > self._max_history or (times and times[0] < now - HISTORY_S and len(times) > MIN_HISTORY):
+            times.popleft()
+            cache.min_resume_version = cache.history.popleft().version
+        for watcher in cache.watchers_of(change):
+            watcher.send_if_selected(change)

@@ -5,7 +5,7 @@ They are cleared when a run ends, so that its objects do not stay in memory.
 """
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, wraps
 from typing import TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -20,6 +20,27 @@ def parse_cache(function: F) -> F:
     cached = lru_cache(maxsize=MAX_ENTRIES)(function)
     register_cache(cached.cache_clear)
     return cast(F, cached)
+
+
+def remembers_last_call(function: F) -> F:
+    """Decorate a pure function of maps and lists, so that a call that equals the previous one gets the same result.
+
+    The pods of one template go through the same steps one after another. They then share the result and its memory.
+    """
+    last: list[tuple[tuple[object, ...], object] | None] = [None]
+
+    def clear() -> None:
+        last[0] = None
+
+    @wraps(function)
+    def remembering(*arguments: object) -> object:
+        known = last[0]  # Read it only once: a run on another thread may replace it at any moment.
+        if known is None or known[0] != arguments:
+            last[0] = known = arguments, function(*arguments)
+        return known[1]
+
+    register_cache(clear)
+    return cast(F, remembering)
 
 
 def register_cache(clear: Callable[[], None]) -> None:

@@ -42,6 +42,8 @@ UNLIMITED = RateLimit()
 class TokenBucket:
     """A token bucket limits a rate. It hands out tokens in the order in which they were asked for."""
 
+    __slots__ = ("_burst", "_qps", "_refilled_at", "_tokens", "full_at")
+
     def __init__(self, qps: float, burst: int) -> None:
         self._qps, self._burst = qps, burst
         self._tokens = float(burst)
@@ -57,7 +59,7 @@ class TokenBucket:
         """Take the next token, and return how long to wait for it."""
         self._refill(now)
         self._tokens -= 1
-        return max(0.0, -self._tokens / self._qps)
+        return -self._tokens / self._qps if self._tokens < 0 else 0.0
 
     def take(self, now: float) -> bool:
         """Take a token if one is available now, and return whether one was."""
@@ -68,9 +70,10 @@ class TokenBucket:
         return True
 
     def _refill(self, now: float) -> None:
-        self._tokens = min(self._burst, self._tokens + (now - self._refilled_at) * self._qps)
+        self._tokens += (now - self._refilled_at) * self._qps
         self._refilled_at = now
-        if self._tokens == self._burst:
+        if self._tokens >= self._burst:
+            self._tokens = self._burst
             self.full_at = now
 
 
@@ -106,7 +109,7 @@ class Client:
                 reply = Status(TIMEOUT, "Timeout", str(error))
             if reply is None:
                 raise ApiError(503, "ServiceUnavailable", "the connection to the API server failed")
-            if retries == MAX_RETRIES or not is_throttled(reply):
+            if type(reply) is not Status or retries == MAX_RETRIES or not is_throttled(reply):
                 break
             retries += 1
             ctx.emit(Throttled(type(request).__name__, by_fault=reply.reason == INJECTED))

@@ -1,7 +1,7 @@
 """An informer keeps a local copy of some objects: it lists them once, and then watches. The copy may lag."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from kube_model.api import APISERVER, GONE, ApiError, List, Listed, Status, Watch, WatchEvent
 from kube_model.client import Client, is_throttled
@@ -25,14 +25,26 @@ def unparsed(obj: Obj) -> Obj:
 class Informer(Generic[T]):
     """An informer updates `objects` and then calls its handlers, for each change in resourceVersion order."""
 
+    __slots__ = (
+        "_background",
+        "_client",
+        "_handlers",
+        "_parse",
+        "_query",
+        "_retry_s",
+        "_watching_since",
+        "objects",
+        "resource_version",
+    )
+
     def __init__(self, client: Client, query: List, parse: Callable[[Obj], T], *, background: bool = False) -> None:
+        """`parse` is `unparsed`, or gives a view that has the object as `raw` and its key as `key`."""
         self.objects: dict[str, T] = {}
         self.resource_version = 0
         self._client = client
         self._query = query
         self._parse = parse
         self._background = background
-        self._metadata: dict[str, Obj] = {}
         self._handlers: list[Handler[T]] = []
         self._retry_s = 0.0
         self._watching_since = 0.0
@@ -77,7 +89,7 @@ class Informer(Generic[T]):
         if event.type == "DELETED":
             self._remove(key_of(obj))
         else:
-            self._put(key_of(obj), obj)
+            self._put(obj)
 
     def _on_end(self, close_status: Status | None) -> None:
         self._client.ctx.spawn(self._resume(close_status))
@@ -111,24 +123,30 @@ class Informer(Generic[T]):
         Unlike a watch, this does not show the versions in between.
         """
         listed_by_key = {key_of(obj): obj for obj in listed.items}
-        for key, metadata in list(self._metadata.items()):
-            if key not in listed_by_key or listed_by_key[key]["metadata"]["uid"] != metadata["uid"]:
+        for key, known in list(self.objects.items()):
+            if key not in listed_by_key or listed_by_key[key]["metadata"]["uid"] != _metadata_of(known)["uid"]:
                 self._remove(key)
         for key, obj in listed_by_key.items():
-            known = self._metadata.get(key)
-            if not known or known["resourceVersion"] != obj["metadata"]["resourceVersion"]:
-                self._put(key, obj)
+            version = obj["metadata"]["resourceVersion"]
+            if key not in self.objects or _metadata_of(self.objects[key])["resourceVersion"] != version:
+                self._put(obj)
         self.resource_version = listed.resource_version
 
-    def _put(self, key: str, obj: Obj) -> None:
+    def _put(self, obj: Obj) -> None:
+        new: Any = self._parse(obj)
+        key = key_of(obj) if new is obj else new.key
         old = self.objects.get(key)
-        self.objects[key] = new = self._parse(obj)
-        self._metadata[key] = obj["metadata"]
+        self.objects[key] = new
         for handler in self._handlers:
             handler(old, new)
 
     def _remove(self, key: str) -> None:
-        if self._metadata.pop(key, None):
+        if key in self.objects:
             old = self.objects.pop(key)
             for handler in self._handlers:
                 handler(old, None)
+
+
+def _metadata_of(parsed: Any) -> Obj:
+    metadata: Obj = getattr(parsed, "raw", parsed)["metadata"]
+    return metadata

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 
-from kube_model.caches import parse_cache
+from kube_model.caches import parse_cache, remembers_last_call
 from kube_model.objects import EMPTY, Obj, parsed_once
 from kube_model.quantity import Resources, amounts
 from kube_model.taints import Taint
@@ -24,6 +24,7 @@ class Node:
         "allocatable",
         "conditions",
         "images",
+        "key",
         "labels",
         "name",
         "raw",
@@ -37,27 +38,28 @@ class Node:
         spec, status = raw.get("spec", EMPTY), raw.get("status", EMPTY)
         self.raw = raw
         self.name: str = raw["metadata"]["name"]
+        self.key = self.name
         self.labels: dict[str, str] = raw["metadata"].get("labels", EMPTY)
-        self.taints = tuple(map(Taint.parse, spec.get("taints", ())))
+        self.taints = tuple(map(Taint.parse, spec["taints"])) if "taints" in spec else ()
         self.unschedulable: bool = spec.get("unschedulable", False)
-        self.allocatable = _amounts(*status.get("allocatable", EMPTY).items())
-        self.conditions: dict[str, str] = {
-            condition["type"]: condition["status"] for condition in status.get("conditions", ())
-        }
-        self.ready = self.conditions.get("Ready") == "True"
+        #: `images` maps the name of each image on the node to its size in bytes.
+        self.allocatable, self.conditions, self.images, self.ready = _parse_status(status)
         label = self.labels.get
         #: This is the pair (region, zone).
         self.zone = label(BETA_REGION) or label(REGION, ""), label(BETA_ZONE) or label(ZONE, "")
-        #: This maps the name of each image on the node to its size in bytes.
-        self.images: dict[str, int] = {
-            name: image.get("sizeBytes", 0) for image in status.get("images", ()) for name in image.get("names", ())
-        }
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"
 
 
 node_view = parsed_once(Node)
+
+
+@remembers_last_call
+def _parse_status(status: Obj) -> tuple[Resources, dict[str, str], dict[str, int], bool]:
+    conditions = {condition["type"]: condition["status"] for condition in status.get("conditions", ())}
+    images = {name: image.get("sizeBytes", 0) for image in status.get("images", ()) for name in image.get("names", ())}
+    return _amounts(*status.get("allocatable", EMPTY).items()), conditions, images, conditions.get("Ready") == "True"
 
 
 @parse_cache

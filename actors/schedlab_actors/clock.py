@@ -1,38 +1,35 @@
 """This module has a run's clock and its timers.
 
 A clock stays at 0 until it is started, so a cluster boots in zero time. Timers that are due at the same time fire in
-the order in which they were set.
+the order in which they were set. Many timers share their time with others, so the clock sorts only the distinct times.
 """
 
 import asyncio
+import contextlib
+import itertools
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from fractions import Fraction
-from heapq import heapify, heappop, heappush
+from collections import deque
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 from typing import Any, TypeVar
-
-from msgspec import Struct
 
 T = TypeVar("T")
 
-Callback = Callable[[Any], None]
+Callback = Callable[[Any], object]
+#: This is [callback, argument, is_background]. It is a plain list, because every message needs one.
+ClockTimer = list[Any]
 
-#: The heap is rebuilt when its cancelled timers exceed half of its size by this number.
+#: Cancelled timers are dropped when they may outnumber the others by this much.
 _CANCELLED_TIMERS_SLACK = 1000
 #: A timer with one of these orders fires before, or after, all the ordinary timers that are due at the same time.
 FIRST = -(2**60)
 LAST = 2**60
 
 
-class ClockTimer(Struct, eq=False):
-    """A ClockTimer is a callback that a clock will call, and that can be cancelled."""
-
-    #: This is None once the timer has fired or has been cancelled.
-    callback: Callback | None
-    argument: Any
-    background: bool
+def _cancelled(_: None) -> None:
+    """Do nothing. This is the callback of a timer that was cancelled."""
 
 
 class Clock(ABC):
@@ -43,12 +40,17 @@ class Clock(ABC):
         self.pending_work = 0
         #: This counts all the work that has ever begun. If two polls see the same count, no work began between them.
         self.activity = 0
-        # There are two heaps, both ordered by (due time, sequence number). The second is mostly for packets, which
-        # are many and are due soon. It stays small, so a packet does not pay for the timers of every node.
-        self._timers: list[tuple[float, int | Fraction, ClockTimer]] = []
-        self._uncancellable: list[tuple[float, int, Callback, Any, bool]] = []
-        self._sequence = 0
-        self._cancelled_count = 0
+        #: These timers fire next, in this order. `take_next` puts them here, and its caller fires them.
+        self.due_now: deque[ClockTimer] = deque()
+        #: While `due_now` has ordinary timers, this is their time. A new timer for that time joins them.
+        self._due_now_at = -math.inf
+        self._timers_by_time: dict[float, list[ClockTimer] | deque[ClockTimer]] = {}
+        #: This is a heap of the keys of `_timers_by_time`, without `_due_now_at`.
+        self._times: list[float] = []
+        #: This is a heap of the timers of `call_in_order`, by (due time, order, serial number).
+        self._ordered: list[tuple[float, int, int, ClockTimer]] = []
+        self._serial_numbers = itertools.count()
+        self._cancellations_left = _CANCELLED_TIMERS_SLACK
         #: This is the latest due time of any timer that has fired.
         self._reached_time = 0.0
         #: A new timer that is due before this time needs a call to `_wake_at`.
@@ -64,81 +66,100 @@ class Clock(ABC):
 
     def call_at(self, due: float, callback: Callback, argument: Any, background: bool) -> ClockTimer:
         """Call `callback(argument)` at the time `due`. A background timer does not keep the run alive."""
-        timer = ClockTimer(callback, argument, background)
-        self._sequence += 1
-        heappush(self._timers, (due, self._sequence, timer))
+        timer = [callback, argument, background]
         if not background:
             self.pending_work += 1
             self.activity += 1
+        if due in self._timers_by_time:
+            self._timers_by_time[due].append(timer)
+            return timer
+        self._timers_by_time[due] = [timer]
+        heappush(self._times, due)
+        if due < self._due_now_at:
+            self.put_back()
         if due < self._wake_due:
             self._wake_at(due)
         return timer
 
     def call_in_order(self, due: float, order: int, callback: Callback, argument: Any) -> ClockTimer:
-        """Set a background timer whose place among the timers that are due at the same time is fixed by `order`."""
-        timer = ClockTimer(callback, argument, background=True)
-        # The fraction keeps two timers of one order from being equal.
-        self._sequence += 1
-        heappush(self._timers, (due, order + Fraction(self._sequence, LAST), timer))
+        """Set a background timer. Its `order`, near FIRST or LAST, fixes its place among the timers of its time."""
+        timer = [callback, argument, True]
+        heappush(self._ordered, (due, order, next(self._serial_numbers), timer))
+        self.put_back()
         if due < self._wake_due:
             self._wake_at(due)
         return timer
 
-    def call_at_uncancellable(self, due: float, callback: Callback, argument: Any, background: bool) -> None:
-        """Set a timer that cannot be cancelled. This is cheaper than `call_at`."""
-        self._sequence += 1
-        heappush(self._uncancellable, (due, self._sequence, callback, argument, background))
-        if not background:
-            self.pending_work += 1
-            self.activity += 1
-        if due < self._wake_due:
-            self._wake_at(due)
-
     def cancel(self, timer: ClockTimer) -> None:
-        if timer.callback is None:
-            return
-        timer.callback = None
-        timer.argument = None
-        if not timer.background:
+        """Cancel a timer that has not fired."""
+        if not timer[2]:
             self.pending_work -= 1
-        self._cancelled_count += 1
-        if self._cancelled_count > _CANCELLED_TIMERS_SLACK + len(self._timers) // 2:
-            self._timers = [entry for entry in self._timers if entry[2].callback]
-            heapify(self._timers)
-            self._cancelled_count = 0
+        timer[:] = _cancelled, None, True
+        self._cancellations_left -= 1
+        if not self._cancellations_left:
+            self._drop_cancelled_timers()
 
     def next_due(self) -> float:
         """Return the due time of the next timer, or infinity if there is none."""
-        while self._timers and self._timers[0][2].callback is None:
-            heappop(self._timers)
-            self._cancelled_count -= 1
-        timer_due = self._timers[0][0] if self._timers else math.inf
-        uncancellable_due = self._uncancellable[0][0] if self._uncancellable else math.inf
-        return min(timer_due, uncancellable_due)
+        self.put_back()
+        ordered = self._ordered
+        while ordered and ordered[0][3][0] is _cancelled:
+            heappop(ordered)
+        return min(self._next_ordinary_due(), ordered[0][0] if ordered else math.inf)
 
-    def fire_next(self, until: float) -> bool:
-        """Fire the next timer if it is due by the time `until`, and return whether one fired."""
-        timers, uncancellable = self._timers, self._uncancellable
-        callback: Callback | None = None
-        while callback is None:
-            if uncancellable and not (timers and timers[0] < uncancellable[0]):
-                if uncancellable[0][0] > until:
-                    return False
-                due, _, callback, argument, background = heappop(uncancellable)
-            elif timers and timers[0][0] <= until:
-                due, _, timer = heappop(timers)
-                callback, argument, background = timer.callback, timer.argument, timer.background
-                timer.callback = None
-                if callback is None:
-                    self._cancelled_count -= 1
-            else:
+    def take_next(self, until: float) -> bool:
+        """Move the next timers to the empty `due_now` if they are due by `until`, and return whether they are."""
+        by_time = self._timers_by_time
+        if self._due_now_at in by_time:
+            del by_time[self._due_now_at]
+            self._due_now_at = -math.inf
+        due = self._next_ordinary_due()
+        ordered = self._ordered
+        if ordered and ordered[0][:2] < (due, 0):
+            if ordered[0][0] > until:
                 return False
+            due, _, _, timer = heappop(ordered)
+            if timer[0] is _cancelled:
+                return self.take_next(until)
+            self.due_now.append(timer)
+        elif self._times and due <= until:
+            self._due_now_at = heappop(self._times)
+            self.due_now += by_time[due]
+            by_time[due] = self.due_now
+        else:
+            return False
         if due > self._reached_time:
             self._reached_time = due
-        if not background:
-            self.pending_work -= 1
-        callback(argument)
         return True
+
+    def put_back(self) -> None:
+        """Return the ordinary timers of `due_now` to the others, so that `take_next` decides again what comes next."""
+        if self._due_now_at in self._timers_by_time:
+            self._timers_by_time[self._due_now_at] = list(self.due_now)
+            heappush(self._times, self._due_now_at)
+            self.due_now.clear()
+            self._due_now_at = -math.inf
+
+    def _next_ordinary_due(self) -> float:
+        """Return the first time in the heap that has a timer left. The clock must not go to any other time."""
+        times = self._times
+        while times:
+            for timer in self._timers_by_time[times[0]]:
+                if timer[0] is not _cancelled:
+                    return times[0]
+            del self._timers_by_time[heappop(times)]
+        return math.inf
+
+    def _drop_cancelled_timers(self) -> None:
+        self.put_back()
+        self._timers_by_time = {
+            due: left
+            for due, timers in self._timers_by_time.items()
+            if (left := [timer for timer in timers if timer[0] is not _cancelled])
+        }
+        self._times = sorted(self._timers_by_time)
+        self._ordered = sorted(entry for entry in self._ordered if entry[3][0] is not _cancelled)
+        self._cancellations_left = _CANCELLED_TIMERS_SLACK + sum(map(len, self._timers_by_time.values()))
 
     def _wake_at(self, due: float) -> None:
         raise NotImplementedError("only a clock that follows real time needs a wake-up")
@@ -172,6 +193,7 @@ class WallClock(Clock):
         self._wake_due = math.inf
         #: A timer can be set for a time that has passed. It is late only from when it was set.
         self._wake_asked_at = 0.0
+        self._held_at: float | None = None
 
     def start(self, origin_unix: float) -> None:
         """Start the clock, with time 0 at the Unix time `origin_unix`."""
@@ -187,8 +209,19 @@ class WallClock(Clock):
         self._wake_due = -math.inf
 
     def now(self) -> float:
+        if self._held_at is not None:
+            return self._held_at
         elapsed = time.monotonic() - self._origin
         return elapsed * self._speed if self.started and elapsed > 0 else 0.0
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep the time still during the block, so that packets that arrive together are due together."""
+        self._held_at = self.now()
+        try:
+            yield
+        finally:
+            self._held_at = None
 
     async def run_blocking(self, blocking: Callable[[], T]) -> T:
         self.pending_work += 1
@@ -214,8 +247,12 @@ class WallClock(Clock):
         if self._wake_due < now:
             self._on_late(now - max(self._wake_due, self._wake_asked_at))
         self._wake_due = -math.inf  # Timers that the callbacks set need no wake-up of their own.
-        while self.fire_next(now):
-            pass
+        due_now = self.due_now
+        while due_now or self.take_next(now):
+            callback, argument, background = due_now.popleft()
+            if not background:
+                self.pending_work -= 1
+            callback(argument)
         self._wake_due = math.inf
         if (due := self.next_due()) < math.inf:
             self._wake_at(due)

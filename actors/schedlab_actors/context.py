@@ -12,6 +12,8 @@ from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from msgspec import Struct
+
 from schedlab_actors.clock import ClockTimer
 from schedlab_actors.disk import Disk
 from schedlab_actors.link import Call, Link, Stream
@@ -47,50 +49,34 @@ class Actor:
         self.ctx.restart()
 
 
-class Timer:
+class Timer(Struct, eq=False):
     """A timer belongs to one actor. It is delayed while the actor is paused, and cancelled when the actor stops."""
 
-    __slots__ = ("_arguments", "_callback", "_clock_timer", "_ctx")
-
-    def __init__(
-        self,
-        ctx: Context,
-        due: float,
-        callback: Callable[..., object],
-        arguments: tuple[Any, ...],
-        background: bool,
-        order: int | None = None,
-    ) -> None:
-        self._ctx = ctx
-        self._callback = callback
-        self._arguments = arguments
-        self._clock_timer: ClockTimer | None = None
-        if ctx.stopped:
-            return
-        if order is None:
-            self._clock_timer = ctx.host.clock.call_at(due, ctx.deliver_timer, self, background)
-        else:
-            self._clock_timer = ctx.host.clock.call_in_order(due, order, ctx.deliver_timer, self)
-        ctx.timers[self] = None
+    _ctx: Context
+    _callback: Callable[..., object]
+    _arguments: tuple[Any, ...]
+    #: This is None from when the timer is due or cancelled. A due timer can still wait in a paused actor's mailbox.
+    clock_timer: ClockTimer | None = None
 
     def cancel(self) -> None:
-        if self._clock_timer:
-            self._ctx.host.clock.cancel(self._clock_timer)
-            self._disarm()
+        if self.clock_timer:
+            self._ctx.clock.cancel(self.clock_timer)
+            self.clock_timer = None
+        self._ctx.timers.pop(self, None)
+        self._callback, self._arguments = _never_called, ()
 
-    def fire(self) -> None:
-        if self._clock_timer:  # The timer may have been cancelled while it was in a paused actor's mailbox.
-            callback, arguments = self._callback, self._arguments
-            self._disarm()
+    def on_due(self) -> None:
+        self.clock_timer = None
+        self._ctx.deliver(Timer._fire, self)
+
+    def _fire(self) -> None:
+        callback, arguments = self._callback, self._arguments
+        if callback is not _never_called:
+            del self._ctx.timers[self]
+            # Drop the callback to break the reference cycle owner -> Timer -> callback -> owner.
+            # Only the cyclic garbage collector could free that, and it rarely runs here.
+            self._callback, self._arguments = _never_called, ()
             callback(*arguments)
-
-    def _disarm(self) -> None:
-        self._clock_timer = None
-        # Drop the callback to break the reference cycle owner -> Timer -> callback -> owner.
-        # Only the cyclic garbage collector could free that, and it rarely runs here.
-        self._callback = _already_fired
-        self._arguments = ()
-        del self._ctx.timers[self]
 
 
 class Context:
@@ -105,13 +91,17 @@ class Context:
         self.incarnation = incarnation
         self.link = link
         self.stopped = False
-        self.now = host.clock.now
+        self.clock = host.clock
+        self.now = host.now
+        #: This says whether the clock has started. Until then it stays at 0, so an actor must not sleep.
+        self.booted = host.clock.started
         #: This is the Unix time at time 0.
         self.epoch = host.settings.epoch
         # These are dicts and not sets, because their iteration order must not depend on memory addresses.
         self.timers: dict[Timer, None] = {}
         self.streams: dict[int, Stream] = {}
         self._tasks: dict[asyncio.Task[Any], None] = {}
+        self._trace = host.trace
         self._sequence = 0
         self._paused = False
         #: This holds the deliveries that arrived during a pause and are not yet handled. At other times it is None.
@@ -119,33 +109,36 @@ class Context:
 
     # Time.
 
-    @property
-    def booted(self) -> bool:
-        """Return whether the clock has started. Until then it stays at 0, so an actor must not sleep."""
-        return self.host.clock.started
-
     def unix_time(self) -> float:
         """Return the current Unix time inside the run."""
         return self.epoch + self.now()
 
     def call_at(self, due: float, callback: Callable[..., object], *arguments: Any, background: bool = False) -> Timer:
-        return Timer(self, due, callback, arguments, background)
+        timer = Timer(self, callback, arguments)
+        if not self.stopped:
+            timer.clock_timer = self.clock.call_at(due, Timer.on_due, timer, background)
+            self.timers[timer] = None
+        return timer
 
     def call_in_order(self, due: float, order: int, callback: Callable[..., object], *arguments: Any) -> Timer:
         """Set a background timer. See `Clock.call_in_order`."""
-        return Timer(self, due, callback, arguments, background=True, order=order)
+        timer = Timer(self, callback, arguments)
+        if not self.stopped:
+            timer.clock_timer = self.clock.call_in_order(due, order, Timer.on_due, timer)
+            self.timers[timer] = None
+        return timer
 
     def call_later(
         self, delay: float, callback: Callable[..., object], *arguments: Any, background: bool = False
     ) -> Timer:
-        return Timer(self, self.now() + delay, callback, arguments, background)
+        return self.call_at(self.now() + delay, callback, *arguments, background=background)
 
     def sleep(self, delay: float, *, background: bool = False) -> asyncio.Future[None]:
         return self.sleep_until(self.now() + delay, background=background)
 
     def sleep_until(self, due: float, *, background: bool = False) -> asyncio.Future[None]:
         future = self.host.loop.create_future()
-        Timer(self, due, _wake, (future,), background)
+        self.call_at(due, _wake, future, background=background)
         return future
 
     # Random numbers.
@@ -214,7 +207,7 @@ class Context:
         runtimes.
         """
         began = self.now()
-        result = await self.host.clock.run_blocking(blocking)
+        result = await self.clock.run_blocking(blocking)
         await self.sleep_until(began + takes_s(result))
         return result
 
@@ -222,7 +215,7 @@ class Context:
         """Record `event` in the trace, unless the actor has stopped."""
         if not self.stopped:
             self._sequence += 1
-            self.host.trace(Record(self.now(), self.name, self.incarnation, self._sequence, event))
+            self._trace(Record(self.now(), self.name, self.incarnation, self._sequence, event))
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run `coroutine` as a task of this actor. If it raises, the run fails with an error that names the actor."""
@@ -268,10 +261,7 @@ class Context:
         if mailbox:
             self.deliver(*mailbox.popleft())
             self._mailbox = mailbox
-            self.host.clock.call_at_uncancellable(self.now(), self._drain_mailbox, None, background=False)
-
-    def deliver_timer(self, timer: Timer) -> None:
-        self.deliver(Timer.fire, timer)
+            self.clock.call_at(self.now(), self._drain_mailbox, None, background=False)
 
     def stop(self) -> None:
         for stream in list(self.streams.values()):
@@ -288,8 +278,8 @@ class Context:
             self.host.fail(self.name, error)
 
 
-def _already_fired() -> None:
-    raise AssertionError("a timer must not fire twice")
+def _never_called() -> None:
+    """This stands for the callback of a timer that has fired or was cancelled."""
 
 
 def _wake(future: asyncio.Future[None]) -> None:

@@ -16,7 +16,9 @@ def is_disk_full(error: BaseException | None) -> bool:
 
 
 class Disk:
-    """A disk maps keys to plain values. The host keeps it in memory."""
+    """A disk maps keys to plain values, or to tables whose rows change one at a time. The host keeps it in memory."""
+
+    __slots__ = ("entries",)
 
     def __init__(self) -> None:
         self.entries: dict[str, Any] = {}
@@ -26,6 +28,17 @@ class Disk:
 
     def delete(self, key: str) -> None:
         self.entries.pop(key, None)
+
+    def table(self, name: str) -> dict[str, Any]:
+        """Return a table for reading, and make it if it is new."""
+        table: dict[str, Any] = self.entries.setdefault(name, {})
+        return table
+
+    def put_row(self, table: str, key: str, value: Any) -> None:
+        self.entries[table][key] = value
+
+    def delete_row(self, table: str, key: str) -> None:
+        del self.entries[table][key]
 
 
 class Journal(Disk):
@@ -51,10 +64,20 @@ class Journal(Disk):
         self._file.write(_encode_frame(key, None))
         self._frame_count += 1
 
+    def put_row(self, table: str, key: str, value: Any) -> None:
+        self.entries[table][key] = value
+        self._file.write(_encode_frame(key, value, table))
+        self._frame_count += 1
+
+    def delete_row(self, table: str, key: str) -> None:
+        del self.entries[table][key]
+        self._file.write(_encode_frame(key, None, table))
+        self._frame_count += 1
+
     def sync(self) -> None:
         """Flush the changes to the file, and compact the file if most of it is outdated."""
         self._file.flush()
-        if self._frame_count > 10_000 + 4 * len(self.entries):
+        if self._frame_count > 10_000 + 4 * self._size():
             self._file.close()
             self._compact()
 
@@ -66,10 +89,17 @@ class Journal(Disk):
         self._path.parent.mkdir(parents=True, exist_ok=True)
         new_path = self._path.with_suffix(".new")
         with new_path.open("wb") as file:
-            file.writelines(_encode_frame(key, value) for key, value in self.entries.items())
+            for name, value in self.entries.items():
+                if value and isinstance(value, dict):
+                    file.writelines(_encode_frame(key, row, name) for key, row in value.items())
+                else:
+                    file.write(_encode_frame(name, value))
         new_path.replace(self._path)
         self._file = self._path.open("ab")
-        self._frame_count = len(self.entries)
+        self._frame_count = self._size()
+
+    def _size(self) -> int:
+        return sum(len(value) if isinstance(value, dict) else 1 for value in self.entries.values())
 
 
 def read_journal(path: Path) -> dict[str, Any]:
@@ -81,16 +111,17 @@ def read_journal(path: Path) -> dict[str, Any]:
         end = start + _LENGTH.unpack_from(data, start - _LENGTH.size)[0]
         if end > len(data):
             break  # The process was killed while it wrote this frame, so the change was never acknowledged.
-        key, value = msgspec.msgpack.decode(data[start:end])
+        key, value, table = msgspec.msgpack.decode(data[start:end])
+        holder = entries if table is None else entries.setdefault(table, {})
         if value is None:
-            entries.pop(key, None)
+            holder.pop(key, None)
         else:
-            entries[key] = value
+            holder[key] = value
         start = end + _LENGTH.size
     return entries
 
 
-def _encode_frame(key: str, value: Any) -> bytes:
+def _encode_frame(key: str, value: Any, table: str | None = None) -> bytes:
     """Encode one change, with its length first. The value None means that `key` was deleted."""
-    body = msgspec.msgpack.encode((key, value))
+    body = msgspec.msgpack.encode((key, value, table))
     return _LENGTH.pack(len(body)) + body

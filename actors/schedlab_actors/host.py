@@ -14,8 +14,8 @@ from schedlab_actors.clock import Clock
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.disk import Disk, Journal, is_disk_full
 from schedlab_actors.faults import PAUSE, SetFault
-from schedlab_actors.link import Link, Links
-from schedlab_actors.messages import AnyPacket, AnyRecord, Message
+from schedlab_actors.link import Link, Links, Route
+from schedlab_actors.messages import AnyRecord, Message
 
 
 class HostSettings(Struct, frozen=True):
@@ -52,7 +52,7 @@ class HostTransport(Protocol):
     @property
     def trace(self) -> Callable[[AnyRecord], None]: ...
 
-    def send(self, host: str, packet: AnyPacket) -> None: ...
+    def route_to(self, host: str) -> Route: ...
 
     def fail(self, report: str) -> None: ...
 
@@ -62,10 +62,11 @@ class Host:
         self.name = name
         self.settings = settings
         self.clock = clock
+        self.now = clock.now
         self.loop = asyncio.get_running_loop()
         self.trace = transport.trace
         self.actors: dict[str, Actor] = {}
-        self.links = Links(self, transport.send)
+        self.links = Links(self, transport.route_to)
         self._transport = transport
         self._incarnations: dict[str, int] = {}
         self._disks: dict[str, Disk] = {}
@@ -134,11 +135,12 @@ class Host:
             actor.ctx.deliver(actor.on_signal, message)
 
     def on_clock_started(self, origin_unix: float) -> None:
-        """Note the machine's Unix time at time 0."""
+        """Tell the actors that the boot is over. `origin_unix` is the machine's Unix time at time 0."""
         if self.settings.has_real_date:
             self.settings = msgspec.structs.replace(self.settings, epoch=origin_unix)
-            for actor in self.actors.values():
-                actor.ctx.epoch = origin_unix
+        for actor in self.actors.values():
+            actor.ctx.booted = True
+            actor.ctx.epoch = self.settings.epoch
 
     def halt(self) -> None:
         """Stop every actor at once and close the journals, without telling any peer."""

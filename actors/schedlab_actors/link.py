@@ -7,7 +7,7 @@ and a stream that loses an item ends. If the server is down, the reply is None.
 from __future__ import annotations
 
 import asyncio
-import itertools
+from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -35,18 +35,20 @@ class Link(Struct, frozen=True):
     jitter_s: float = 0.0
 
 
-class Call:
+#: A route takes a packet to one host.
+Route = Callable[[AnyPacket], None]
+
+
+class Call(Struct, eq=False):
     """A Call is the server's end of a request, a stream or a one-way message."""
 
-    __slots__ = ("_links", "_packet", "is_background", "message", "on_cancel", "sender")
-
-    def __init__(self, links: Links, packet: AnyPacket) -> None:
-        self._links = links
-        self._packet = packet
-        self.message: Any = packet.body
-        self.sender = packet.sender
-        self.is_background = packet.background
-        self.on_cancel: Callable[[], None] | None = None
+    message: Any
+    sender: str
+    is_background: bool
+    _links: Links
+    _packet: AnyPacket
+    _route_back: Route
+    on_cancel: Callable[[], None] | None = None
 
     @property
     def round_trip_s(self) -> float:
@@ -61,14 +63,13 @@ class Call:
         """Answer a request, or end a stream."""
         packet = self._packet
         if packet.kind == REQUEST:
-            self._links.send(packet.origin, Packet(REPLY, packet.call, message, packet.background))
+            self._route_back(Packet(REPLY, packet.call, message, self.is_background))
         elif self._links.serving.pop((packet.origin, packet.call), None):
-            self._links.send(packet.origin, Packet(END, packet.call, message, packet.background))
+            self._route_back(Packet(END, packet.call, message, self.is_background))
 
     def send(self, item: Message) -> None:
         """Send one item of a stream."""
-        packet = self._packet
-        self._links.send(packet.origin, Packet(ITEM, packet.call, item, packet.background))
+        self._route_back(Packet(ITEM, self._packet.call, item, self.is_background))
 
     def is_addressed_to(self, server: str) -> bool:
         return self._packet.receiver == server
@@ -98,24 +99,36 @@ class _Request(Struct):
     server: str
     #: A LOSE_REPLY fault sets this.
     drop_reply: bool = False
+    answer: Message | None = None
+
+
+class _Routes(dict[str, Route]):
+    """This holds the route to each host, from its first use on."""
+
+    def __init__(self, route_to: Callable[[str], Route]) -> None:
+        self._route_to = route_to
+
+    def __missing__(self, host: str) -> Route:
+        self[host] = route = self._route_to(host)
+        return route
 
 
 class Links:
     """This class manages all the links of one host. The host that receives a packet applies its delay."""
 
-    def __init__(self, host: Host, send: Callable[[str, AnyPacket], None]) -> None:
-        self.send = send
+    def __init__(self, host: Host, route_to: Callable[[str], Route]) -> None:
+        self._routes = _Routes(route_to)
         #: These are the streams that this host serves, by the client's host and the call number.
         self.serving: dict[tuple[str, int], Call] = {}
         self._host = host
         self._clock = host.clock
         self.faults = FaultTable()
         # Each incarnation has its own call numbers, so a late reply to an earlier one matches no call.
-        self._call_numbers = itertools.count(host.settings.incarnation << 40)
+        self._last_call = host.settings.incarnation << 40
         self._requests: dict[int, _Request] = {}
         self._streams: dict[int, Stream] = {}
         #: The delivery time of each client's latest request or reply keeps its packets in order.
-        self._last_due: dict[str, float] = {}
+        self._last_due: defaultdict[str, float] = defaultdict(float)
         self._timeout_timer: ClockTimer | None = None
 
     # The client's side.
@@ -125,7 +138,7 @@ class Links:
 
     def request(self, client: Context, server: str, message: Message, background: bool) -> asyncio.Future[Any]:
         clock = self._clock
-        call = next(self._call_numbers)
+        self._last_call = call = self._last_call + 1
         reply = self._host.loop.create_future()
         deadline = clock.now() + REQUEST_TIMEOUT_S
         self._requests[call] = request = _Request(client, reply, deadline, background, server)
@@ -135,7 +148,7 @@ class Links:
             self._timeout_timer = clock.call_at(deadline, self._expire_requests, None, background=True)
         fault = self.faults.matching_fault(client.name, message, client.link_random) if self.faults.by_actor else None
         if fault and fault.kind == REFUSE:
-            clock.call_at_uncancellable(
+            clock.call_at(
                 clock.now() + client.link.round_trip_s,
                 self._deliver_reply,
                 Packet(REPLY, call, fault.make_answer()),
@@ -155,7 +168,8 @@ class Links:
         on_end: Callable[[Any], None],
         background: bool,
     ) -> Stream:
-        stream = Stream(next(self._call_numbers), client, server, on_item, on_end)
+        self._last_call += 1
+        stream = Stream(self._last_call, client, server, on_item, on_end)
         self._streams[stream.call] = client.streams[stream.call] = stream
         self._send_to_server(OPEN, stream.call, client, server, message, background)
         if self.faults.by_actor:
@@ -200,13 +214,16 @@ class Links:
     def _send_to_server(
         self, kind: int, call: int, client: Context, server: str, body: Message | None, background: bool
     ) -> None:
-        cut = self.faults.by_actor and kind != CANCEL and self.faults.of(client.name, CUT_OUT, CUT_BOTH)
-        if not client.stopped and not cut:
-            sender = client.name
-            origin = self._host.name
+        if client.stopped:
+            return
+        if not self.faults.by_actor:
+            delay_s = client.link.round_trip_s / 2 if self._clock.started else 0.0
+        elif kind == CANCEL or not self.faults.of(client.name, CUT_OUT, CUT_BOTH):
             delay_s = self._one_way_s(client)
-            # A server has the name of its host. Positional arguments are faster, and this runs for every message.
-            self.send(server, Packet(kind, call, body, background, sender, server, origin, delay_s))
+        else:
+            return
+        # A server has the name of its host. Positional arguments are faster, and this runs for every message.
+        self._routes[server](Packet(kind, call, body, background, client.name, server, self._host.name, delay_s))
 
     def _one_way_s(self, client: Context) -> float:
         delay_s = client.link.round_trip_s / 2 if self._clock.started else 0.0
@@ -255,9 +272,14 @@ class Links:
                 return
             link = stream.client.link
             if self.faults.by_actor or link.jitter_s or stream.backlog >= MAX_STREAM_BACKLOG or not clock.started:
-                self._enqueue_slow_path(stream, packet)
+                if (due := self._due_in_rare_cases(stream)) is None:
+                    return
             else:
-                self._enqueue(stream, packet, clock.now() + link.round_trip_s / 2 + link.lag_s)
+                due = clock.now() + link.round_trip_s / 2 + link.lag_s
+            if due > stream.last_due:
+                stream.last_due = due
+            stream.backlog += 1
+            clock.call_at(stream.last_due, self._deliver_item, packet, packet.background)
             return
         if kind == REPLY:
             request = self._requests.get(packet.call)
@@ -270,28 +292,24 @@ class Links:
             client = packet.sender
             deliver = self._deliver_call
             due = clock.now() + packet.delay_s
-        last_due = self._last_due.get(client, 0.0)
-        if due < last_due:
-            due = last_due
-        self._last_due[client] = due
-        clock.call_at_uncancellable(due, deliver, packet, packet.background)
+        if due < self._last_due[client]:
+            due = self._last_due[client]
+        else:
+            self._last_due[client] = due
+        clock.call_at(due, deliver, packet, packet.background)
 
-    def _enqueue(self, stream: Stream, packet: AnyPacket, due: float) -> None:
-        """Schedule the delivery of a stream's packet at `due`, but not before the previous packet."""
-        if due > stream.last_due:
-            stream.last_due = due
-        stream.backlog += 1
-        self._clock.call_at_uncancellable(stream.last_due, self._deliver_item, packet, packet.background)
+    def _due_in_rare_cases(self, stream: Stream) -> float | None:
+        """Return when a stream's packet is due, or None if it is lost.
 
-    def _enqueue_slow_path(self, stream: Stream, packet: AnyPacket) -> None:
-        """Enqueue a stream's packet when there are faults or jitter, the backlog is full, or the run is booting."""
+        This is for when there are faults or jitter, the backlog is full, or the run is booting.
+        """
         client = stream.client
         has_faults = bool(self.faults.by_actor)
         if has_faults and self._inbound_cut(client):
-            return  # The packet is lost. `set_fault` ends the stream when the cut ends.
+            return None  # The packet is lost. `set_fault` ends the stream when the cut ends.
         if stream.backlog >= MAX_STREAM_BACKLOG:
             self._abort_stream(stream)
-            return
+            return None
         due = 0.0
         if self._clock.started:
             fault_lag_s = self.faults.lag_of(client.name) if has_faults else None
@@ -299,7 +317,7 @@ class Links:
             due = self._clock.now() + self._one_way_s(client) + lag_s
             if client.link.jitter_s and fault_lag_s is None:
                 due += client.link_random.uniform(-client.link.jitter_s, client.link.jitter_s)
-        self._enqueue(stream, packet, due)
+        return due
 
     def _deliver_item(self, packet: AnyPacket) -> None:
         stream = self._streams.get(packet.call)
@@ -321,7 +339,8 @@ class Links:
         if request is not None:
             if not request.background:
                 self._clock.pending_work -= 1
-            request.client.deliver(_resolve, (request.reply, packet.body))
+            request.answer = packet.body
+            request.client.deliver(_resolve, request)
 
     def _deliver_call(self, packet: AnyPacket) -> None:
         server = self._host.actors.get(packet.receiver)
@@ -330,7 +349,7 @@ class Links:
             if server and cancelled and cancelled.on_cancel:
                 cancelled.on_cancel()
             return
-        call = Call(self, packet)
+        call = Call(packet.body, packet.sender, packet.background, self, packet, self._routes[packet.origin])
         if packet.kind == OPEN:
             self.serving[packet.origin, packet.call] = call
         if server:
@@ -344,10 +363,9 @@ class Links:
             call.reply(None)
 
 
-def _resolve(reply_and_body: tuple[asyncio.Future[Any], Any]) -> None:
-    reply, body = reply_and_body
-    if not reply.done():
-        reply.set_result(body)
+def _resolve(request: _Request) -> None:
+    if not request.reply.done():
+        request.reply.set_result(request.answer)
 
 
 def _set_timeout_error(reply: asyncio.Future[Any]) -> None:

@@ -1,7 +1,7 @@
 """A trace is stored in events.msgpack, which has a header and then one msgpack array for each record."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgpack
@@ -28,7 +28,7 @@ class TraceWriter:
     def __init__(self, path: Path) -> None:
         self._file = path.open("xb")
         self._buffer = bytearray()
-        self._encode_into = msgspec.msgpack.Encoder().encode_into
+        self._encode = msgspec.msgpack.Encoder().encode
         self._hash = hashlib.sha256()
         fields = {name: event_type.__struct_fields__ for name, event_type in EVENT_TYPES.items()}
         header = {"formatVersion": FORMAT_VERSION, "record": Record.__struct_fields__, "events": fields}
@@ -38,11 +38,10 @@ class TraceWriter:
     def is_closed(self) -> bool:
         return self._file.closed
 
-    def write(self, records: Iterable[AnyRecord]) -> None:
-        encode_into = self._encode_into
-        buffer = self._buffer
-        for record in records:
-            encode_into(record, buffer, -1)
+    def write(self, records: list[AnyRecord]) -> None:
+        # An encoded list is a header and then its items. The size of the header depends on their number.
+        header_size = 1 if len(records) < 2**4 else 3 if len(records) < 2**16 else 5
+        self._buffer += memoryview(self._encode(records))[header_size:]
         if len(self._buffer) > FLUSH_BYTES:
             self.flush()
 

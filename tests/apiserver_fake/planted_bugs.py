@@ -21,8 +21,8 @@ def journal_loses_a_write(patch):
     original_init = ApiServer.__init__
 
     def init_without_the_last_pod(self, ctx, settings):
-        for key in [key for key in ctx.disk.entries if key.startswith("Pod ")][-1:]:
-            ctx.disk.delete(key)
+        for key in list(ctx.disk.table("Pod"))[-1:]:
+            ctx.disk.delete_row("Pod", key)
         original_init(self, ctx, settings)
 
     patch.setattr(ApiServer, "__init__", init_without_the_last_pod)

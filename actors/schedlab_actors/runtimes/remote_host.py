@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import pkgutil
 from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from schedlab_actors.clock import WallClock
 from schedlab_actors.generated.wire_pb2 import Batch
 from schedlab_actors.host import ActorSpec, Host, HostSettings
+from schedlab_actors.link import Route
 from schedlab_actors.messages import (
     ANSWER,
     COMMAND,
@@ -94,6 +96,9 @@ class RemoteHost:
         self._answers: dict[int, tuple[str, asyncio.Future[Any]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
+    def route_to(self, host: str) -> Route:
+        return partial(self.send, host)
+
     def send(self, host: str, packet: AnyPacket) -> None:
         if host == self.name:
             self._dispatch(packet)
@@ -125,8 +130,9 @@ class RemoteHost:
             packets, records = self._inbox.unpack(batch)
             for record in records:
                 self.trace(record)
-            for packet in packets:
-                self._dispatch(packet)
+            with self.clock.held():
+                for packet in packets:
+                    self._dispatch(packet)
         except Exception as error:
             self.host.fail(f"host {self.name}", error)
 

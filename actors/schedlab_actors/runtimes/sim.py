@@ -7,7 +7,8 @@ from typing import Any
 from schedlab_actors.clock import VirtualClock
 from schedlab_actors.context import Actor
 from schedlab_actors.host import ActorSpec, Host
-from schedlab_actors.messages import AnyPacket, Message
+from schedlab_actors.link import Route
+from schedlab_actors.messages import Message
 from schedlab_actors.runtime import DRIVER, Runtime, RuntimeOptions
 from schedlab_actors.runtimes.virtual_loop import VirtualLoop
 
@@ -85,5 +86,5 @@ class SimRuntime(Runtime):
     def read_disk(self, host: str, actor: str) -> dict[str, Any]:
         return self._hosts[host].disk(actor).entries if host in self._hosts else {}
 
-    def send(self, host: str, packet: AnyPacket) -> None:
-        self._hosts[host].links.receive(packet)
+    def route_to(self, host: str) -> Route:
+        return self._hosts[host].links.receive

@@ -35,6 +35,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         """Run until every timer that is due by `until` has fired. Return False if `task` ends or a pause comes."""
         if task.done():
             return False
+        self._clock.put_back()  # A pause can leave timers there that are due after `until`.
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(self)
         try:
@@ -83,7 +84,7 @@ class VirtualLoop(asyncio.AbstractEventLoop):
         return True
 
     def _run(self, task: asyncio.Task[Any], until: float) -> bool:
-        ready, clock = self._ready, self._clock
+        ready, clock, due_now = self._ready, self._clock, self._clock.due_now
         while not self._is_pausing:
             if ready:
                 while ready and not self._is_pausing:
@@ -97,14 +98,18 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             if self._idle_waiters and not clock.pending_work:
                 if not (waiter := self._idle_waiters.pop(0)).done():
                     waiter.set_result(None)
-            elif self._pace and self._wait_for_wall(*self._pace, until):
+            elif self._pace and not due_now and self._wait_for_wall(*self._pace, until):
                 continue
-            elif not clock.fire_next(until if clock.started else 0.0):
-                if self._wall_sleep:
-                    self._continue_wall_sleep(*self._wall_sleep)
-                    continue
-                if until == math.inf or not clock.started:
-                    raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
+            elif due_now or clock.take_next(until if clock.started else 0.0):
+                callback, argument, background = due_now.popleft()
+                if not background:
+                    clock.pending_work -= 1
+                callback(argument)
+            elif self._wall_sleep:
+                self._continue_wall_sleep(*self._wall_sleep)
+            elif until == math.inf or not clock.started:
+                raise RuntimeError("deadlock: every task is waiting, and no timer can fire")
+            else:
                 clock.advance_to(until)
                 return True
         return False
@@ -119,10 +124,17 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def call_at(self, when: float, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         """Set a timer on the clock. This supports `asyncio.sleep` and `asyncio.timeout` in a user's code."""
-        timer = self._clock.call_at(
-            when, lambda _: self.call_soon(callback, *args, context=context), None, background=False
-        )
-        return SimpleNamespace(cancel=lambda: self._clock.cancel(timer))
+
+        def fire(_: None) -> None:
+            unfired.clear()
+            self.call_soon(callback, *args, context=context)
+
+        def cancel() -> None:
+            if unfired:
+                self._clock.cancel(unfired.pop())
+
+        unfired = [self._clock.call_at(when, fire, None, background=False)]
+        return SimpleNamespace(cancel=cancel)
 
     def call_later(  # type: ignore[override]
         self, delay: float, callback: Callable[..., object], *args: Any, context: Context | None = None

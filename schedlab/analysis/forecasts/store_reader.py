@@ -1,6 +1,7 @@
 """Reads from the API server's disk what the trace does not have: heartbeats and tolerations."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from kube_model.defaulting import DEFAULT_TOLERATION_SECONDS
 from kube_model.node import last_heartbeat
@@ -12,14 +13,13 @@ _TAINT = Taint(UNREACHABLE, "", NO_EXECUTE)
 
 
 class StoreReader:
-    def __init__(self, entries: Mapping[str, Obj] | None, epoch: float) -> None:
+    def __init__(self, entries: Mapping[str, Any] | None, epoch: float) -> None:
         """`entries` is None if the API server is in another process. The reader then assumes the defaults."""
         self.is_readable = entries is not None
-        self._entries = entries or {}
+        tables = entries or {}
+        self._pods: Mapping[str, Obj] = tables.get("Pod", {})
         self._epoch = epoch
-        self._heartbeats: dict[str, Obj] = {}
-        while heartbeat := self._entries.get(f"Heartbeat {len(self._heartbeats)}"):
-            self._heartbeats[heartbeat["metadata"]["name"]] = heartbeat
+        self._heartbeats: dict[str, Obj] = dict(tables.get("Heartbeat", {}))
         #: Pods mostly come in runs with equal tolerations, so the last answer is kept.
         self._last_tolerations: Sequence[Obj] = []
         self._last_seconds: int | None = 0
@@ -31,7 +31,7 @@ class StoreReader:
 
     def seconds_tolerated(self, pod: PodState) -> int | None:
         """Return how long a pod may stay on an unreachable node, or None if it may stay for ever."""
-        stored = self._entries.get(f"Pod {pod.created.pod}")
+        stored = self._pods.get(pod.created.pod)
         if stored is None:
             return None if pod.owner.startswith("DaemonSet ") else DEFAULT_TOLERATION_SECONDS
         tolerations = stored["spec"].get("tolerations", [])
