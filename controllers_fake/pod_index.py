@@ -1,10 +1,10 @@
 """The pod index groups pods by owner and by node, and keeps counts, so that no controller has to scan all pods."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import TypeVar
 
 from kube_model.objects import condition_of, parse_timestamp
-from kube_model.pod import Pod
+from kube_model.pod import Pod, is_routine_update
 
 K = TypeVar("K")
 
@@ -19,9 +19,9 @@ class OwnedPods:
         self.active: dict[str, Pod] = {}
         #: This is the number of active pods that are ready. `_ready_counts` counts them by when they became ready.
         self.ready = 0
-        self._ready_counts: Counter[float] = Counter()
+        self._ready_counts: defaultdict[float, int] = defaultdict(int)
         #: This counts the active pods by their labels.
-        self._label_counts: Counter[tuple[tuple[str, str], ...]] = Counter()
+        self._label_counts: defaultdict[tuple[tuple[str, str], ...], int] = defaultdict(int)
 
     def count_labeled(self, labels: dict[str, str]) -> int:
         """Return the number of active pods that have all of `labels`."""
@@ -49,6 +49,18 @@ class OwnedPods:
                 self.ready += 1
                 self._ready_counts[ready_since(pod)] += 1
 
+    def replace_active(self, old: Pod, new: Pod) -> None:
+        """Do what `remove` and `add` do, for two active versions of a pod that have the same labels."""
+        key = new.key
+        del self.pods[key], self.active[key]
+        self.pods[key] = self.active[key] = new
+        if old.ready:
+            self.ready -= 1
+            _decrement(self._ready_counts, ready_since(old))
+        if new.ready:
+            self.ready += 1
+            self._ready_counts[ready_since(new)] += 1
+
     def remove(self, pod: Pod) -> None:
         del self.pods[pod.key]
         if not self.active.pop(pod.key, None):
@@ -59,7 +71,7 @@ class OwnedPods:
             _decrement(self._ready_counts, ready_since(pod))
 
 
-def _decrement(counts: Counter[K], key: K) -> None:
+def _decrement(counts: dict[K, int], key: K) -> None:
     counts[key] -= 1
     if not counts[key]:
         del counts[key]
@@ -94,6 +106,10 @@ class PodIndex:
         return [pod for pod in self._by_node.get(node_name, {}).values() if not pod.finished and not pod.terminating]
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and new and new.node_name and new.controller and is_routine_update(old, new):
+            self._by_owner[new.controller["uid"]].replace_active(old, new)
+            self._by_node[new.node_name][new.key] = new
+            return
         if old:
             if owner := old.controller:
                 owned = self._by_owner[owner["uid"]]

@@ -268,4 +268,11 @@ class Pod:
         return f"<Pod {self.key}>"
 
 
+def is_routine_update(old: Pod, new: Pod) -> bool:
+    """Return whether a pod stays active, with the same labels and owners. Its bind and its start are such updates."""
+    if new.terminating or new.finished or old.terminating or old.finished or old.labels != new.labels:
+        return False
+    return bool(old.raw["metadata"].get("ownerReferences") == new.raw["metadata"].get("ownerReferences"))
+
+
 pod_view = parsed_once(Pod)

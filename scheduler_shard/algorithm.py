@@ -3,9 +3,10 @@
 A node is identified by its *row* in the cache's columns, and many nodes are filtered or scored in one array operation.
 """
 
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from kube_model.pod import Pod
 from kube_model.trace import BY_NAME
@@ -21,7 +22,7 @@ MIN_FEASIBLE_NODES_TO_FIND = 100
 MIN_PERCENTAGE_OF_NODES_TO_FIND = 5
 
 
-class ScheduleResult(NamedTuple):
+class ScheduleResult(Struct, frozen=True):
     #: The name of the selected node, or "" if no node fits.
     node: str
     feasible: Nodes
@@ -51,10 +52,10 @@ class Algorithm:
             rows = table.order
         diagnosis = Diagnosis(table.count)
         feasible, pod = self.find_feasible_nodes(framework, pod, rows, diagnosis)
-        has_extenders = bool(framework.extenders.interested_in(pod))
+        has_extenders = bool(framework.extenders.configs and framework.extenders.interested_in(pod))
         if has_extenders:
             feasible = await framework.extenders.call_filter(pod, feasible, diagnosis)
-        if len(feasible) <= 1:
+        if len(feasible.rows) <= 1:
             node = feasible.names()[0] if feasible else ""
             if choices := self._handle.recorded_choices:
                 choices.take(pod, [node])
@@ -66,7 +67,7 @@ class Algorithm:
         names = feasible.names() if has_extenders or framework.has_select_host_plugins else None
         if has_extenders:
             scores |= await framework.extenders.call_prioritize(pod, feasible)
-        totals = _total_scores(len(feasible), scores)
+        totals = _total_scores(feasible, scores)
         if names and framework.has_select_host_plugins:
             constant = sum(score for score in scores.values() if isinstance(score, int))
             by_name = dict(zip(names, (totals + constant).tolist(), strict=True))
@@ -150,13 +151,13 @@ class Algorithm:
         tried = 0
         batch_size = still_wanted
         results: list[CombinedFilterResult] = []
-        feasible_rows = [rows[:0]]
+        feasible_rows: list[Ints] = []
         while tried < count and still_wanted:
             batch = Nodes(self._cache, _ring_slice(rows, start + tried, min(batch_size, count - tried)))
             result = framework.run_filter_plugins(pod, batch, batch.with_nominated(pod))
             if not tried and (result.rejected is None or not np.count_nonzero(result.rejected)):
                 # Fast path: every node of the first batch passes.
-                self._next_start_node_index = (start + len(batch)) % self._cache.nodes.count
+                self._next_start_node_index = (start + len(batch.rows)) % self._cache.nodes.count
                 return batch
             results.append(result)
             passed = result.passed.nonzero()[0][:still_wanted]
@@ -171,7 +172,7 @@ class Algorithm:
             if len(passed):
                 batch_size = 2 * still_wanted * len(batch) // len(passed) + MIN_FEASIBLE_NODES_TO_FIND
         self._next_start_node_index = (start + tried) % max(1, self._cache.nodes.count)
-        feasible = Nodes(self._cache, np.concatenate(feasible_rows))
+        feasible = Nodes(self._cache, np.concatenate(feasible_rows) if feasible_rows else rows[:0])
         # An extender may still reject every feasible node, and then the diagnosis is needed.
         if self.keep_rejections or not feasible or framework.extenders.configs:
             _add_rejections(diagnosis, results, tried)
@@ -185,29 +186,27 @@ class Algorithm:
         table = nodes.table
 
         def name_at(position: int) -> str:
-            return names[position] if names else table.names[nodes.rows[position]]
+            return names[position] if names else table.names[nodes.rows.item(position)]
 
         best = (totals == totals[totals.argmax()]).nonzero()[0]
         choices = self._handle.recorded_choices
         if choices and (node := choices.take(pod, list(map(name_at, best)))):
             return node
         if not self._handle.breaks_ties_by_name:
-            return name_at(best[self._handle.random.randrange(len(best))])
+            return name_at(best.item(self._handle.random.randrange(len(best))))
         return min(map(name_at, best)) if names else name_at(best[table.first_by_name(nodes.rows[best])])
 
 
-def _total_scores(count: int, scores: ScoresByPlugin) -> Ints:
+def _total_scores(nodes: Nodes, scores: ScoresByPlugin) -> Ints:
     """Add up each node's scores. Leave out a score that is one number for all nodes: it cannot change their order."""
-    score_arrays = [score_array for score_array in scores.values() if not isinstance(score_array, int)]
-    if not score_arrays:
-        return np.zeros(count, np.int64)
-    # The first addition makes a new array, so that the `+=` below does not change a plugin's own array.
-    total = score_arrays[0] + score_arrays[1] if len(score_arrays) > 1 else score_arrays[0]
-    for score_array in score_arrays[2:]:
-        total += score_array
-    return total
+    total = None
+    for plugin_scores in scores.values():
+        if not isinstance(plugin_scores, int):
+            total = plugin_scores if total is None else total + plugin_scores
+    return np.zeros(len(nodes), np.int64) if total is None else total
 
 
+@lru_cache(maxsize=64)
 def num_feasible_nodes_to_find(node_count: int, percentage: int) -> int:
     """Return how many feasible nodes are enough to stop the search. Upstream: numFeasibleNodesToFind.
 

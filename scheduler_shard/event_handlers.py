@@ -9,7 +9,6 @@ from kube_model.node import Node
 from kube_model.objects import Obj
 from kube_model.pod import Pod
 from scheduler_shard.assumptions import Assumptions
-from scheduler_shard.cache.node_table import scheduling_properties
 from scheduler_shard.framework.framework import Frameworks
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import PLACED_POD, POD_STATUS, ClusterEvent, nominated_node_of
@@ -66,9 +65,7 @@ class EventHandlers:
         if new is None:
             assert old
             self._cache.remove_node(old.name)
-        else:
-            self._cache.set_node(new)
-        if not old or not new or scheduling_properties(old) != scheduling_properties(new):
+        if new is None or self._cache.set_node(new):
             self._queue.move_all_to_active_or_backoff(ClusterEvent("Node", old, new))
 
     def on_other(self, kind: str, old: Obj | None, new: Obj | None) -> None:

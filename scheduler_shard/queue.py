@@ -81,23 +81,32 @@ class _Heap:
     """A heap with lazy deletion. A pod leaves it by changing its `heap_entry_id`, and `peek` drops the stale entry."""
 
     def __init__(self) -> None:
-        self._entries: list[tuple[Any, int, QueuedPodInfo]] = []
+        #: Most pods arrive in the order in which they will leave. They need no sorting. The others are in the heap.
+        self._in_order: deque[tuple[Any, int, QueuedPodInfo]] = deque()
+        self._heap: list[tuple[Any, int, QueuedPodInfo]] = []
 
     def push(self, key: Any, pod_info: QueuedPodInfo) -> None:
         # Ids only grow, so pods with equal keys come out in the order in which they went in.
-        heapq.heappush(self._entries, (key, pod_info.heap_entry_id, pod_info))
+        entry = key, pod_info.heap_entry_id, pod_info
+        if self._in_order and entry < self._in_order[-1]:
+            heapq.heappush(self._heap, entry)
+        else:
+            self._in_order.append(entry)
 
     def peek(self) -> QueuedPodInfo | None:
         """Return the pod with the smallest key, or None if the heap is empty."""
-        while self._entries:
-            _, entry_id, pod_info = self._entries[0]
-            if entry_id == pod_info.heap_entry_id:
-                return pod_info
-            heapq.heappop(self._entries)
-        return None
+        in_order, heap = self._in_order, self._heap
+        while in_order and in_order[0][1] != in_order[0][2].heap_entry_id:
+            in_order.popleft()
+        while heap and heap[0][1] != heap[0][2].heap_entry_id:
+            heapq.heappop(heap)
+        if heap and (not in_order or heap[0] < in_order[0]):
+            return heap[0][2]
+        return in_order[0][2] if in_order else None
 
     def in_order(self) -> list[QueuedPodInfo]:
-        return [pod_info for _, entry_id, pod_info in sorted(self._entries) if entry_id == pod_info.heap_entry_id]
+        entries = sorted([*self._in_order, *self._heap])
+        return [pod_info for _, entry_id, pod_info in entries if entry_id == pod_info.heap_entry_id]
 
 
 class SchedulingQueue:
@@ -219,7 +228,10 @@ class SchedulingQueue:
         """
         if self._event_count_at_pop.pop(pod_info, None) is None:
             return
-        count_at_oldest_pop = next(iter(self._event_count_at_pop.values()), self._event_count)
+        if not self._event_count_at_pop:
+            self._in_flight_events.clear()
+            return
+        count_at_oldest_pop = next(iter(self._event_count_at_pop.values()))
         events_needed = self._event_count - count_at_oldest_pop
         while len(self._in_flight_events) > events_needed:
             self._in_flight_events.popleft()
@@ -301,7 +313,7 @@ class SchedulingQueue:
             return
         pod_info.heap_entry_id = next(self._heap_entry_ids)
         sort_key = pod_info.framework.sort_key(pod_info.pod, pod_info.timestamp)
-        backoff_end_second = self._backoff_end_second(pod_info)
+        backoff_end_second = -1 if skip_backoff else self._backoff_end_second(pod_info)
         if skip_backoff or backoff_end_second < math.floor(self._now()):
             pod_info.queue = ACTIVE
             self._active_q.push(sort_key, pod_info)

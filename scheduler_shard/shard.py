@@ -7,7 +7,6 @@ Upstream: pkg/scheduler/schedule_one.go.
 """
 
 import asyncio
-import contextlib
 
 from kube_model.pod import Pod
 from kube_model.trace import Attempted, BindQueued, Waiting
@@ -171,10 +170,13 @@ class Scheduler:
             # So this pod no longer needs the events that arrived during its attempt.
             self._queue.done(pod_info)
             await framework.run_pre_bind_plugins(pod, node)
-            if self._bind_slots and self._bind_slots.locked():
-                self._ctx.emit(BindQueued(pod.uid))
-            async with self._bind_slots or contextlib.nullcontext():
+            if self._bind_slots is None:
                 await framework.run_bind_plugins(pod, node)
+            else:
+                if self._bind_slots.locked():
+                    self._ctx.emit(BindQueued(pod.uid))
+                async with self._bind_slots:
+                    await framework.run_bind_plugins(pod, node)
         except (Unschedulable, SchedulerError) as failure:
             self._unreserve_and_forget(pod_info, node, failure, requeue_others=True)
             self._annotations.end_attempt(pod)

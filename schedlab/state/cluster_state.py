@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from kube_model import trace
+from kube_model.pod import FINISHED
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.state.allocation import Allocation
 from schedlab.state.machines import Machines
@@ -177,38 +178,35 @@ class ClusterState:
 
     def _replace_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         uid = record.event.uid
+        was_ready = is_ready = False
+        if old is not None:
+            was_ready = old.ready and not old.terminating
+            self.phases[old.phase] -= 1
+            if not old.node and old.phase == "Pending":
+                self.unscheduled -= 1
         if new is not None:
             self.pods[uid] = new
-        was_ready = old is not None and old.is_ready
-        is_ready = new is not None and new.is_ready
+            is_ready = new.ready and not new.terminating
+            self.phases[new.phase] += 1
+            if not new.node and new.phase == "Pending":
+                self.unscheduled += 1
         was_serving = was_ready and uid not in self._machines.pods_off
-        self._count_phases(old, new)
         self._occupy_or_leave_node(record.at, uid, old, new)
         is_serving = is_ready and uid not in self._machines.pods_off
         if was_ready or is_ready:
-            self.ready += int(is_ready) - int(was_ready)
-            self.serving += int(is_serving) - int(was_serving)
+            self.ready += is_ready - was_ready
+            self.serving += is_serving - was_serving
         self.workloads.replace_pod(record.at, old, new, was_serving=was_serving, is_serving=is_serving)
 
-        if old and was_serving and not is_serving:
+        if was_serving and not is_serving and old:
             self._notify_loss(record, old)
         for listener in self.pod_listeners:
             listener(record, old, new)
 
-    def _count_phases(self, old: PodState | None, new: PodState | None) -> None:
-        if old is not None:
-            self.phases[old.phase] -= 1
-            if old.is_unscheduled:
-                self.unscheduled -= 1
-        if new is not None:
-            self.phases[new.phase] += 1
-            if new.is_unscheduled:
-                self.unscheduled += 1
-
     def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
         """Count a pod on its node, at its current size, from its bind until it finishes or is deleted."""
-        before = old.node if old and old.occupies_node else ""
-        after = new.node if new and new.occupies_node else ""
+        before = old.node if old and old.phase not in FINISHED else ""
+        after = new.node if new and new.phase not in FINISHED else ""
         if before == after:
             if old and new and old.created is not new.created and (node := self.nodes.get(after)):
                 self.allocation.resize_pod(at, node, old.created.requests, new.created.requests)
@@ -337,12 +335,10 @@ class ClusterState:
 
     def _running_shard(self, record: AnyRecord) -> ShardState | None:
         """Return the shard that wrote the record, or None if that incarnation has ended."""
-        shard = self.shards.get(record.actor)
-        if shard is None or shard.incarnation < record.incarnation:
-            shard = self.shards[record.actor] = ShardState(record.incarnation)
-        if shard.crashed or shard.incarnation > record.incarnation:
-            return None
-        return shard
+        if record.actor not in self.shards or self.shards[record.actor].incarnation < record.incarnation:
+            self.shards[record.actor] = ShardState(record.incarnation)
+        shard = self.shards[record.actor]
+        return None if shard.crashed or shard.incarnation > record.incarnation else shard
 
     def _leave_queues(self, uid: str) -> None:
         self.backing_off.discard(uid)

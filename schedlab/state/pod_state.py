@@ -1,9 +1,8 @@
 """One version of a pod, as the API server's trace records describe it."""
 
-import sys
-
 from msgspec import Struct
 
+from kube_model.caches import parse_cache
 from kube_model.pod import FINISHED
 from kube_model.trace import PodCreated
 
@@ -66,7 +65,10 @@ class PodState(Struct, frozen=True):
 
 def owner_id(key: str, owner: str) -> str:
     """Return "Kind namespace/name" for the `owner` (Kind/name) of the object `key`, or "" if it has no owner."""
-    if not owner:
-        return ""
+    return _owner_id_in(key.partition("/")[0], owner) if owner else ""
+
+
+@parse_cache
+def _owner_id_in(namespace: str, owner: str) -> str:
     kind, _, name = owner.partition("/")
-    return sys.intern(f"{kind} {key.partition('/')[0]}/{name}")
+    return f"{kind} {namespace}/{name}"

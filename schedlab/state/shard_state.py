@@ -15,10 +15,11 @@ class ShardState:
         self._queue_of: dict[str, str] = {}
 
     def enqueue(self, uid: str, queue: str) -> None:
-        self.dequeue(uid)
+        if uid in self._queue_of:
+            self.counts[self._queue_of[uid]] -= 1
         self._queue_of[uid] = queue
         self.counts[queue] += 1
 
     def dequeue(self, uid: str) -> None:
-        if queue := self._queue_of.pop(uid, None):
-            self.counts[queue] -= 1
+        if uid in self._queue_of:
+            self.counts[self._queue_of.pop(uid)] -= 1

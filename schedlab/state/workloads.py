@@ -103,9 +103,9 @@ class Workloads:
                 return  # A bind changes no count.
             if new.phase == "Succeeded" and old.is_active:
                 self._count_success(new)
-            active = int(new.is_active) - int(old.is_active)
-            ready = int(new.is_ready) - int(old.is_ready)
-            serving = int(is_serving) - int(was_serving)
+            active = new.is_active - old.is_active
+            ready = new.is_ready - old.is_ready
+            serving = is_serving - was_serving
             if active or ready or serving:
                 self._count(at, new.owner, pods=0, active=active, ready=ready, serving=serving)
             return

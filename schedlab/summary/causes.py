@@ -74,7 +74,10 @@ SHARD_LIMITS = THROUGHPUT_LIMITS[1:]
 
 def add(spent: Spent, more: Spent, times: float = 1) -> None:
     for cause, seconds in more.items():
-        spent[cause] = spent.get(cause, 0.0) + seconds * times
+        if cause in spent:
+            spent[cause] += seconds * times
+        else:
+            spent[cause] = seconds * times
 
 
 def split(elapsed_s: float, known: Spent, rest: Cause) -> Spent:

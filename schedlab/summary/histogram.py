@@ -14,6 +14,7 @@ class Histogram:
         """Start with the values of `parts`."""
         self._counts: defaultdict[int, int] = defaultdict(int)
         self._max_in_bucket: dict[int, float] = {}
+        self._last_value, self._last_bucket = math.nan, 0
         for part in parts:
             for bucket, value in part._max_in_bucket.items():
                 self.add(value, part._counts[bucket])
@@ -23,10 +24,14 @@ class Histogram:
         return sum(self._counts.values())
 
     def add(self, value: float, count: int = 1) -> None:
+        if value == self._last_value:  # Many requests take exactly the same time.
+            self._counts[self._last_bucket] += count
+            return
         bucket = int(math.log2(value / MIN_VALUE) * _BUCKETS_PER_DOUBLING) if value > MIN_VALUE else 0
         self._counts[bucket] += count
         if value >= self._max_in_bucket.get(bucket, -math.inf):
             self._max_in_bucket[bucket] = value
+        self._last_value, self._last_bucket = value, bucket
 
     def percentile(self, percent: float) -> float | None:
         """Return the nearest-rank percentile, which is one of the added values, or None if there are none."""

@@ -27,4 +27,4 @@ class Stopwatch:
     def read(self, at: float) -> float:
         if at >= self._stops_at:
             return self._earlier_s + self._stops_at - self._started_at
-        return self._earlier_s + max(0.0, at - self._started_at)
+        return self._earlier_s + (at - self._started_at) if at > self._started_at else self._earlier_s

@@ -98,14 +98,16 @@ class Topology(NamedTuple):
 class PerNodeSum:
     """The sum of one metric over the pods on each node."""
 
-    __slots__ = ("by_domain", "classes", "last_used", "metric", "on_node")
+    __slots__ = ("by_domain", "classes", "last_used", "metric", "on_node", "on_node_items")
 
     def __init__(self, metric: PodMetric, row_count: int) -> None:
         self.metric = metric
         #: The sum on each row.
         self.on_node: Ints = np.zeros(row_count, np.int64)
-        #: For each topology in use, by its key: the domain of each row, and the sum in each domain.
-        self.by_domain: dict[Hashable, tuple[Ints, Ints]] = {}
+        #: A memoryview changes one item of an array much faster than NumPy does.
+        self.on_node_items = self.on_node.data
+        #: For each topology in use, by its key: the domain of each row, the sum in each domain, and views of these two.
+        self.by_domain: dict[Hashable, tuple[Ints, Ints, memoryview, memoryview]] = {}
         #: The classes for which the metric is not 0.
         self.classes: dict[EquivalenceClass, None] = {}
         self.last_used = 0
@@ -113,12 +115,12 @@ class PerNodeSum:
     def in_domains(self, topology: Topology) -> Ints:
         """Return the sum in each domain of the topology."""
         if stored := self.by_domain.get(topology.key):
-            domain_of, totals = stored
+            domain_of, totals, _, _ = stored
             # A topology gets a new array whenever its domains may change, so the same array means the same domains.
             if domain_of is topology.domain_of:
                 return totals
         totals = np.bincount(topology.domain_of, weights=self.on_node, minlength=topology.domains).astype(np.int64)
-        self.by_domain[topology.key] = topology.domain_of, totals
+        self.by_domain[topology.key] = topology.domain_of, totals, topology.domain_of.data, totals.data
         return totals
 
 
@@ -166,11 +168,10 @@ class PodAggregates:
         else:
             del pod_class.pods_on[row]
         for node_sum, value in pod_class.values.items():
-            # `item` returns a Python int, which adds faster than a NumPy one.
-            node_sum.on_node[row] = node_sum.on_node.item(row) + change * value
-            for domain_of, totals in node_sum.by_domain.values():
-                domain = domain_of.item(row)
-                totals[domain] = totals.item(domain) + change * value
+            node_sum.on_node_items[row] += change * value
+            if node_sum.by_domain:
+                for _, _, domain_of, totals in node_sum.by_domain.values():
+                    totals[domain_of[row]] += change * value
 
     def resize(self, row_count: int) -> None:
         """Delete all sums, so that each is computed again with the new number of rows when it is next used."""

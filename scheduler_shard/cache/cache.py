@@ -59,9 +59,12 @@ class Cache:
             if name:
                 self._row_for(name)
 
-    def set_node(self, node: Node) -> None:
-        """Add a node, or replace it with a newer version. Upstream: AddNode and UpdateNode."""
-        self._write_node(self._row_for(node.name), node)
+    def set_node(self, node: Node) -> bool:
+        """Add a node, or replace it with a newer version. Upstream: AddNode and UpdateNode.
+
+        Return whether a filter can now judge the node differently.
+        """
+        return self._write_node(self._row_for(node.name), node)
 
     def remove_node(self, name: str) -> None:
         """Remove a node. Its pods stay in the cache until they are removed themselves. Upstream: RemoveNode."""
@@ -73,7 +76,8 @@ class Cache:
 
     def assume_pod(self, pod: Pod, node_name: str) -> None:
         """Count the pod on the node before it is bound there. Upstream: AssumePod."""
-        self.unnominate(pod.uid)
+        if self.nominated:
+            self.unnominate(pod.uid)
         self._place(pod, node_name)
         self.assumed.add(pod.uid)
 
@@ -175,6 +179,8 @@ class Cache:
 
     def _row_for(self, name: str) -> int:
         """Return the node's row. A new name gets a row too, because the watch can show a pod before its node."""
+        if name in self.nodes.row_of:
+            return self.nodes.row_of[name]
         row = self.nodes.row_for(name)
         if self.nodes.row_count > len(self.row_generations):
             self.row_generations = grown(self.row_generations, self.nodes.row_count)
@@ -182,9 +188,9 @@ class Cache:
             self.memoized.clear()
         return row
 
-    def _write_node(self, row: int, node: Node | None) -> None:
-        self.nodes.write(row, node)
+    def _write_node(self, row: int, node: Node | None) -> bool:
         self._mark_changed(row)
+        return self.nodes.write(row, node)
 
     def _mark_changed(self, row: int) -> None:
         self.generation += 1

@@ -52,6 +52,10 @@ def scheduling_properties(node: Node) -> tuple[object, ...]:
     return node.labels, node.taints, node.unschedulable, node.allocatable, node.conditions, annotations_of(node.raw)
 
 
+def _is_restricted(node: Node | None) -> bool:
+    return node is not None and (node.unschedulable or bool(node.taints))
+
+
 class NodeTable:
     """Gives each node a row. The node keeps its row while the cache has the node, or any pod that names it."""
 
@@ -67,6 +71,8 @@ class NodeTable:
         self.present: Mask = np.zeros(self.row_count, bool)
         #: The number of nodes.
         self.count = 0
+        #: The number of nodes that have a taint or are cordoned. It is often 0, which saves the filters their work.
+        self.restricted_count = 0
         self.images: dict[str, Image] = {}
         self._free_rows: list[int] = []
         self._rows_by_zone: dict[tuple[str, str], dict[int, None]] = {}
@@ -91,8 +97,11 @@ class NodeTable:
         del self.row_of[self.names[row]]
         self._free_rows.append(row)
 
-    def write(self, row: int, node: Node | None) -> None:
-        """Store the node in its row and update every column. None clears the row."""
+    def write(self, row: int, node: Node | None) -> bool:
+        """Store the node in its row and update every column. None clears the row.
+
+        Return whether a scheduling property has changed.
+        """
         old = self.nodes[row]
         self.nodes[row] = node
         self.present[row] = node is not None
@@ -100,15 +109,18 @@ class NodeTable:
             self.count += 1
         elif old and not node:
             self.count -= 1
+        self._index_images(row, old.images if old else {}, node.images if node else {})
+        if old and node and scheduling_properties(old) == scheduling_properties(node):
+            return False
+        self.restricted_count += _is_restricted(node) - _is_restricted(old)
         if not old or not node or old.zone != node.zone:
             self._move_between_zones(row, old, node)
         for resource, column in self._allocatable.items():
             column[row] = node.allocatable.get(resource, 0) if node else 0
         for categories in self._categories.values():
             categories.write(row, node)
-        self._index_images(row, old.images if old else {}, node.images if node else {})
-        if not old or not node or scheduling_properties(old) != scheduling_properties(node):
-            self._derived.clear()
+        self._derived.clear()
+        return True
 
     @property
     def order(self) -> Ints:
@@ -124,9 +136,9 @@ class NodeTable:
     def index_for(self, rows: Ints) -> Ints | slice:
         """Return an index that selects these rows from a column. It is a slice if possible, which avoids a copy."""
         # `base` is the array that `rows` is a slice of.
-        if rows.base is not None and rows.base is self._consecutive and len(rows):
+        if self._consecutive is not None and rows.base is self._consecutive and (count := len(rows)):
             first = rows.item(0)
-            return slice(first, first + len(rows))
+            return slice(first, first + count)
         return rows
 
     def rows_of(self, names: Iterable[str]) -> Ints:
@@ -142,7 +154,10 @@ class NodeTable:
         return self._allocatable[resource]
 
     def categories(self, key: Hashable, read: Callable[[Node], V | None]) -> Categories[V]:
-        """Return the column of `read(node)`. It is built on the first use of `key`, and kept up to date after that."""
+        """Return the column of `read(node)`. It is built on the first use of `key`, and kept up to date after that.
+
+        `read` may use only the node's name and its scheduling properties.
+        """
         if key not in self._categories:
             categories = Categories(read, self.row_count)
             self._categories[key] = categories
@@ -228,7 +243,7 @@ class NodeTable:
 
     def _index_images(self, row: int, old: dict[str, int], new: dict[str, int]) -> None:
         """Update `images` for a node whose images, given as sizes by name, changed from `old` to `new`."""
-        if not old and not new:
+        if old == new:
             return
         for name in old.keys() ^ new.keys():
             if name not in self.images:

@@ -83,8 +83,8 @@ class Nodes:
         """Return the slots of the pods on the node at this position."""
         return self.cache.slots_on[int(self.rows[position])]
 
-    def memoize(self, key: Hashable, compute: Callable[[Nodes], Array]) -> Array:
-        """Return `compute(self)`, but compute it only for the nodes that have changed since the last use of `key`.
+    def memoize(self, key: Hashable, compute: Callable[..., Array], *arguments: object) -> Array:
+        """Return `compute(*arguments, self)`, but compute it only for nodes that changed since the last use of `key`.
 
         The value for a node may depend only on that node, and on the equivalence classes of its pods.
         """
@@ -97,11 +97,11 @@ class Nodes:
         if memoized is None:
             evict_if_full(cache.memoized, self.table.row_count)
             all_rows = Nodes(cache, np.arange(self.table.row_count))
-            memoized = _Memoized(compute(all_rows), cache.generation)
+            memoized = _Memoized(compute(*arguments, all_rows), cache.generation)
             cache.memoized[key] = memoized
         elif memoized.generation < self._newest_generation:
             stale = (cache.row_generations > memoized.generation).nonzero()[0]
-            memoized.values[stale] = compute(Nodes(cache, stale))
+            memoized.values[stale] = compute(*arguments, Nodes(cache, stale))
             memoized.generation = cache.generation
         values: Array = memoized.values[self.index]
         return values
@@ -112,8 +112,10 @@ class Nodes:
         The pod's own nomination does not count. Upstream: addGENominatedPods.
         """
         cache = self.cache
+        if not cache.nominated:
+            return None
         own = cache.nominated.get(pod.uid)
-        if not cache.nominated or (own and len(cache.nominated) == 1):
+        if own and len(cache.nominated) == 1:
             return None
         slots = cache.pods.nominated.nonzero()[0]
         position_of = np.full(self.table.row_count, -1)
@@ -209,9 +211,9 @@ class WhatIf(Nodes):
                     del slots[slot]
         return slots
 
-    def memoize(self, key: Hashable, compute: Callable[[Nodes], Array]) -> Array:
-        """Return `compute(self)`. The cache's memoized values do not include this view's changes."""
-        return compute(self)
+    def memoize(self, key: Hashable, compute: Callable[..., Array], *arguments: object) -> Array:
+        """Compute the values for all nodes. The cache's memoized values do not include this view's changes."""
+        return compute(*arguments, self)
 
     @staticmethod
     def _apply(change: _PodChange, metric: PodMetric, delta: Ints) -> None:

@@ -107,7 +107,7 @@ class Framework:
         combined = CombinedFilterResult(nodes.rows)
         filters = self._plugins_for_spec(pod.spec).filter
         passes = [(nodes, filters)]
-        if with_nominated_pods:
+        if with_nominated_pods is not None:
             # Most filters that pass with more pods on the node also pass with fewer, so they need not run twice.
             relying_on_pods = [plugin for plugin in filters if plugin.may_rely_on_pods]
             passes = [(with_nominated_pods, filters), (nodes, relying_on_pods)]

@@ -130,18 +130,32 @@ class _LatestCopies(dict[str, "_PodCopy"]):
         return handle.cluster is not None and pod.uid in handle.cluster.waiting_pods
 
 
+class _CopiedOnFirstUse:
+    """This attribute of a copy is copied from the original when the plugin first reads it. Most are never read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, copied: Any, owner: type) -> Any:
+        if copied is None:
+            return self
+        value = copied.__dict__[self._name] = _copy_json(getattr(copied._original, self._name))
+        return value
+
+
 class _PodCopy(Pod):
+    annotations: Any = _CopiedOnFirstUse()
+    controller: Any = _CopiedOnFirstUse()
+    labels: Any = _CopiedOnFirstUse()
+    raw: Any = _CopiedOnFirstUse()
+    requests: Any = _CopiedOnFirstUse()
+
     def __init__(self, original: Pod) -> None:
         self._original = original
-        for name in Pod.__slots__:
-            if name not in ("raw", "spec"):
-                value = getattr(original, name)
-                setattr(self, name, value if type(value) in _IMMUTABLE else _copy_json(value))
-
-    @cached_property
-    def raw(self) -> Obj:  # type: ignore[override]
-        raw: Obj = _copy_json(self._original.raw)
-        return raw
+        self.uid, self.key, self.equivalence_key = original.uid, original.key, original.equivalence_key
+        self.name, self.namespace, self.node_name = original.name, original.namespace, original.node_name
+        self.priority, self.phase, self.ready = original.priority, original.phase, original.ready
+        self.finished, self.terminating = original.finished, original.terminating
 
     @cached_property
     def spec(self) -> PodSpec:  # type: ignore[override]

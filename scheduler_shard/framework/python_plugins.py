@@ -10,7 +10,7 @@ import numbers
 import traceback
 from collections.abc import Callable, Sequence
 from functools import partial
-from types import NoneType
+from types import CoroutineType, NoneType
 from typing import Any
 
 import numpy as np
@@ -293,7 +293,7 @@ def format_plugin_traceback(error: BaseException, plugin: PythonPlugin) -> str:
 
 def _check_result(result: Any, result_types: tuple[type, ...]) -> Any:
     """Return the result of a plugin's method, or raise TypeError if it has none of `result_types`."""
-    if inspect.iscoroutine(result):
+    if isinstance(result, CoroutineType):
         result.close()
         raise TypeError("this method cannot be async: only post_filter, pre_bind, bind and post_bind may wait")
     if not isinstance(result, result_types):

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 
 from kube_model.objects import Obj
@@ -28,7 +26,7 @@ class NodeResourcesBalancedAllocation(Plugin):
         requests = pod.requests
         if self._names.isdisjoint(requests):
             return None
-        return nodes.memoize((self, *requests.items()), partial(self._score, requests))
+        return nodes.memoize((self, *requests.items()), self._score, requests)
 
     def _score(self, requests: Resources, nodes: Nodes) -> Ints:
         """Score each node by the standard deviation of its used fractions. Upstream: balancedResourceScorer."""

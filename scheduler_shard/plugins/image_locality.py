@@ -20,6 +20,8 @@ class ImageLocality(Plugin):
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
         table = nodes.table
+        if not table.images:
+            return 0
         images = [image for name in pod.spec.images if (image := table.images.get(name))]
         scaled_sizes = [int(image.size * (image.nodes / table.count)) for image in images]
         if sum(scaled_sizes) <= MIN_BYTES:

@@ -69,14 +69,15 @@ class NodeResourcesFit(Plugin):
             dig(strategy, "requestedToCapacityRatio", "shape", default=[])
         )
 
-    def filter(self, pod: Pod, nodes: Nodes) -> FilterResult:
+    def filter(self, pod: Pod, nodes: Nodes) -> FilterResult | None:
         requests = self._checked_requests(pod)
-        codes = nodes.memoize(requests, partial(_insufficient_resources, requests))
-        return FilterResult(codes, partial(_rejection, requests))
+        codes = nodes.memoize(requests, _insufficient_resources, requests)
+        has_rejections = codes.size and codes.item(codes.argmax())  # On small arrays, argmax is faster than any.
+        return FilterResult(codes, partial(_rejection, requests)) if has_rejections else None
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints:
         requests = pod.spec.non_zero_requests
-        return nodes.memoize((self, *requests.items()), partial(self._score, requests))
+        return nodes.memoize((self, *requests.items()), self._score, requests)
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         """Return whether the pod has shrunk, another has freed what it requests, or a node may now be large enough.

@@ -18,6 +18,8 @@ class NodeUnschedulable(Plugin):
     events_to_register = ("Node", QUEUED_POD_UPDATE)
 
     def filter(self, pod: Pod, nodes: Nodes) -> FilterResult | None:
+        if not nodes.table.restricted_count:
+            return None
         cordoned = nodes.table.derived_unless_zero(("cordoned",), self._cordoned)
         if cordoned is None or not untolerated(CORDON_TAINTS, pod.spec.tolerations, NO_SCHEDULE):
             return None

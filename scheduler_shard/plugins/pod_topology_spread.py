@@ -1,9 +1,10 @@
 import math
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from kube_model.affinity import selector_with_label_keys
 from kube_model.node import HOSTNAME, ZONE, Node
@@ -48,11 +49,24 @@ class Constraint(NamedTuple):
     required_labels: tuple[str, ...]
 
 
-class Constraints(NamedTuple):
+class Constraints(Struct, eq=False):
     #: These have `whenUnsatisfiable: DoNotSchedule`, and are used to filter.
     hard: list[Constraint]
     #: These have `whenUnsatisfiable: ScheduleAnyway`, and are used to score.
     soft: list[Constraint]
+
+
+class _SoftColumns(Struct):
+    """These are the columns that one soft constraint needs. They hold until a node changes."""
+
+    constraint: Constraint
+    #: This has the domain of each row, and the number of domains among all nodes.
+    domains: Ints
+    domain_count: int
+    #: This is None if each node is a domain of its own.
+    topology: Topology | None
+    #: This is None if every node has the label.
+    has_label: Mask | None
 
 
 class PodTopologySpread(Plugin):
@@ -90,17 +104,16 @@ class PodTopologySpread(Plugin):
 
     def score(self, pod: Pod, nodes: Nodes) -> Ints | int | None:
         """Score the nodes by the soft constraints. A node that lacks a required label scores 0."""
-        soft = self._constraints(pod).soft
-        if not soft:
+        constraints = self._constraints(pod)
+        if not constraints.soft:
             return None
-        labels = soft[0].required_labels
-        ignored = nodes.table.derived_unless_zero(("lacking", labels), self._lacks_any_label, labels)
+        soft, ignored = nodes.table.derived(constraints, partial(self._soft_columns, pod, constraints.soft))
         if ignored is None:
-            return self._score(pod, soft, nodes)
+            return _score(soft, nodes)
         scores = np.zeros(len(nodes), np.int64)
         scored = ~ignored[nodes.rows]
         if scored.any():
-            scores[scored] = self._score(pod, soft, Nodes(nodes.cache, nodes.rows[scored]))
+            scores[scored] = _score(soft, Nodes(nodes.cache, nodes.rows[scored]))
         return scores
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
@@ -161,44 +174,24 @@ class PodTopologySpread(Plugin):
         min_of_others = np.where(counts == min_count, second_min, min_count)
         return new_counts, np.where(is_eligible, np.minimum(new_counts, min_of_others), min_count)
 
-    def _score(self, pod: Pod, soft: list[Constraint], nodes: Nodes) -> Ints | int:
-        """Give each node a cost for the matching pods in its domain, and give the lowest cost the highest score.
-
-        A pod costs more when there are more domains. Upstream: scoreForCount and topologyNormalizingWeight.
-        """
-        table = nodes.table
-        costs = []
-        for constraint in soft:
-            key = constraint.topology_key
-            if key == HOSTNAME:
-                cost = nodes.total(constraint.matching) * math.log(len(nodes) + 2)
-                cost += constraint.max_skew - 1
-            else:
-                domains = table.label(key).codes[nodes.index]
-                weight = math.log(self._count_domains(key, domains) + 2)
-                totals = nodes.domain_totals(constraint.matching, self._topology(pod, constraint)[0])
-                cost = (totals * weight + (constraint.max_skew - 1)).take(domains)
-            lacks_label = table.derived_unless_zero(("lacking", (key,)), self._lacks_any_label, (key,))
-            costs.append(cost if lacks_label is None else cost * ~lacks_label[nodes.rows])
-        total = costs[0]
-        for cost in costs[1:]:
-            total += cost
-        total += 0.5
-        rounded = total.astype(np.int64)
-        min_cost, max_cost = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
-        if min_cost == max_cost:
-            return MAX_SCORE
-        rounded -= min_cost
-        return _scores_by_cost(min_cost, max_cost).take(rounded)
-
-    def _count_domains(self, key: str, domains: Ints) -> int:
-        """Return the number of distinct values in `domains`."""
+    def _soft_columns(self, pod: Pod, soft: list[Constraint]) -> tuple[list[_SoftColumns], Mask | None]:
+        """Return the columns of each constraint, and the mask of the nodes that lack a required label, if any do."""
         table = self.handle.cache.nodes
-        in_cluster = table.derived(("domains", key), lambda: len(np.unique(table.label(key).codes[table.present])))
-        # Fast path: the node order alternates between zones, so the first few nodes usually cover all domains.
-        if len(set(domains[:16].tolist())) == in_cluster:
-            return in_cluster
-        return int(np.count_nonzero(np.bincount(domains)))
+
+        def lacking(keys: tuple[str, ...]) -> Mask | None:
+            return table.derived_unless_zero(("lacking", keys), self._lacks_any_label, keys)
+
+        def columns(constraint: Constraint) -> _SoftColumns:
+            key = constraint.topology_key
+            domains = table.label(key).codes
+            lacks_label = lacking((key,))
+            has_label = None if lacks_label is None else ~lacks_label
+            if key == HOSTNAME:
+                return _SoftColumns(constraint, domains, table.count, None, has_label)
+            domain_count = table.derived(("domains", key), lambda: len(np.unique(domains[table.present])))
+            return _SoftColumns(constraint, domains, domain_count, self._topology(pod, constraint)[0], has_label)
+
+        return list(map(columns, soft)), lacking(soft[0].required_labels)
 
     def _topology(self, pod: Pod, constraint: Constraint) -> tuple[Topology, Ints]:
         """Return the eligible nodes grouped by domain, and the domains that have an eligible node.
@@ -260,10 +253,39 @@ def _node_change_may_help(constraints: list[Constraint], old: Node | None, new: 
     return domains_and_taints(old) != domains_and_taints(new)
 
 
-@lru_cache(maxsize=64)
-def _scores_by_cost(min_cost: int, max_cost: int) -> Ints:
-    """Return the normalized score of each cost from `min_cost` to `max_cost`."""
-    return MAX_SCORE * (max_cost - np.arange(max_cost - min_cost + 1)) // max_cost
+def _score(soft: list[_SoftColumns], nodes: Nodes) -> Ints | int:
+    """Give each node a cost for the matching pods in its domain, and give the lowest cost the highest score.
+
+    A pod costs more when there are more domains. Upstream: scoreForCount and topologyNormalizingWeight.
+    """
+    total = None
+    for columns in soft:
+        constraint = columns.constraint
+        if columns.topology is None:
+            cost = nodes.total(constraint.matching) * math.log(len(nodes.rows) + 2)
+            cost += constraint.max_skew - 1.0
+        else:
+            domains = columns.domains[nodes.index]
+            weight = math.log(_count_domains(domains, columns.domain_count) + 2)
+            totals = nodes.domain_totals(constraint.matching, columns.topology)
+            cost = (totals * weight + (constraint.max_skew - 1.0)).take(domains)
+        if columns.has_label is not None:
+            cost *= columns.has_label[nodes.index]
+        total = cost if total is None else total + cost
+    assert total is not None
+    rounded: Ints = (total + 0.5).astype(np.int64)
+    min_cost, max_cost = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
+    if min_cost == max_cost:
+        return MAX_SCORE
+    return (max_cost + min_cost - rounded) * MAX_SCORE // max_cost
+
+
+def _count_domains(domains: Ints, in_cluster: int) -> int:
+    """Return the number of distinct values in `domains`, which is at most `in_cluster`."""
+    # Fast path: the node order alternates between zones, so the first few nodes usually cover all domains.
+    if len(set(domains[:16].tolist())) == in_cluster:
+        return in_cluster
+    return int(np.count_nonzero(np.bincount(domains)))
 
 
 def _parse(rules: list[Obj], action: str, pod: Pod, default_selector: Selector | None) -> list[Constraint]:

@@ -23,6 +23,8 @@ def untolerated_counts(table: NodeTable, pod: Pod, effects: tuple[str, ...]) -> 
 
     Return None if all the counts are 0.
     """
+    if not table.restricted_count:
+        return None
 
     def count() -> Ints:
         column = table.categories(UNTOLERATED_TAINT, lambda node: node.taints)
