@@ -15,6 +15,7 @@ from kube_model.objects import (
     key_of,
     labels_of,
 )
+from kube_model.pod import Pod
 from kube_model.selectors import Selector
 from kube_model.workloads import selector_of
 
@@ -52,7 +53,7 @@ class ControllerRefManager:
         #: This maps each owner's key to the keys of the dependents that it may have to adopt or release.
         self._candidates: defaultdict[str, dict[str, None]] = defaultdict(dict)
         controller.informers.subscribe(owner_kind, self._on_owner)
-        controller.informers.subscribe(dependent_kind, self._on_dependent)
+        controller.informers.subscribe_without_routine(dependent_kind, self._on_dependent, self._on_routine_update)
 
     async def claim_dependents(self, owner: Obj) -> bool:
         """Adopt and release the dependents of `owner`. Upstream: ClaimPods and ClaimReplicaSets.
@@ -109,17 +110,19 @@ class ControllerRefManager:
                 self._candidates[key].update(dict.fromkeys(pod.key for pod in owned))
         self._controller.queue.add(key)
 
+    def _on_routine_update(self, old: Pod, new: Pod) -> None:
+        if new.controller is None:
+            self._on_dependent(old.raw, new.raw)
+        elif new.controller["kind"] == self._owner_kind:
+            self._controller.queue.add(f"{new.namespace}/{new.controller['name']}")
+
     def _on_dependent(self, old: Obj | None, new: Obj | None) -> None:
         dependent = new or old
         assert dependent
         namespace = dependent["metadata"]["namespace"]
         new_ref = new and controller_of(new)
-        if old and new and new_ref and _same_owners_and_labels(old, new):
-            if new_ref["kind"] == self._owner_kind:
-                self._controller.queue.add(f"{namespace}/{new_ref['name']}")
-            return
         old_ref = old and controller_of(old)
-        if old_ref and old_ref is not new_ref and old_ref["kind"] == self._owner_kind:
+        if old_ref and old_ref != new_ref and old_ref["kind"] == self._owner_kind:
             self._controller.queue.add(f"{namespace}/{old_ref['name']}")
         if new_ref and new_ref["kind"] == self._owner_kind:
             owner_key = f"{namespace}/{new_ref['name']}"
@@ -152,10 +155,3 @@ def _corrected_references(owner: Obj, dependent: Obj, is_member: Callable[[Obj, 
     if not matches and controller_ref and controller_ref["uid"] == owner["metadata"]["uid"]:
         return [reference for reference in references if reference is not controller_ref]
     return None
-
-
-def _same_owners_and_labels(old: Obj, new: Obj) -> bool:
-    before, after = old["metadata"], new["metadata"]
-    return bool(
-        before.get("ownerReferences") == after.get("ownerReferences") and before.get("labels") == after.get("labels")
-    )

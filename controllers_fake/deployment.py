@@ -54,7 +54,7 @@ class DeploymentController(Controller):
         self._hash_salt = hash_salt
         self._deployments = informers.for_kind("Deployment").objects
         self._replica_sets = informers.owner_index("ReplicaSet")
-        informers.pods.subscribe(self._on_pod)
+        informers.pods.subscribe_without_routine(self._on_pod)
         self._ref_manager = ControllerRefManager(self, "Deployment", "ReplicaSet")
 
     async def sync_deployment(self, key: str) -> None:

@@ -36,7 +36,7 @@ class GarbageCollector(Controller):
 
     def watch_kinds(self, kinds: Sequence[str]) -> None:
         for kind in kinds:
-            self.informers.subscribe(kind, partial(self._on_change, kind))
+            self.informers.subscribe_without_routine(kind, partial(self._on_change, kind))
 
     async def attempt_to_delete_item(self, object_id: ObjectId) -> None:
         """Delete an object if all its owners are gone, or else drop its references to those that are gone.

@@ -12,7 +12,7 @@ from kube_model.client import Client, RateLimit
 from kube_model.informer import Informer, unparsed
 from kube_model.node import node_view
 from kube_model.objects import Obj
-from kube_model.pod import pod_view
+from kube_model.pod import Pod, is_routine_update, pod_view
 from schedlab_actors.context import Context
 
 
@@ -25,9 +25,9 @@ class SharedInformerFactory:
         self.rate_limit = rate_limit
         self._client = Client(ctx)
         self.nodes = Informer(self._client, List("Node"), node_view)
-        self.pods = Informer(self._client, List("Pod"), pod_view)
+        self.pods = Informer(self._client, List("Pod"), pod_view, is_routine=is_routine_update)
         self.pod_index = PodIndex()
-        self.pods.subscribe(self.pod_index.on_pod)
+        self.pods.subscribe_without_routine(self.pod_index.on_pod, self.pod_index.on_routine_update)
         self._others: dict[str, Informer[Obj]] = {}
         self._owner_indexes: dict[str, OwnerIndex] = {}
         self._started: set[Informer[Any]] = set()
@@ -64,6 +64,19 @@ class SharedInformerFactory:
             informer.subscribe(lambda old, new: handler(old and old.raw, new and new.raw))
         else:
             self.for_kind(kind).subscribe(handler)
+
+    def subscribe_without_routine(
+        self,
+        kind: str,
+        handler: Callable[[Obj | None, Obj | None], object],
+        on_routine: Callable[[Pod, Pod], object] | None = None,
+    ) -> None:
+        """Do what `subscribe` does, but pass the routine updates of pods to `on_routine`, or to no handler."""
+        if kind == "Pod":
+            pods: Informer[Any] = self.pods
+            pods.subscribe_without_routine(lambda old, new: handler(old and old.raw, new and new.raw), on_routine)
+        else:
+            self.subscribe(kind, handler)
 
     @contextlib.contextmanager
     def subscribing_late(self) -> Iterator[None]:

@@ -25,7 +25,7 @@ class NamespaceController(Controller):
         self.watch_kinds(kinds)
         self._namespaces = informers.for_kind("Namespace")
         self._namespaces.subscribe(self._on_namespace)
-        informers.pods.subscribe(self._on_pod)
+        informers.pods.subscribe_without_routine(self._on_pod)
 
     def watch_kinds(self, kinds: Sequence[str]) -> None:
         self._other_kinds[:0] = [kind for kind in reversed(kinds) if is_namespaced(kind) and kind != "Pod"]

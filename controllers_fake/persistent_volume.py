@@ -39,7 +39,7 @@ class PersistentVolumeController(Controller):
         informers.subscribe(CLAIM, self._on_claim)
         informers.subscribe(VOLUME, self._on_volume)
         informers.subscribe("StorageClass", lambda old, new: self._enqueue_unbound_claims())
-        informers.pods.subscribe(self._on_pod)
+        informers.pods.subscribe_without_routine(self._on_pod)
 
     async def sync_object(self, work_item: tuple[str, str]) -> None:
         """Sync the claim, volume or pod whose kind and key are in `work_item`."""

@@ -10,6 +10,7 @@ from controllers_fake.base import Controller
 from kube_model.api import ApiError
 from kube_model.objects import Obj, controller_reference, key_of
 from kube_model.pod import Pod
+from schedlab_actors.jobs import run_jobs
 
 EXPECTATIONS_TIMEOUT_S = 300.0
 
@@ -48,7 +49,7 @@ class PodControl:
     def __init__(self, controller: Controller, owner_kind: str) -> None:
         self._controller = controller
         self._expectations: dict[str, _Expectations] = {}
-        controller.informers.pods.subscribe(self._on_pod)
+        controller.informers.pods.subscribe_without_routine(self._on_pod)
         controller.informers.for_kind(owner_kind).subscribe(self._on_owner)
 
     def expectations_satisfied(self, owner: Obj) -> bool:
@@ -135,8 +136,7 @@ class PodControl:
         """Run all `requests` at once, and return their errors. They arrive in any order."""
         shuffled = list(requests)
         self._controller.ctx.random.shuffle(shuffled)
-        tasks = [self._controller.ctx.spawn(request) for request in shuffled]
-        return [error for task in tasks if (error := await task)]
+        return [error for error in await run_jobs(self._controller.ctx, shuffled) if error]
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and not new.terminating:

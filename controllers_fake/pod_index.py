@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import TypeVar
 
 from kube_model.objects import condition_of, parse_timestamp
-from kube_model.pod import Pod, is_routine_update
+from kube_model.pod import Pod
 
 K = TypeVar("K")
 
@@ -105,11 +105,13 @@ class PodIndex:
     def active_on_node(self, node_name: str) -> list[Pod]:
         return [pod for pod in self._by_node.get(node_name, {}).values() if not pod.finished and not pod.terminating]
 
-    def on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if old and new and new.node_name and new.controller and is_routine_update(old, new):
+    def on_routine_update(self, old: Pod, new: Pod) -> None:
+        if new.controller:
             self._by_owner[new.controller["uid"]].replace_active(old, new)
+        if new.node_name:
             self._by_node[new.node_name][new.key] = new
-            return
+
+    def on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old:
             if owner := old.controller:
                 owned = self._by_owner[owner["uid"]]

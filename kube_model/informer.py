@@ -29,28 +29,51 @@ class Informer(Generic[T]):
         "_background",
         "_client",
         "_handlers",
+        "_is_routine",
         "_parse",
         "_query",
         "_retry_s",
+        "_routine_handlers",
         "_watching_since",
         "objects",
         "resource_version",
     )
 
-    def __init__(self, client: Client, query: List, parse: Callable[[Obj], T], *, background: bool = False) -> None:
-        """`parse` is `unparsed`, or gives a view that has the object as `raw` and its key as `key`."""
+    def __init__(
+        self,
+        client: Client,
+        query: List,
+        parse: Callable[[Obj], T],
+        *,
+        background: bool = False,
+        is_routine: Callable[[T, T], bool] | None = None,
+    ) -> None:
+        """`parse` is `unparsed`, or gives a view that has the object as `raw` and its key as `key`.
+
+        `is_routine` recognizes the frequent updates that most handlers need not see: see `subscribe_without_routine`.
+        """
         self.objects: dict[str, T] = {}
         self.resource_version = 0
         self._client = client
         self._query = query
         self._parse = parse
         self._background = background
-        self._handlers: list[Handler[T]] = []
+        self._is_routine = is_routine
+        self._handlers: tuple[Handler[T], ...] = ()
+        self._routine_handlers: tuple[Callable[[T, T], object], ...] = ()
         self._retry_s = 0.0
         self._watching_since = 0.0
 
     def subscribe(self, handler: Handler[T]) -> None:
-        self._handlers.append(handler)
+        self.subscribe_without_routine(handler, on_routine=handler)
+
+    def subscribe_without_routine(
+        self, handler: Handler[T], on_routine: Callable[[T, T], object] | None = None
+    ) -> None:
+        """Call `handler` for each change that is not a routine update. For those, call `on_routine` if it is given."""
+        self._handlers += (handler,)
+        if on_routine and self._is_routine:
+            self._routine_handlers += (on_routine,)
 
     @property
     def handler_count(self) -> int:
@@ -137,8 +160,9 @@ class Informer(Generic[T]):
         key = key_of(obj) if new is obj else new.key
         old = self.objects.get(key)
         self.objects[key] = new
-        for handler in self._handlers:
-            handler(old, new)
+        is_routine = self._is_routine
+        for handler in self._routine_handlers if is_routine and old and is_routine(old, new) else self._handlers:
+            handler(old, new)  # type: ignore[arg-type]
 
     def _remove(self, key: str) -> None:
         if key in self.objects:

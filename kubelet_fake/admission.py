@@ -75,6 +75,12 @@ class AdmittedPods:
         for resource, amount in pod.requests.items():
             self.used[resource] = self.used.get(resource, 0) + amount
 
+    def refresh(self, pod: Pod) -> None:
+        """Keep a newer version of an admitted pod if admission cannot tell the two apart. That frees the older one."""
+        old = self.pods[pod.uid]
+        if old.spec is pod.spec and old.requests is pod.requests and old.annotations == pod.annotations:
+            self.pods[pod.uid] = pod
+
     def remove(self, uid: str) -> None:
         for resource, amount in self.pods.pop(uid).requests.items():
             self.used[resource] -= amount

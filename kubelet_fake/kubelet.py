@@ -149,6 +149,7 @@ class Kubelet(Actor):
             if worker.resize or _is_being_resized(new, worker):
                 self._get_resize_manager().on_pod(worker, new)
             else:
+                self._admitted.refresh(new)
                 worker.update_pod(new)
         elif new.terminating and not (old and old.terminating) and new.annotations.get(HELD) != TERMINATING:
             if old is None and not new.finished:  # It never started. A Job may be waiting for its final phase.

@@ -77,9 +77,10 @@ class PodWorker:
         self._deadline_timer: Timer | None = None
         self._stops_at: float | None = None
         self.running = False
-        if pod.uid not in self._ctx.disk.entries:
-            self._ctx.disk.put(pod.uid, self._new_sandbox())
-        self.sandbox: Sandbox = self._ctx.disk.entries[pod.uid]
+        disk = self._ctx.disk
+        if pod.uid not in disk.entries:
+            disk.put(pod.uid, self._new_sandbox())
+        self.sandbox: Sandbox = disk.entries[pod.uid]
         if "activeDeadlineSeconds" in pod.spec.raw:
             self._set_deadline_timer()
         if pod.annotations.get(held.HELD) == held.NOT_READY:

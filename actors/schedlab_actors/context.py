@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine
-from functools import cached_property
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -85,6 +84,28 @@ class Context:
     Work that is marked `background`, such as heartbeats and flushes, does not keep the run alive.
     """
 
+    __slots__ = (
+        "_disk",
+        "_link_random",
+        "_mailbox",
+        "_paused",
+        "_random",
+        "_sequence",
+        "_tasks",
+        "_trace",
+        "booted",
+        "clock",
+        "epoch",
+        "host",
+        "incarnation",
+        "link",
+        "name",
+        "now",
+        "stopped",
+        "streams",
+        "timers",
+    )
+
     def __init__(self, host: Host, name: str, incarnation: int, link: Link) -> None:
         self.host = host
         self.name = name
@@ -102,6 +123,10 @@ class Context:
         self.streams: dict[int, Stream] = {}
         self._tasks: dict[asyncio.Task[Any], None] = {}
         self._trace = host.trace
+        # These are made on first use. A generator takes 2.5 kB, and most kubelets never draw a number.
+        self._random: Random | None = None
+        self._link_random: Random | None = None
+        self._disk: Disk | None = None
         self._sequence = 0
         self._paused = False
         #: This holds the deliveries that arrived during a pause and are not yet handled. At other times it is None.
@@ -111,7 +136,7 @@ class Context:
 
     def unix_time(self) -> float:
         """Return the current Unix time inside the run."""
-        return self.epoch + self.now()
+        return self.epoch + self.clock.now()
 
     def call_at(self, due: float, callback: Callable[..., object], *arguments: Any, background: bool = False) -> Timer:
         timer = Timer(self, callback, arguments)
@@ -143,14 +168,18 @@ class Context:
 
     # Random numbers.
 
-    @cached_property
+    @property
     def random(self) -> Random:
-        return Random(f"{self.host.settings.seed}/{self.name}/{self.incarnation}")
+        if self._random is None:
+            self._random = Random(f"{self.host.settings.seed}/{self.name}/{self.incarnation}")
+        return self._random
 
-    @cached_property
+    @property
     def link_random(self) -> Random:
         """Return a separate generator for the link, so that adding jitter does not change the actor's own draws."""
-        return Random(f"{self.host.settings.seed}/{self.name}/{self.incarnation}/link")
+        if self._link_random is None:
+            self._link_random = Random(f"{self.host.settings.seed}/{self.name}/{self.incarnation}/link")
+        return self._link_random
 
     # Other actors.
 
@@ -196,9 +225,11 @@ class Context:
 
     # Disk, I/O, the trace and tasks.
 
-    @cached_property
+    @property
     def disk(self) -> Disk:
-        return self.host.disk(self.name)
+        if self._disk is None:
+            self._disk = self.host.disk(self.name)
+        return self._disk
 
     async def run_blocking(self, blocking: Callable[[], T], takes_s: Callable[[T], float]) -> T:
         """Call `blocking`, which does real I/O, and return its result.
@@ -215,7 +246,8 @@ class Context:
         """Record `event` in the trace, unless the actor has stopped."""
         if not self.stopped:
             self._sequence += 1
-            self._trace(Record(self.now(), self.name, self.incarnation, self._sequence, event))
+            trace = self._trace
+            trace(Record(self.clock.now(), self.name, self.incarnation, self._sequence, event))
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run `coroutine` as a task of this actor. If it raises, the run fails with an error that names the actor."""

@@ -75,20 +75,25 @@ class Call(Struct, eq=False):
         return self._packet.receiver == server
 
 
-class Stream(Struct, eq=False):
+class Stream:
     """A Stream is the client's end of a stream. `on_end` gets the server's closing message, or None if it broke."""
 
-    call: int
-    client: Context
-    server: str
-    on_item: Callable[[Any], None]
-    on_end: Callable[[Any], None]
-    #: This is the delivery time of the latest item. A later item is never delivered before it.
-    last_due: float = 0.0
-    #: This counts the items that have arrived at the host and are not yet delivered.
-    backlog: int = 0
-    #: These packets arrived while the stream was stalled.
-    held: list[AnyPacket] | None = None
+    __slots__ = ("backlog", "call", "client", "held", "last_due", "on_end", "on_item", "server")
+
+    def __init__(
+        self, call: int, client: Context, server: str, on_item: Callable[[Any], None], on_end: Callable[[Any], None]
+    ) -> None:
+        self.call = call
+        self.client = client
+        self.server = server
+        self.on_item = on_item
+        self.on_end = on_end
+        #: This is the delivery time of the latest item. A later item is never delivered before it.
+        self.last_due = 0.0
+        #: This counts the items that have arrived at the host and are not yet delivered.
+        self.backlog = 0
+        #: These packets arrived while the stream was stalled.
+        self.held: list[AnyPacket] | None = None
 
 
 class _Request(Struct):
@@ -155,7 +160,8 @@ class Links:
                 background,
             )
             return reply
-        request.drop_reply = fault is not None
+        if fault:
+            request.drop_reply = True
         self._send_to_server(REQUEST, call, client, server, message, background)
         return reply
 
@@ -267,9 +273,9 @@ class Links:
         kind = packet.kind
         clock = self._clock
         if kind >= ITEM:  # The kind is ITEM or END.
-            stream = self._streams.get(packet.call)
-            if stream is None:
+            if packet.call not in self._streams:
                 return
+            stream = self._streams[packet.call]
             link = stream.client.link
             if self.faults.by_actor or link.jitter_s or stream.backlog >= MAX_STREAM_BACKLOG or not clock.started:
                 if (due := self._due_in_rare_cases(stream)) is None:
@@ -320,9 +326,9 @@ class Links:
         return due
 
     def _deliver_item(self, packet: AnyPacket) -> None:
-        stream = self._streams.get(packet.call)
-        if stream is None:
+        if packet.call not in self._streams:
             return
+        stream = self._streams[packet.call]
         if self.faults.by_actor and self.faults.of(stream.client.name, STALL):
             stream.held = stream.held or []
             stream.held.append(packet)

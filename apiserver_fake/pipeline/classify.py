@@ -31,12 +31,13 @@ def classify(call: Call, privileged: Container[str]) -> ClassifiedRequest:
     exempt because it is sent one way: its sender could not receive a 429.
     """
     message_type = type(call.message)
+    is_privileged = call.sender in privileged
     request = ClassifiedRequest(
-        sender=call.sender,
+        call.sender,
         call=call,
         access=_ACCESS.get(message_type, "write"),
-        is_privileged=call.sender in privileged,
-        is_exempt=message_type is api.RecordEvent or call.sender in privileged or call.is_background,
+        is_privileged=is_privileged,
+        is_exempt=is_privileged or call.is_background or message_type is api.RecordEvent,
     )
     if message_type in _TYPES_WITH_OPTIONS and (options := call.message.options):
         request.dry_run = options.dry_run

@@ -64,7 +64,7 @@ class Handle:
     #: Whether to filter every node. A running scheduler stops when it has found enough feasible nodes.
     evaluate_all_nodes: bool = False
     #: The shard's copy of each kind that a plugin `watches`, by kind and then by key.
-    objects: defaultdict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
+    objects: dict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
     #: The number of changes to each of those kinds. A plugin uses it to notice that a memoized value is stale.
     change_counts: Counter[str] = field(default_factory=Counter)
     #: Every pod that has not finished, bound or not, by key.

@@ -85,20 +85,21 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def _run(self, task: asyncio.Task[Any], until: float) -> bool:
         ready, clock, due_now = self._ready, self._clock, self._clock.due_now
-        while not self._is_pausing:
+        while True:  # Python 3.11 optimizes a long-running function only if its loop has this form.
+            if self._is_pausing:
+                return False
             if ready:
-                while ready and not self._is_pausing:
-                    callback, arguments, context = ready.popleft()
-                    if context is None:
-                        callback(*arguments)
-                    else:
-                        context.run(callback, *arguments)
-                if self._is_pausing or task.done():  # A task ends only in one of those callbacks.
+                callback, arguments, context = ready.popleft()
+                if context is None:
+                    callback(*arguments)
+                else:
+                    context.run(callback, *arguments)
+                if not ready and task.done():  # A task ends only in one of those callbacks.
                     return False
-            if self._idle_waiters and not clock.pending_work:
+            elif self._idle_waiters and not clock.pending_work:
                 if not (waiter := self._idle_waiters.pop(0)).done():
                     waiter.set_result(None)
-            elif self._pace and not due_now and self._wait_for_wall(*self._pace, until):
+            elif not due_now and self._pace and self._wait_for_wall(*self._pace, until):
                 continue
             elif due_now or clock.take_next(until if clock.started else 0.0):
                 callback, argument, background = due_now.popleft()
@@ -112,7 +113,6 @@ class VirtualLoop(asyncio.AbstractEventLoop):
             else:
                 clock.advance_to(until)
                 return True
-        return False
 
     def call_soon(self, callback: Callable[..., object], *args: Any, context: Context | None = None) -> Any:  # type: ignore[override]
         self._ready.append((callback, args, context))
