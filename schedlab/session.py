@@ -326,6 +326,7 @@ class Session:
             may_share_processes=not self.plan.has_python_plugins,
             may_stall=self.plan.has_python_plugins,
             paced=self._paced,
+            trace_all=None if self._stepping else self._recorder.add_all,
         )
         self.runtime = make_runtime(experiment.runtime, options)
         self._recorder.on_write_error = self.runtime.abort

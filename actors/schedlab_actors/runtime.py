@@ -42,6 +42,8 @@ class RuntimeOptions:
     may_stall: bool = False
     #: If this is true, sim follows the wall clock too, so that people can interact with the run.
     paced: bool = False
+    #: If this is set, the driver calls it in place of `trace` with the records that another host has sent together.
+    trace_all: Callable[[list[AnyRecord]], None] | None = None
 
 
 class Runtime(ABC):

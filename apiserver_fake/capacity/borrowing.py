@@ -26,7 +26,7 @@ class Demand:
     def change(self, seats: int, now: float) -> None:
         elapsed_s = now - self._changed_at
         self._sum += self.seats * elapsed_s
-        self._sum_of_squares += self.seats**2 * elapsed_s
+        self._sum_of_squares += self.seats * self.seats * elapsed_s
         self._changed_at = now
         self.seats += seats
         if self.seats > self._peak:

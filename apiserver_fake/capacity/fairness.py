@@ -77,12 +77,6 @@ class PriorityAndFairness:
             level.dispatch()
 
 
-class _Queue:
-    length = 0
-    #: The queue's last request ends at this virtual time. Virtual time counts the work that each queue has been given.
-    ends_at = 0.0
-
-
 class _Level:
     """The request that begins first in virtual time gets the next seat, so each busy queue gets equal work done."""
 
@@ -105,12 +99,15 @@ class _Level:
         nominal = self.share.nominal
         self._max_seats = max(1, min(math.ceil(nominal * MAX_SHARE_OF_ONE_REQUEST), nominal // configuration.hand_size))
         self._taken_seats = 0
-        self._queues = [_Queue() for _ in range(configuration.queues)]
+        self._queue_lengths = [0] * configuration.queues
+        #: Each queue's last request ends at this virtual time. Virtual time counts the work that a queue has been given.
+        self._queue_ends = [0.0] * configuration.queues
         self._virtual_time = 0.0
         self._order = itertools.count()
         #: This heap has the waiting tickets by virtual time. It may still have some that have timed out.
         self._heap: list[tuple[float, int, Ticket]] = []
-        self._waiting: dict[Ticket, tuple[_Queue, Timer]] = {}
+        #: This has the queue of each waiting ticket, and the timer that ends its wait.
+        self._waiting: dict[Ticket, tuple[int, Timer]] = {}
         self._retry_after = RetryAfter()
 
     def admit(self, ticket: Ticket, now: float) -> None:
@@ -120,15 +117,14 @@ class _Level:
             self.share.demand.change(+ticket.seats, now)
             self._seat(ticket)
             return
-        hand = _hand(ticket.flow, self._configuration)
-        queue = min((self._queues[index] for index in hand), key=lambda queue: queue.length)
-        if queue.length >= QUEUE_LENGTH_LIMIT:
+        queue = min(_hand(ticket.flow, self._configuration), key=self._queue_lengths.__getitem__)
+        if self._queue_lengths[queue] >= QUEUE_LENGTH_LIMIT:
             self._refuse(ticket, "queue-full", self._retry_after.for_refusal(now))
             return
         self.share.demand.change(+ticket.seats, now)
-        begins_at = max(self._virtual_time, queue.ends_at)
-        queue.ends_at = begins_at + _virtual_work(ticket)
-        queue.length += 1
+        begins_at = max(self._virtual_time, self._queue_ends[queue])
+        self._queue_ends[queue] = begins_at + _virtual_work(ticket)
+        self._queue_lengths[queue] += 1
         heappush(self._heap, (begins_at, next(self._order), ticket))
         wait_s = ticket.timeout_s * WAIT_SHARE_OF_TIMEOUT
         timer = self._ctx.call_later(wait_s, self._time_out, ticket, background=ticket.is_background)
@@ -158,9 +154,9 @@ class _Level:
         self._taken_seats += ticket.seats
         self._run(ticket)
 
-    def _leave_queue(self, ticket: Ticket) -> _Queue:
+    def _leave_queue(self, ticket: Ticket) -> int:
         queue, timer = self._waiting.pop(ticket)
-        queue.length -= 1
+        self._queue_lengths[queue] -= 1
         timer.cancel()
         return queue
 
@@ -169,7 +165,7 @@ class _Level:
         if ticket not in self._waiting:
             return  # The new limits have just given it a seat.
         # The queue does not pay for work that it did not get.
-        self._leave_queue(ticket).ends_at -= _virtual_work(ticket)
+        self._queue_ends[self._leave_queue(ticket)] -= _virtual_work(ticket)
         self.share.demand.change(-ticket.seats, now)
         self._refuse(ticket, "time-out", self._retry_after.for_refusal(now))
         self.dispatch()

@@ -115,10 +115,11 @@ class Renewals:
             self._ctx.emit(RequestEnded("", NODE_HIGH, SERVED, 0.0, self._write_s, waiting=0, renewals=count))
 
     def _submit_due(self) -> None:
+        now = self._ctx.now()
         for host in self._hosts.values():
-            first, host.next = host.next, host.count_due_by(self._ctx.now())
+            first, host.next = host.next, host.count_due_by(now)
             for index in range(first, host.next):
-                due_at = min(host.due_at(index), self._ctx.now())
+                due_at = min(host.due_at(index), now)
                 host.unrenewed.setdefault(host.nodes[index], due_at)
                 self._submit(host, host.nodes[index], due_at, due_at + HEARTBEAT_TIMEOUT_S)
 
@@ -147,7 +148,9 @@ class Renewals:
             self._ctx.call_at(retry_at, self._submit, host, node, retry_at, deadline, background=True)
 
     def _set_timer(self) -> None:
-        due = min((host.due_at(host.next) for host in self._hosts.values()), default=math.inf)
+        due = math.inf
+        for host in self._hosts.values():
+            due = min(due, host.due_at(host.next))
         if self._only_counting:
             due = max(due + self._write_s, self._ctx.now() + COUNT_EVERY_S)
         if due < self._timer_due:

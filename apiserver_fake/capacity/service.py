@@ -1,6 +1,6 @@
 """Takes each ticket from a seat to a worker and on to its answer, and traces how that went."""
 
-from collections import Counter
+from collections import defaultdict
 
 from apiserver_fake.capacity.costs import Capacity
 from apiserver_fake.capacity.fairness import PriorityAndFairness, default_seats
@@ -22,7 +22,7 @@ class Service:
         self.capacity = capacity
         self.workers = Workers(ctx, capacity.workers)
         #: This counts the tickets that wait for a seat or a worker, by priority level.
-        self.waiting: Counter[str] = Counter()
+        self.waiting: defaultdict[str, int] = defaultdict(int)
         #: The last exempt request ends at this time.
         self.exempt_until = 0.0
         self._seats: PriorityAndFairness | MaxInFlight
@@ -88,7 +88,7 @@ class _RequestJob(Job):
         self._began_at = at
         self._ends_at = at + ticket.cost_s
         took_s = self._ends_at - ticket.arrived_at
-        if took_s > min(ticket.timeout_s, DROP_AFTER_S):
+        if took_s > ticket.timeout_s or took_s > DROP_AFTER_S:
             self._outcome = TIMED_OUT
         if took_s > DROP_AFTER_S:
             self._ends_at = at

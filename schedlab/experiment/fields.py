@@ -27,7 +27,7 @@ class FieldProblems(ValueError):
 class Section(BaseModel):
     """A map in the experiment file. Its keys are camelCase, an unknown key is an error, and null means left out."""
 
-    model_config = ConfigDict(alias_generator=to_camel, frozen=True, strict=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(alias_generator=to_camel, frozen=True, strict=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

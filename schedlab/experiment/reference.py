@@ -1,5 +1,8 @@
 """Generates the experiment file's JSON Schema and reference page from the models. `make docs` writes both."""
 
+import ast
+import inspect
+import itertools
 import json
 import sys
 from collections.abc import Iterator
@@ -34,8 +37,13 @@ def schema() -> Obj:
     models: dict[str, Any] = {model.__name__: model for model in descendants(Section)}
     for name, section in [("Experiment", root), *root["$defs"].items()]:
         defaults = models[name].model_construct().model_dump(by_alias=True, mode="json")
+        docstrings = _field_docstrings(models[name])
         section["additionalProperties"] = False
         for key, field in section["properties"].items():
+            if key in docstrings:
+                described = {**field, "description": docstrings[key]}
+                field.clear()
+                field.update(sorted(described.items()))
             if field.get("title", "")[:1].isupper():
                 del field["title"]  # pydantic's own title only repeats the key.
             field.pop("default", None)
@@ -44,6 +52,19 @@ def schema() -> Obj:
             elif key not in section.get("required", ()) and isinstance(field.get("type"), list):
                 field["type"] = [*field["type"], "null"]
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root}
+
+
+def _field_docstrings(model: type[Section]) -> dict[str, str]:
+    """Return the docstring that follows each field, by key. pydantic would read them at every start of the program."""
+    docstrings = {}
+    for owner in reversed(model.__mro__[: model.__mro__.index(Section)]):
+        [definition] = ast.parse(inspect.getsource(owner)).body
+        assert isinstance(definition, ast.ClassDef)
+        for pair in itertools.pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    docstrings[model.model_fields[name].alias or name] = inspect.cleandoc(text)
+    return docstrings
 
 
 def reference() -> str:

@@ -46,6 +46,17 @@ class TraceRecorder:
         if len(self._unread) >= self._batch_size:
             self.flush()
 
+    def add_all(self, records: list[AnyRecord]) -> None:
+        """Do what `add` does for each record. An observer may read the state, so it must get them one at a time."""
+        if self._observers:
+            for record in records:
+                self.add(record)
+            return
+        self._unread += records
+        if any(type(record.event) is trace.PodBound for record in records):
+            self.last_bind_counter = time.perf_counter()
+        self.flush()
+
     def flush(self) -> None:
         records, self._unread = self._unread, []
         try:

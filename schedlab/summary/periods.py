@@ -22,6 +22,12 @@ class Periods:
     def add(self, start: float, end: float) -> None:
         """Add a period that does not end before an earlier one starts."""
         starts, ends, totals = self._starts, self._ends, self._totals
+        if ends and starts[-1] <= start <= ends[-1]:  # In the usual case, the last period only gets longer.
+            earlier_s = totals[-1] - (ends[-1] - starts[-1])
+            if end > ends[-1]:
+                ends[-1] = end
+            totals[-1] = earlier_s + ends[-1] - starts[-1]
+            return
         total_s = self.total_s
         while ends and ends[-1] >= start:
             last_start, last_end = starts.pop(), ends.pop()

@@ -132,8 +132,9 @@ class ServerLoad:
         level.work_s += event.work_s * count
         self._add_work(record.at, event.work_s * count)
         level.waited_s += event.waited_s * count
-        level.peak_waiting = max(level.peak_waiting, event.waiting, int(event.waited_s > 0))
-        if event.waited_s > max(SATURATED_WAIT_S, SATURATED_WAIT_FACTOR * event.work_s):
+        if (waiting := event.waiting or int(event.waited_s > 0)) > level.peak_waiting:
+            level.peak_waiting = waiting
+        if event.waited_s > SATURATED_WAIT_S and event.waited_s > SATURATED_WAIT_FACTOR * event.work_s:
             self._note_saturation(record.at - event.work_s - event.waited_s, record.at - event.work_s)
 
     def _add_work(self, at: float, work_s: float) -> None:

@@ -41,6 +41,9 @@ class _DriverHost(RemoteHost):
     def trace(self, record: AnyRecord) -> None:
         self._runtime.options.trace(record)
 
+    def trace_all(self, records: list[AnyRecord]) -> None:
+        (self._runtime.options.trace_all or super().trace_all)(records)
+
     def fail(self, report: str) -> None:
         self._runtime.fail(report)
 

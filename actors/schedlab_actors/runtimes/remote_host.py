@@ -122,14 +122,18 @@ class RemoteHost:
     def trace(self, record: AnyRecord) -> None:
         self._outbox(DRIVER).trace(record)
 
+    def trace_all(self, records: list[AnyRecord]) -> None:
+        for record in records:
+            self.trace(record)
+
     def fail(self, report: str) -> None:
         self.send(DRIVER, Packet(COMMAND, 0, Failure(report), background=True, origin=self.name))
 
     def receive(self, batch: Batch) -> None:
         try:
             packets, records = self._inbox.unpack(batch)
-            for record in records:
-                self.trace(record)
+            if records:
+                self.trace_all(records)
             with self.clock.held():
                 for packet in packets:
                     self._dispatch(packet)
