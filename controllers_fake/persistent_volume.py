@@ -20,6 +20,7 @@ from kube_model.client import status_patch
 from kube_model.held import held_states
 from kube_model.objects import EMPTY, Obj, annotations_of, dig, is_terminating, key_of, with_spec
 from kube_model.pod import Pod
+from kube_model.volume_index import VolumeIndex
 from kube_model.volumes import BIND_COMPLETED, SELECTED_NODE, class_name, is_bound
 
 
@@ -35,7 +36,7 @@ class PersistentVolumeController(Controller):
         self._classes = informers.for_kind("StorageClass").objects
         self._unbound_claims: dict[str, None] = {}
         #: These volumes have no claim, or their claim is not yet bound to them.
-        self._unbound_volumes: dict[str, Obj] = {}
+        self._unbound_volumes = VolumeIndex()
         informers.subscribe(CLAIM, self._on_claim)
         informers.subscribe(VOLUME, self._on_volume)
         informers.subscribe("StorageClass", lambda old, new: self._enqueue_unbound_claims())
@@ -69,7 +70,7 @@ class PersistentVolumeController(Controller):
     async def _find_or_provision_volume(self, claim: Obj) -> None:
         """Bind `claim`, which names no volume, to an existing volume or a new one. Upstream: syncUnboundClaim."""
         lacks_class = "storageClassName" not in claim["spec"] and not held_states(claim)
-        if volume := existing_volume_for(claim, self._unbound_volumes, self._classes):
+        if volume := existing_volume_for(claim, self._unbound_volumes.candidates(claim), self._classes):
             await self._bind(claim, volume)
         elif lacks_class and (default := volumes.default_class(self._classes.values())):
             await self.client.update(with_spec(claim, storageClassName=default))
@@ -80,7 +81,8 @@ class PersistentVolumeController(Controller):
         elif can_provision(claim, self._classes):
             node = self.informers.nodes.objects.get(annotations_of(claim).get(SELECTED_NODE, ""))
             volume = provisioned_volume(claim, self._classes[class_name(claim)], node)
-            self._unbound_volumes[key_of(volume)] = volume = await self.client.create(volume)
+            volume = await self.client.create(volume)
+            self._unbound_volumes.put(volume)
             await self._bind(claim, volume)
         else:
             self.recorder.normal(claim, "FailedBinding", "no persistent volumes available for this claim")
@@ -93,7 +95,8 @@ class PersistentVolumeController(Controller):
         name = key_of(volume)
         reference = volumes.claim_reference(claim)
         if volume["spec"].get("claimRef") != reference:
-            self._unbound_volumes[name] = volume = await self.client.update(with_spec(volume, claimRef=reference))
+            volume = await self.client.update(with_spec(volume, claimRef=reference))
+            self._unbound_volumes.put(volume)
         await self.client.call(status_patch(volume, {"phase": "Bound"}))
         patch = {
             "metadata": {"uid": reference["uid"], "annotations": {BIND_COMPLETED: "yes"}},
@@ -144,19 +147,19 @@ class PersistentVolumeController(Controller):
             self._unbound_claims[key_of(new)] = None
             self.queue.add((CLAIM, key_of(new)))
         if name := dig(new or old or EMPTY, "spec", "volumeName"):
-            self._unbound_volumes.pop(name, None)
+            self._unbound_volumes.discard(name)
             if new is None:
                 self.queue.add((VOLUME, name))
 
     def _on_volume(self, old: Obj | None, new: Obj | None) -> None:
         if new is None:
-            self._unbound_volumes.pop(key_of(old or EMPTY), None)
+            self._unbound_volumes.discard(key_of(old or EMPTY))
             return
         self.queue.add((VOLUME, key_of(new)))
         reference = new["spec"].get("claimRef", EMPTY)
         claim_key = f"{reference.get('namespace')}/{reference.get('name')}"
         if claim_key not in self._claims or not is_bound(self._claims[claim_key]):
-            self._unbound_volumes[key_of(new)] = new
+            self._unbound_volumes.put(new)
         if reference:
             self.queue.add((CLAIM, claim_key))
         else:

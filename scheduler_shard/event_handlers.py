@@ -73,7 +73,7 @@ class EventHandlers:
 
     def on_other(self, kind: str, old: Obj | None, new: Obj | None) -> None:
         """Handle a change to another kind that a plugin watches. The informer has stored the object already."""
-        self._handle.change_counts[kind] += 1
+        self._handle.note_change(kind, old, new)
         self._queue.move_all_to_active_or_backoff(ClusterEvent(kind, old, new))
 
     def on_ownership_change(self) -> None:

@@ -53,11 +53,11 @@ class SchedulerSimulator:
             self._cache.remove_node(old.name)
 
     def on_other(self, kind: str, old: Obj | None, new: Obj | None) -> None:
-        self._handle.change_counts[kind] += 1
         if new:
             self._handle.objects[kind][key_of(new)] = new
         elif old:
             del self._handle.objects[kind][key_of(old)]
+        self._handle.note_change(kind, old, new)
 
     @contextlib.contextmanager
     def trial(self) -> Iterator[Trial]:

@@ -1,7 +1,7 @@
 """This module stores the objects for `explain`. They go through the same API server code as in a run."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from apiserver_fake.bootstrap import STANDARD_CLASS, create_standard_objects
@@ -70,6 +70,10 @@ class Objects:
             if not node["status"].get("allocatable"):  # Its kubelet would report the default resources.
                 self._put(node | {"status": node["status"] | NO_POOL.resources()})
         self._bind_written_claims(written)
+
+    def subscribe(self, listener: Callable[[str, Obj | None, Obj | None], None]) -> None:
+        """Call `listener` with the kind, the old version and the new version of each object that changes."""
+        self._store.listeners.append(lambda change: listener(change.kind, change.old, change.new))
 
     def create(self, obj: Obj) -> Obj:
         """Create an object as a controller would, or raise ApiError. A claim also gets its volume, if it can."""

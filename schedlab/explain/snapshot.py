@@ -63,6 +63,7 @@ class Snapshot:
 
         self.cache = Cache()
         self.handle = Handle(self.cache, Random(0), evaluate_all_nodes=True, objects=self.objects)
+        self.stored.subscribe(self.handle.note_change)
         kinds = [kind for kind in PLUGIN_FOR if self.objects[kind]]
         self.shards = OfflineShards(
             configs(kinds) if configs else [default_config_for(kinds)], self.handle, working_shards

@@ -19,6 +19,8 @@ from scheduler_shard.cache.arrays import Ints
 
 #: A label's key and value.
 Label = tuple[str, str]
+#: For the index, a pod has one more label for each claim that it names. No real label has this key.
+CLAIM_LABEL = "(claim)"
 
 
 class PodMetric(Struct, frozen=True, cache_hash=True):
@@ -183,9 +185,10 @@ class PodAggregates:
         pod_class = EquivalenceClass(self._serial, pod.equivalence_key, sample=pod)
         self.classes[pod_class.id] = pod_class
         self._class_by_key[pod_class.key] = pod_class
-        for label in pod.labels.items():
+        labels = _index_labels(pod)
+        for label in labels:
             self._classes_by_label[label][pod_class] = None
-        for index_label in (None, *pod.labels.items()):
+        for index_label in (None, *labels):
             for node_sum in self._sums_by_index_label.get(index_label, ()):
                 _evaluate(node_sum, pod_class)
         for term in pod_affinity(pod).terms():
@@ -197,7 +200,7 @@ class PodAggregates:
     def _delete_class(self, pod_class: EquivalenceClass) -> None:
         del self.classes[pod_class.id]
         del self._class_by_key[pod_class.key]
-        for label in pod_class.sample.labels.items():
+        for label in _index_labels(pod_class.sample):
             del self._classes_by_label[label][pod_class]
             if not self._classes_by_label[label]:
                 del self._classes_by_label[label]
@@ -241,6 +244,11 @@ class PodAggregates:
             del self._sums_by_index_label[index_label]
         for pod_class in node_sum.classes:
             del pod_class.values[node_sum]
+
+
+def _index_labels(pod: Pod) -> list[Label]:
+    sources = filter(None, (volume.get("persistentVolumeClaim") for volume in pod.spec.claimed_volumes))
+    return [*pod.labels.items(), *dict.fromkeys((CLAIM_LABEL, source["claimName"]) for source in sources)]
 
 
 def _evaluate(node_sum: PerNodeSum, pod_class: EquivalenceClass) -> int:

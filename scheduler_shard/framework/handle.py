@@ -20,6 +20,9 @@ from scheduler_shard.framework.results import VictimsByNode
 from scheduler_shard.framework.waiting import WaitingPod
 from scheduler_shard.ties import RecordedChoices
 
+#: This is called with the old and the new version of an object. One of them is None for an addition or a deletion.
+ObjectListener = Callable[[Obj | None, Obj | None], None]
+
 
 class PreemptionExtenders(Protocol):
     """The part of `Extenders` that a plugin may call."""
@@ -67,6 +70,8 @@ class Handle:
     objects: defaultdict[str, dict[str, Obj]] = field(default_factory=lambda: defaultdict(dict))
     #: The number of changes to each of those kinds. A plugin uses it to notice that a memoized value is stale.
     change_counts: Counter[str] = field(default_factory=Counter)
+    #: The functions that `follow` has registered, by kind.
+    object_listeners: dict[str, list[ObjectListener]] = field(default_factory=dict)
     #: Every pod that has not finished, bound or not, by key.
     pods: dict[str, Pod] = field(default_factory=dict)
     #: Each of these is called with (old, new) for every change to a pod.
@@ -87,6 +92,18 @@ class Handle:
 
     def __post_init__(self) -> None:
         self.bind_annotations = BindAnnotations(self.cache)
+
+    def follow(self, kind: str, listener: ObjectListener) -> None:
+        """Show `listener` the objects of a watched kind as additions, and then every change to them."""
+        self.object_listeners.setdefault(kind, []).append(listener)
+        for obj in self.objects[kind].values():
+            listener(None, obj)
+
+    def note_change(self, kind: str, old: Obj | None, new: Obj | None) -> None:
+        """Tell the plugins of a change that `objects` already shows."""
+        self.change_counts[kind] += 1
+        for listener in self.object_listeners.get(kind, ()):
+            listener(old, new)
 
     def now(self) -> float:
         """Return the time on the run's clock, or 0 outside a run."""

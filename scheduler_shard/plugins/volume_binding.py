@@ -1,5 +1,4 @@
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,9 @@ from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, SchedulerError
+from scheduler_shard.plugins.volume_assumptions import VOLUMES, VolumeAssumptions
 from scheduler_shard.plugins.volume_restrictions import CLAIMS, claim_not_found, named_claims
 
-VOLUMES = "PersistentVolume"
 CLASSES = "StorageClass"
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 UNBOUND_IMMEDIATE_CLAIMS = Rejection("pod has unbound immediate PersistentVolumeClaims", preemption_helps=False)
@@ -55,8 +54,7 @@ class VolumeBinding(Plugin):
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
         self._timeout_s = args.get("bindTimeoutSeconds", 600)
-        #: For the uid of each reserved pod, this holds the changed volumes and claims that `pre_bind` will write.
-        self._assumed: dict[str, list[Obj]] = {}
+        self._assumed = VolumeAssumptions(handle)
 
     def skips(self, spec: PodSpec) -> bool:
         return not spec.claimed_volumes
@@ -119,32 +117,34 @@ class VolumeBinding(Plugin):
                 changes.append(with_spec(volume, claimRef=volumes.claim_reference(claim)))
             else:
                 changes.append(with_metadata(claim, annotations=annotations_of(claim) | {SELECTED_NODE: node}))
-        self._assumed[pod.uid] = changes
+        self._assumed.assume(pod.uid, changes)
         return None
 
     def unreserve(self, pod: Pod, node: str) -> None:
-        self._assumed.pop(pod.uid, None)
+        self._assumed.forget(pod.uid)
 
     async def pre_bind(self, pod: Pod, node: str) -> None:
         """Write the assumed changes, and wait until the claims are bound. Upstream: BindPodVolumes."""
-        if pod.uid not in self._assumed:
+        if pod.uid not in self._assumed.by_pod:
             return
         cluster = self.handle.require_cluster_access()
         prefix = f'running PreBind plugin "{self.name}"'
         try:
-            for changed in self._assumed[pod.uid]:
+            for changed in self._assumed.by_pod[pod.uid]:
                 await cluster.client.update(changed)
         except ApiError as error:
             raise SchedulerError(f"{prefix}: {error}") from None
+        keys = claim_keys(pod)
+        watched = self.handle.objects[CLAIMS]
         for _ in range(self._timeout_s + 1):
             await cluster.ctx.sleep(1)
-            claims = self._claims(pod)
+            claims = [watched[key] for key in keys if key in watched]
             latest = self.handle.pods.get(pod.key)
             is_pending = latest is not None and latest.uid == pod.uid and not latest.node_name
-            if not is_pending or len(claims) < len(set(claim_keys(pod))):
+            if not is_pending or len(claims) < len(keys):
                 raise SchedulerError(f"{prefix}: binding volumes: the pod or its claim is gone")
             if all(map(is_bound, claims)):
-                del self._assumed[pod.uid]
+                self._assumed.forget(pod.uid)
                 return
         raise SchedulerError(f"{prefix}: binding volumes: context deadline exceeded")
 
@@ -189,7 +189,6 @@ class VolumeBinding(Plugin):
         that finds no volume is provisioned, if its StorageClass can do that on the node.
         """
         table = nodes.table
-        existing = self._with_assumed(VOLUMES).values()
         # For each volume, this holds the nodes on which an earlier claim has taken it.
         taken_on: dict[str, Mask] = {}
         for claim in sorted(unbound, key=volumes.requested_bytes):
@@ -198,7 +197,8 @@ class VolumeBinding(Plugin):
                 unmatched = nodes.rows == table.row_of.get(selected_node, -1)
             else:
                 unmatched = np.ones(len(nodes), bool)
-                for volume in volumes.suitable_volumes(claim, existing):
+                candidates = self._assumed.volumes.candidates(claim, len(unbound))
+                for volume in volumes.suitable_volumes(claim, candidates.values()):
                     taken = taken_on.get(key_of(volume), np.False_)
                     matched = unmatched & table.matching(volumes.volume_node_selector(volume))[nodes.rows] & ~taken
                     taken_on[key_of(volume)] = matched | taken
@@ -211,20 +211,7 @@ class VolumeBinding(Plugin):
 
     def _claims(self, pod: Pod) -> list[Obj]:
         """Return the pod's claims that exist, each one once, with the assumed changes."""
-        claims = self._with_assumed(CLAIMS)
-        return [claims[key] for key in dict.fromkeys(claim_keys(pod)) if key in claims]
-
-    def _with_assumed(self, kind: str) -> Mapping[str, Obj]:
-        """Return the objects of this kind. An assumed version is used until the watch delivers a newer version."""
-        watched = self.handle.objects[kind]
-        assumed = {
-            key_of(obj): obj
-            for changes in self._assumed.values()
-            for obj in changes
-            if obj["kind"] == kind
-            and obj["metadata"]["resourceVersion"] == dig(watched, key_of(obj), "metadata", "resourceVersion")
-        }
-        return ChainMap(assumed, watched) if assumed else watched
+        return [claim for key in dict.fromkeys(claim_keys(pod)) if (claim := self._assumed.get(CLAIMS, key))]
 
 
 def _rejection(code: int) -> Rejection:
