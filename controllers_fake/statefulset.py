@@ -4,18 +4,16 @@ It replaces a pod only after the old Pod object is gone.
 """
 
 import itertools
-from collections import Counter
 from typing import NamedTuple
 
 from controllers_fake.base import Controller
 from controllers_fake.controller_history import ControllerHistory, History, Revision
 from controllers_fake.controller_ref_manager import ControllerRefManager
 from controllers_fake.informers import SharedInformerFactory
-from controllers_fake.pod_index import is_available
-from controllers_fake.revisions import REVISION_HASH
-from controllers_fake.statefulset_pods import StatefulPodControl, desired_ordinals, new_pod, ordinal_of
+from controllers_fake.statefulset_index import StatefulPods
+from controllers_fake.statefulset_pods import CLAIM, StatefulPodControl, desired_ordinals, new_pod, ordinal_of
 from kube_model.api import ApiError
-from kube_model.objects import Obj, dig, is_terminating, key_of
+from kube_model.objects import EMPTY, Obj, dig, is_terminating, key_of
 from kube_model.pod import Pod
 
 _REQUIRED_FIELDS = ("replicas", "availableReplicas", "collisionCount")
@@ -24,10 +22,8 @@ MAX_CREATIONS = 10_000
 
 
 class _Plan(NamedTuple):
-    """A plan is the work of one sync, in the order in which it is done."""
+    """A plan is the work of one sync, in the order in which it is done. It has no pod that is terminating."""
 
-    #: The labels and claims of these pods are checked. They are indexed by ordinal.
-    to_repair: dict[int, Pod]
     finished: list[Pod]
     ordinals_to_create: list[int]
     to_delete: list[Pod]
@@ -44,6 +40,10 @@ class StatefulSetController(Controller):
         self._pod_control = StatefulPodControl(self)
         self._ref_manager = ControllerRefManager(self, "StatefulSet", "Pod", is_member=_is_member)
         self._history = ControllerHistory(self, "StatefulSet")
+        #: These are indexed by the StatefulSet's uid.
+        self._pods: dict[str, StatefulPods] = {}
+        informers.pods.subscribe(self._on_pod)
+        informers.subscribe(CLAIM, self._on_claim)
 
     async def sync_stateful_set(self, key: str) -> None:
         """Create and delete the pods of one StatefulSet, and update its status. Upstream: UpdateStatefulSet."""
@@ -73,29 +73,27 @@ class StatefulSetController(Controller):
     async def _update_pods(self, stateful_set: Obj, current: Revision, update: Revision) -> None:
         """Do the work that the pods of `stateful_set` allow now. Upstream: updateStatefulSet."""
         spec = stateful_set["spec"]
-        pods = {
-            ordinal: pod
-            for pod in self._pods_of(stateful_set)
-            if (ordinal := ordinal_of(stateful_set, pod.name)) is not None
+        pods = self._pods_of(stateful_set)
+        is_ordered = spec["podManagementPolicy"] == "OrderedReady"
+        plan = (_plan_ordered if is_ordered else _plan_parallel)(spec, pods, update.name)
+        pods.unchecked = {
+            ordinal
+            for ordinal in pods.unchecked
+            if self._pod_control.needs_repair(stateful_set, ordinal, pods.by_ordinal[ordinal])
         }
-        min_ready_s = spec.get("minReadySeconds", 0)
-        now = self.ctx.unix_time()
-        available = {
-            ordinal for ordinal, pod in pods.items() if not pod.terminating and is_available(pod, min_ready_s, now)
-        }
-        plan_update = _plan_ordered if spec["podManagementPolicy"] == "OrderedReady" else _plan_parallel
-        plan = plan_update(spec, pods, available, update.name)
-        await self._pod_control.repair(stateful_set, plan.to_repair)
+        if pods.unchecked:
+            to_repair = (_to_repair_ordered if is_ordered else _to_repair_parallel)(spec, pods)
+            await self._pod_control.repair(stateful_set, to_repair)
         first_updated = _first_updated_ordinal(stateful_set)
         create = [
             new_pod(stateful_set, ordinal, current if ordinal < first_updated else update)
             for ordinal in plan.ordinals_to_create
             if not self._pod_control.has_stale_claim(stateful_set, ordinal)
         ]
-        finished = [pod for pod in plan.finished if not pod.terminating]
-        delete = [pod for pod in plan.to_delete if not pod.terminating and pod not in finished]
-        if finished or create or delete:
-            await self._pod_control.apply_in_order(stateful_set, finished=finished, create=create, delete=delete)
+        if plan.finished or create or plan.to_delete:
+            await self._pod_control.apply_in_order(
+                stateful_set, finished=plan.finished, create=create, delete=plan.to_delete
+            )
 
     def _calculate_status(self, stateful_set: Obj, current: Revision, history: History) -> Obj:
         spec = stateful_set["spec"]
@@ -115,17 +113,12 @@ class StatefulSetController(Controller):
     def _count_replicas(self, stateful_set: Obj, current_name: str | None, update_name: str | None) -> Obj:
         """Return the counts of the status. A terminating pod can count as ready. Upstream: computeReplicaStatus."""
         pods = self._pods_of(stateful_set)
-        by_revision = Counter(pod.labels.get(REVISION_HASH) for pod in pods if not pod.terminating)
-        ready = available = [pod for pod in pods if pod.ready]
-        if min_ready_s := stateful_set["spec"].get("minReadySeconds"):
-            now = self.ctx.unix_time()
-            available = [pod for pod in ready if is_available(pod, min_ready_s, now)]
         return {
-            "replicas": len(pods),
-            "readyReplicas": len(ready),
-            "availableReplicas": len(available),
-            "currentReplicas": by_revision[current_name],
-            "updatedReplicas": by_revision[update_name],
+            "replicas": len(pods.by_key),
+            "readyReplicas": len(pods.ready),
+            "availableReplicas": len(pods.available),
+            "currentReplicas": pods.staying_by_revision[current_name],
+            "updatedReplicas": pods.staying_by_revision[update_name],
         }
 
     def _recheck_availability(self, stateful_set: Obj, status: Obj) -> None:
@@ -147,56 +140,68 @@ class StatefulSetController(Controller):
         """Delete the unused revisions beyond revisionHistoryLimit, unless it is negative. Upstream: truncateHistory."""
         limit = stateful_set["spec"]["revisionHistoryLimit"]
         if 0 <= limit < len(history.older):
-            in_use = {current.name, *(pod.labels.get(REVISION_HASH) for pod in self._pods_of(stateful_set))}
+            in_use = {current.name, *self._pods_of(stateful_set).revision_counts}
             unused = [revision for revision in history.older if revision.name not in in_use]
             await self._history.delete(unused[: max(0, len(unused) - limit)])
 
-    def _pods_of(self, stateful_set: Obj) -> list[Pod]:
-        return list(self.informers.pod_index.owned_by(stateful_set["metadata"]["uid"]).pods.values())
+    def _pods_of(self, stateful_set: Obj) -> StatefulPods:
+        metadata = stateful_set["metadata"]
+        pods = self._pods.get(metadata["uid"]) or StatefulPods(metadata["name"])
+        pods.refresh(metadata["generation"], stateful_set["spec"].get("minReadySeconds", 0), self.ctx.unix_time())
+        return pods
+
+    def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (owner := old.controller) and owner["kind"] == "StatefulSet":
+            self._pods[owner["uid"]].remove(old)
+            if not self._pods[owner["uid"]].by_key:
+                del self._pods[owner["uid"]]
+        if new and (owner := new.controller) and owner["kind"] == "StatefulSet":
+            if owner["uid"] not in self._pods:
+                self._pods[owner["uid"]] = StatefulPods(owner["name"])
+            self._pods[owner["uid"]].add(new)
+
+    def _on_claim(self, old: Obj | None, new: Obj | None) -> None:
+        """Have the next sync check the claim's pod. The claim's name is that of a template, a dash, and the pod's."""
+        metadata = (new or old or EMPTY)["metadata"]
+        pod_name = metadata["name"]
+        while pod_name := pod_name.partition("-")[2]:
+            pod = self.informers.pods.objects.get(f"{metadata['namespace']}/{pod_name}")
+            if pod and pod.controller and (pods := self._pods.get(pod.controller["uid"])):
+                pods.mark_unchecked(pod_name)
 
 
-def _plan_ordered(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> _Plan:
+def _plan_ordered(spec: Obj, pods: StatefulPods, update_name: str) -> _Plan:
     """Plan one step: for the lowest unavailable pod, or else the highest surplus pod, or else the rolling update.
 
     Upstream: processReplica and processCondemned.
     """
     ordinals = desired_ordinals(spec)
-    plan = _Plan(to_repair={}, finished=[], ordinals_to_create=[], to_delete=[])
-    for ordinal in ordinals:
-        pod = pods.get(ordinal)
-        if pod is None:
-            plan.ordinals_to_create.append(ordinal)
-        elif pod.finished:
-            plan.finished.append(pod)
-        elif not pod.terminating:
-            plan.to_repair[ordinal] = pod
-        if ordinal not in available:
-            return plan
-    surplus = sorted(ordinal for ordinal in pods if ordinal not in ordinals)
-    plan.to_repair.update((ordinal, pods[ordinal]) for ordinal in surplus)
-    if not surplus:
-        plan.to_delete.extend(_next_outdated(spec, pods, available, update_name))
-    elif surplus[-1] in available or available.issuperset(surplus[:-1]):
+    plan = _Plan(finished=[], ordinals_to_create=[], to_delete=[])
+    if (unavailable := next(pods.serving.missing_from(ordinals), None)) is not None:
+        if unavailable not in pods.by_ordinal:
+            plan.ordinals_to_create.append(unavailable)
+        elif unavailable in pods.finished:
+            plan.finished.append(pods.finished[unavailable])
+    elif (surplus := next(pods.existing.outside(ordinals), None)) is None:
+        plan.to_delete.extend(_next_outdated(spec, pods, update_name))
+    elif surplus in pods.serving or (surplus in pods.staying and len(pods.serving) == len(pods.existing) - 1):
         # An unavailable pod is deleted only if no lower pod is unavailable too.
-        plan.to_delete.append(pods[surplus[-1]])
+        plan.to_delete.append(pods.by_ordinal[surplus])
     return plan
 
 
-def _plan_parallel(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> _Plan:
+def _plan_parallel(spec: Obj, pods: StatefulPods, update_name: str) -> _Plan:
     """Plan all creations and deletions at once. The rolling update still replaces one pod at a time."""
     ordinals = desired_ordinals(spec)
-    surplus = [pods[ordinal] for ordinal in sorted(pods, reverse=True) if ordinal not in ordinals]
+    surplus = [pods.by_ordinal[ordinal] for ordinal in pods.staying.outside(ordinals)]
     return _Plan(
-        to_repair={ordinal: pod for ordinal, pod in pods.items() if not pod.finished or ordinal not in ordinals},
-        finished=[pod for ordinal, pod in pods.items() if pod.finished and ordinal in ordinals],
-        ordinals_to_create=list(
-            itertools.islice((ordinal for ordinal in ordinals if ordinal not in pods), MAX_CREATIONS)
-        ),
-        to_delete=surplus + _next_outdated(spec, pods, available, update_name),
+        finished=[pod for ordinal, pod in pods.finished.items() if ordinal in ordinals],
+        ordinals_to_create=list(itertools.islice(pods.existing.missing_from(ordinals), MAX_CREATIONS)),
+        to_delete=surplus + [pod for pod in _next_outdated(spec, pods, update_name) if not pod.finished],
     )
 
 
-def _next_outdated(spec: Obj, pods: dict[int, Pod], available: set[int], update_name: str) -> list[Pod]:
+def _next_outdated(spec: Obj, pods: StatefulPods, update_name: str) -> list[Pod]:
     """Return the pod that the rolling update replaces now, if any: the highest outdated one from the partition on.
 
     All the pods above it must be available.
@@ -204,12 +209,31 @@ def _next_outdated(spec: Obj, pods: dict[int, Pod], available: set[int], update_
     strategy = spec["updateStrategy"]
     if strategy["type"] == "OnDelete":
         return []
-    for ordinal in reversed(desired_ordinals(spec)[dig(strategy, "rollingUpdate", "partition", default=0) :]):
-        if ordinal in pods and pods[ordinal].labels.get(REVISION_HASH) != update_name:
-            return [pods[ordinal]]
-        if ordinal not in available:
-            break
+    ordinals = desired_ordinals(spec)[dig(strategy, "rollingUpdate", "partition", default=0) :]
+    highest = (group.highest_in(ordinals) for name, group in pods.by_revision.items() if name != update_name)
+    outdated = max((ordinal for ordinal in highest if ordinal is not None), default=None)
+    if outdated is not None and outdated in pods.staying and pods.serving.covers(range(outdated + 1, ordinals.stop)):
+        return [pods.by_ordinal[outdated]]
     return []
+
+
+def _to_repair_ordered(spec: Obj, pods: StatefulPods) -> dict[int, Pod]:
+    """Return the pods whose labels and claims are checked: up to the lowest unavailable one, or else all."""
+    ordinals = desired_ordinals(spec)
+    unavailable = next(pods.serving.missing_from(ordinals), None)
+    if unavailable is None:
+        checked = [*ordinals, *sorted(pods.existing.outside(ordinals))]
+    else:
+        checked = list(range(ordinals.start, unavailable))
+        if unavailable in pods.staying and unavailable not in pods.finished:
+            checked.append(unavailable)
+    return {ordinal: pods.by_ordinal[ordinal] for ordinal in checked}
+
+
+def _to_repair_parallel(spec: Obj, pods: StatefulPods) -> dict[int, Pod]:
+    """Return the pods whose labels and claims are checked: all but the finished ones that will be replaced."""
+    ordinals = desired_ordinals(spec)
+    return {ordinal: pod for ordinal, pod in pods.by_ordinal.items() if not pod.finished or ordinal not in ordinals}
 
 
 def _current_revision(stateful_set: Obj, history: History) -> Revision:
@@ -230,4 +254,4 @@ def _first_updated_ordinal(stateful_set: Obj) -> int:
 
 
 def _is_member(stateful_set: Obj, pod: Obj) -> bool:
-    return ordinal_of(stateful_set, pod["metadata"]["name"]) is not None
+    return ordinal_of(stateful_set["metadata"]["name"], pod["metadata"]["name"]) is not None

@@ -33,10 +33,10 @@ def desired_ordinals(spec: Obj) -> range:
     return range(start, start + spec["replicas"])
 
 
-def ordinal_of(stateful_set: Obj, pod_name: str) -> int | None:
-    """Return the number in `pod_name`, or None if `stateful_set` gives no pod that name. Upstream: getOrdinal."""
+def ordinal_of(set_name: str, pod_name: str) -> int | None:
+    """Return the number in `pod_name`, or None if the StatefulSet gives no pod that name. Upstream: getOrdinal."""
     parent, _, suffix = pod_name.rpartition("-")
-    return int(suffix) if parent == stateful_set["metadata"]["name"] and suffix.isdecimal() else None
+    return int(suffix) if parent == set_name and suffix.isdecimal() else None
 
 
 def new_pod(stateful_set: Obj, ordinal: int, revision: Revision) -> Obj:
@@ -90,45 +90,38 @@ class StatefulPodControl(PodControl):
             for reference in claim["metadata"].get("ownerReferences", ())
         )
 
+    def needs_repair(self, stateful_set: Obj, ordinal: int, pod: Pod) -> bool:
+        """Return whether `repair` would make a request for `pod`, or raise an error."""
+        claims = self._existing_claims(stateful_set, pod.name)
+        if ordinal in desired_ordinals(stateful_set["spec"]):
+            if pod.labels.get(POD_NAME) != pod.name:
+                return True
+            lacks_claims = len(claims) < len(stateful_set["spec"].get("volumeClaimTemplates", ()))
+            if pod.phase == "Pending" and (lacks_claims or any(map(is_terminating, claims))):
+                return True
+        owner = _claim_owner(stateful_set, ordinal, pod)
+        return any(_corrected_owners(claim, owner, (stateful_set, pod.raw)) is not None for claim in claims)
+
     async def repair(self, stateful_set: Obj, pods: dict[int, Pod]) -> None:
         """Restore the identity labels of `pods`, their missing claims and their claims' owners.
 
         Upstream: UpdateStatefulPod and createMissingPersistentVolumeClaims.
         """
-        spec = stateful_set["spec"]
-        ordinals = desired_ordinals(spec)
-        policy = spec["persistentVolumeClaimRetentionPolicy"]
+        ordinals = desired_ordinals(stateful_set["spec"])
         for ordinal, pod in pods.items():
-            is_desired = ordinal in ordinals
-            if is_desired and pod.labels.get(POD_NAME) != pod.name:
+            if ordinal in ordinals and pod.labels.get(POD_NAME) != pod.name:
                 metadata = {"uid": pod.uid, "labels": {POD_NAME: pod.name, POD_INDEX: str(ordinal)}}
                 await self._controller.client.call(Patch("Pod", pod.key, {"metadata": metadata}))
-            if not spec.get("volumeClaimTemplates"):
-                continue
-            if is_desired and pod.phase == "Pending":
+            if ordinal in ordinals and pod.phase == "Pending":
                 await self._create_claims(stateful_set, pod.name)
-            owner = stateful_set if policy["whenDeleted"] == "Delete" else None
-            if policy["whenScaled"] == "Delete" and not is_desired:
-                owner = pod.raw
+            owner = _claim_owner(stateful_set, ordinal, pod)
             for claim in self._existing_claims(stateful_set, pod.name):
-                if owner or "ownerReferences" in claim["metadata"]:
-                    await self._set_claim_owner(claim, owner, candidates=(stateful_set, pod.raw))
+                await self._set_claim_owner(claim, owner, candidates=(stateful_set, pod.raw))
 
     async def _set_claim_owner(self, claim: Obj, owner: Obj | None, candidates: Sequence[Obj]) -> None:
         """Make `owner` the only one of `candidates` that owns `claim`. Upstream: updateClaimOwnerRefForSetAndPod."""
-        uids = {(obj["kind"], obj["metadata"]["name"]): obj["metadata"]["uid"] for obj in candidates}
-        references = claim["metadata"].get("ownerReferences", [])
-        wanted = []
-        for reference in references:
-            uid = uids.get((reference["kind"], reference["name"]))
-            if uid is None:
-                wanted.append(reference)
-            elif uid != reference["uid"]:
-                return  # The claim belongs to an earlier object of the same name, and goes with that.
-        if owner and not any(reference.get("controller") for reference in wanted):
-            wanted.append(controller_reference(owner))
-        if wanted != references:
-            metadata = {"uid": claim["metadata"]["uid"], "ownerReferences": wanted or None}
+        if (references := _corrected_owners(claim, owner, candidates)) is not None:
+            metadata = {"uid": claim["metadata"]["uid"], "ownerReferences": references or None}
             await self._controller.client.call(Patch(CLAIM, key_of(claim), {"metadata": metadata}))
 
     def _existing_claims(self, stateful_set: Obj, pod_name: str) -> list[Obj]:
@@ -178,6 +171,30 @@ class StatefulPodControl(PodControl):
         """Queue a StatefulSet when a stale claim goes, because a new pod may be waiting for that."""
         if old and not new and (owner := controller_of(old)) and owner["kind"] == "Pod":
             self._controller.queue.add(f"{old['metadata']['namespace']}/{owner['name'].rpartition('-')[0]}")
+
+
+def _claim_owner(stateful_set: Obj, ordinal: int, pod: Pod) -> Obj | None:
+    """Return the object with which the retention policy has the claims of `pod` deleted, if there is one."""
+    policy = stateful_set["spec"]["persistentVolumeClaimRetentionPolicy"]
+    if policy["whenScaled"] == "Delete" and ordinal not in desired_ordinals(stateful_set["spec"]):
+        return pod.raw
+    return stateful_set if policy["whenDeleted"] == "Delete" else None
+
+
+def _corrected_owners(claim: Obj, owner: Obj | None, candidates: Sequence[Obj]) -> list[Obj] | None:
+    """Return the ownerReferences of `claim` with only `owner` of all `candidates`, or None if they need no change."""
+    uids = {(obj["kind"], obj["metadata"]["name"]): obj["metadata"]["uid"] for obj in candidates}
+    references = claim["metadata"].get("ownerReferences", [])
+    wanted = []
+    for reference in references:
+        uid = uids.get((reference["kind"], reference["name"]))
+        if uid is None:
+            wanted.append(reference)
+        elif uid != reference["uid"]:
+            return None  # The claim belongs to an earlier object of the same name, and goes with that.
+    if owner and not any(reference.get("controller") for reference in wanted):
+        wanted.append(controller_reference(owner))
+    return None if wanted == references else wanted
 
 
 def _pod_name(stateful_set: Obj, ordinal: int) -> str:

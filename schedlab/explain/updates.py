@@ -78,7 +78,8 @@ def stateful_update(snapshot: Snapshot, stateful_set: Obj) -> StatefulUpdate:
             ordinal += 1
         return StatefulUpdate(ordinal, _revision_for(snapshot, stateful_set, ordinal), removed=[])
 
-    numbered = ((ordinal_of(stateful_set, pod.name), pod) for pod in active_pods_of(snapshot, stateful_set))
+    set_name = stateful_set["metadata"]["name"]
+    numbered = ((ordinal_of(set_name, pod.name), pod) for pod in active_pods_of(snapshot, stateful_set))
     pods = {number: pod for number, pod in numbered if number is not None}
     surplus = [pod for number, pod in pods.items() if number not in ordinals]
     is_ordered = spec["podManagementPolicy"] == "OrderedReady"
