@@ -2,24 +2,47 @@
 
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import RequestContext
+from apiserver_fake.store import Change, Store
 from kube_model.api import TOO_MANY_REQUESTS, ApiError, Evict
+from kube_model.budgets import BudgetIndex
 from kube_model.client import disruption_patch
 from kube_model.objects import EMPTY, Obj, key_of, timestamp
 from kube_model.pod import Pod
-from kube_model.selectors import Selector
 from kube_model.trace import Evicted
 
 BUDGET = "PodDisruptionBudget"
 
 
-def evict(registry: Registry, message: Evict, context: RequestContext) -> Evicted | None:
+class StoredBudgets:
+    """This class finds the budgets of a pod. It follows the store only from the first eviction on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._index: BudgetIndex | None = None
+
+    def covering(self, pod: Pod) -> list[Obj]:
+        budgets = self._store.objects[BUDGET]
+        if self._index is None:
+            self._index = BudgetIndex()
+            for budget in budgets.values():
+                self._index.on_change(None, budget)
+            self._store.listeners.append(self._on_change)
+        return [budgets[key] for key in self._index.covering(pod)]
+
+    def _on_change(self, change: Change) -> None:
+        if change.kind == BUDGET and self._index:
+            self._index.on_change(change.old, change.new)
+
+
+def evict(registry: Registry, budgets: StoredBudgets, message: Evict, context: RequestContext) -> Evicted | None:
     """Evict a pod. Return the event to trace, or None if the pod was already terminating or finished.
 
     Upstream: EvictionREST.Create.
     """
     pod = Pod(registry.get("Pod", message.key, message.uid))
     detail = message.reason
-    if pod.phase == "Running" and not pod.terminating and (budget_key := _check_and_decrement(registry, pod, context)):
+    is_running = pod.phase == "Running" and not pod.terminating
+    if is_running and (budget_key := _check_and_decrement(registry, budgets, pod, context)):
         detail = f"{message.reason}, under budget {budget_key}"
     patch = disruption_patch(pod.raw, "EvictionByEvictionAPI", "Eviction API: evicting", registry.unix_time())
     registry.patch("Pod", pod.key, patch.patch, context, subresource="status")
@@ -29,12 +52,12 @@ def evict(registry: Registry, message: Evict, context: RequestContext) -> Evicte
     return Evicted(uid=pod.uid, node=pod.node_name, cause="api", detail=detail)
 
 
-def _check_and_decrement(registry: Registry, pod: Pod, context: RequestContext) -> str | None:
+def _check_and_decrement(registry: Registry, budgets: StoredBudgets, pod: Pod, context: RequestContext) -> str | None:
     """Use up one allowed disruption of the pod's budget, or raise 429 if it has none. Upstream: checkAndDecrement.
 
     Return the key of that budget, or None if the eviction counts against no budget.
     """
-    budget = _budget_of(registry, pod)
+    budget = _only_one(budgets.covering(pod))
     if budget is None or (not pod.ready and _allows_evicting_unready_pods(budget)):
         return None
     status = budget["status"]
@@ -48,13 +71,7 @@ def _check_and_decrement(registry: Registry, pod: Pod, context: RequestContext) 
     return key_of(budget)
 
 
-def _budget_of(registry: Registry, pod: Pod) -> Obj | None:
-    budgets = [
-        budget
-        for budget in registry.store.objects[BUDGET].values()
-        if budget["metadata"]["namespace"] == pod.namespace
-        and Selector.parse(budget["spec"].get("selector")).matches(pod.labels)
-    ]
+def _only_one(budgets: list[Obj]) -> Obj | None:
     if len(budgets) > 1:
         message = "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support."
         raise ApiError(500, "InternalError", message)

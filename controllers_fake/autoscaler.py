@@ -12,6 +12,7 @@ from controllers_fake.elastic_pool import ElasticPool
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.rebalancing import is_daemon_or_mirror, utilization
 from kube_model.api import Patch
+from kube_model.budgets import BudgetIndex
 from kube_model.client import deletion
 from kube_model.daemon import daemon_spec
 from kube_model.node import POOL, Node
@@ -46,6 +47,8 @@ class Autoscaler(Controller):
         self._nodes_being_deleted: set[str] = set()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         self._budgets = informers.for_kind("PodDisruptionBudget").objects
+        self._budget_index = BudgetIndex()
+        informers.subscribe("PodDisruptionBudget", self._budget_index.on_change)
         informers.pods.subscribe(self._on_pod)
         informers.nodes.subscribe(self._on_node)
         informers.subscribe("PodDisruptionBudget", lambda old, new: self._schedule_scan())
@@ -237,15 +240,15 @@ class Autoscaler(Controller):
         used = utilization(node, pods)
         if (pods_to_move or used) and used >= pool.utilization_threshold:
             return False
-        budgets = self._budgets
-        blocked_until = max((rules.blocks_removal_until(pod, budgets.values()) for pod in pods_to_move), default=0.0)
+        budgets_of = {pod: self._budget_index.covering(pod) for pod in pods_to_move}
+        blocked_until = max(
+            (rules.blocks_removal_until(pod, has_budget=bool(keys)) for pod, keys in budgets_of.items()), default=0.0
+        )
         if (blocked_s := blocked_until - self.ctx.unix_time()) > 0:
             if blocked_s < math.inf:
                 self._schedule_scan(after_s=blocked_s, background=True)
             return False
-        disruptions = Counter(
-            key for key, budget in budgets.items() for pod in pods_to_move if rules.budget_covers(budget, pod)
-        )
+        disruptions = Counter(key for keys in budgets_of.values() for key in keys)
         # One allowed disruption is enough, because the drain waits for the budget to allow the next one.
         if any(disruptions_allowed[key] < 1 for key in disruptions):
             return False

@@ -5,14 +5,12 @@ They follow its default flags.
 
 import contextlib
 import math
-from collections.abc import Iterable
 
 from controllers_fake.rebalancing import local_volumes
 from kube_model.duration import parse_duration
 from kube_model.node import Node
-from kube_model.objects import Obj, annotations_of, condition_of, dig, parse_timestamp
+from kube_model.objects import annotations_of, condition_of, dig, parse_timestamp
 from kube_model.pod import Pod
-from kube_model.selectors import Selector
 
 _PREFIX = "cluster-autoscaler.kubernetes.io"
 SAFE_TO_EVICT = f"{_PREFIX}/safe-to-evict"
@@ -53,7 +51,7 @@ def may_scale_up_at(pod: Pod) -> float:
     return 0.0
 
 
-def blocks_removal_until(pod: Pod, budgets: Iterable[Obj]) -> float:
+def blocks_removal_until(pod: Pod, *, has_budget: bool) -> float:
     """Return the Unix time until which `pod` keeps its node: 0 if it does not, or infinity if it always does.
 
     This is not for the pods of DaemonSets or for mirror pods, which never do. Upstream: the drainability rules.
@@ -63,7 +61,7 @@ def blocks_removal_until(pod: Pod, budgets: Iterable[Obj]) -> float:
         return 0.0
     if annotation == "false" or pod.owner_kind not in _KNOWN_CONTROLLERS or _has_blocking_local_storage(pod):
         return math.inf
-    if pod.namespace == "kube-system" and not any(budget_covers(budget, pod) for budget in budgets):
+    if pod.namespace == "kube-system" and not has_budget:
         return pod.created + SYSTEM_POD_TIMEOUT_S
     return 0.0
 
@@ -72,12 +70,6 @@ def is_evicted_daemon_pod(pod: Pod, *, node_is_empty: bool) -> bool:
     """Return whether `pod` belongs to a DaemonSet, and is evicted before its node is removed."""
     default = "false" if node_is_empty else "true"
     return pod.owner_kind == "DaemonSet" and pod.annotations.get(ENABLE_DS_EVICTION, default) == "true"
-
-
-def budget_covers(budget: Obj, pod: Pod) -> bool:
-    if budget["metadata"]["namespace"] != pod.namespace:
-        return False
-    return Selector.parse(budget["spec"].get("selector")).matches(pod.labels)
 
 
 def _has_blocking_local_storage(pod: Pod) -> bool:

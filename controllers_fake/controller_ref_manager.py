@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from controllers_fake.base import Controller
 from kube_model.api import ApiError, Patch
+from kube_model.label_index import LabelIndex, SelectorIndex
 from kube_model.objects import (
     AFTER_DEPENDENTS,
     Obj,
@@ -15,7 +16,6 @@ from kube_model.objects import (
     key_of,
     labels_of,
 )
-from kube_model.selectors import Selector
 from kube_model.workloads import selector_of
 
 #: An owner from a dump checks this often whether the watch has shown all of its dependents.
@@ -46,9 +46,8 @@ class ControllerRefManager:
         self._controller = controller
         self._owner_kind = owner_kind
         self._dependent_kind = dependent_kind
-        #: The owners' selectors and the orphans are both indexed by namespace, and then by key.
-        self._selectors: defaultdict[str, dict[str, Selector]] = defaultdict(dict)
-        self._orphans: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
+        self._selectors = SelectorIndex[str]()
+        self._orphans = LabelIndex[str]()
         #: This maps each owner's key to the keys of the dependents that it may have to adopt or release.
         self._candidates: defaultdict[str, dict[str, None]] = defaultdict(dict)
         controller.informers.subscribe(owner_kind, self._on_owner)
@@ -96,14 +95,13 @@ class ControllerRefManager:
         key = key_of(owner)
         namespace = owner["metadata"]["namespace"]
         if new is None:
-            del self._selectors[namespace][key]
+            self._selectors.discard(key)
             self._candidates.pop(key, None)
         elif old is None or old["spec"]["selector"] != new["spec"]["selector"]:
             selector = selector_of(new)
-            self._selectors[namespace][key] = selector
-            for orphan_key, orphan in self._orphans[namespace].items():
-                if selector.matches(labels_of(orphan)):
-                    self._candidates[key][orphan_key] = None
+            self._selectors.put(key, namespace, selector)
+            for orphan_key in self._orphans.matching(namespace, selector):
+                self._candidates[key][orphan_key] = None
             if old:  # Only a ReplicationController can change its selector.
                 owned = self._controller.informers.pod_index.owned_by(new["metadata"]["uid"]).pods.values()
                 self._candidates[key].update(dict.fromkeys(pod.key for pod in owned))
@@ -126,18 +124,17 @@ class ControllerRefManager:
             self._controller.queue.add(owner_key)
             if old and labels_of(old) != labels_of(dependent):
                 self._candidates[owner_key][key_of(dependent)] = None
-        if old and not old_ref:
-            del self._orphans[namespace][key_of(old)]
         if new and not new_ref:
-            self._orphans[namespace][key_of(new)] = new
+            self._orphans.put(key_of(new), namespace, labels_of(new), move_to_end=True)
             if old_ref or not old or labels_of(old) != labels_of(new):
                 self._enqueue_matching_owners(namespace, new)
+        elif old and not old_ref:
+            self._orphans.discard(key_of(old))
 
     def _enqueue_matching_owners(self, namespace: str, orphan: Obj) -> None:
-        for owner_key, selector in self._selectors[namespace].items():
-            if selector.matches(labels_of(orphan)):
-                self._candidates[owner_key][key_of(orphan)] = None
-                self._controller.queue.add(owner_key)
+        for owner_key in self._selectors.matching(namespace, labels_of(orphan)):
+            self._candidates[owner_key][key_of(orphan)] = None
+            self._controller.queue.add(owner_key)
 
 
 def _corrected_references(owner: Obj, dependent: Obj, is_member: Callable[[Obj, Obj], bool] | None) -> list[Obj] | None:

@@ -3,19 +3,18 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from controllers_fake.pod_index import ready_since
-from kube_model.objects import Obj
 from kube_model.pod import Pod
-from kube_model.resource_policy import policy_for, subset_rank
+from kube_model.resource_policy import PolicyIndex, subset_rank
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_ORDER = ("Pending", "Unknown", "Running")
 
 
 def deletion_order(
-    pods: Iterable[Pod], related_pods: Iterable[Pod], now: float, policies: Collection[Obj] = ()
+    pods: Iterable[Pod], related_pods: Iterable[Pod], now: float, policies: PolicyIndex | None = None
 ) -> list[Pod]:
     """Return `pods` in the order in which to delete them. Upstream: ActivePodsWithRanks.
 
@@ -24,7 +23,7 @@ def deletion_order(
     related_by_node = Counter(pod.node_name for pod in related_pods)
 
     def rank(pod: Pod) -> tuple[float, ...]:
-        policy = policy_for(pod, policies) if policies else None
+        policy = policies.policy_for(pod) if policies else None
         cost = pod.annotations.get(DELETION_COST, "")
         return (
             bool(pod.node_name),

@@ -5,6 +5,7 @@ from collections import Counter
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
 from kube_model.api import Update
+from kube_model.label_index import LabelIndex, SelectorIndex
 from kube_model.objects import EMPTY, Obj, controller_of, int_or_percent, key_of, parse_timestamp
 from kube_model.pod import Pod
 from kube_model.selectors import Selector
@@ -24,16 +25,13 @@ class _CoveredPods:
 
     def __init__(self, budget: Obj) -> None:
         self.namespace = budget["metadata"]["namespace"]
-        self.selector = Selector.parse(budget["spec"].get("selector"))
         self.total = 0
         self.healthy_names: set[str] = set()
         #: This maps the kind and key of each owner to the number of its covered pods.
         self.owners: Counter[tuple[str, str]] = Counter()
 
-    def count(self, pod: Pod, delta: int) -> bool:
-        """Add `pod` (`delta` is +1) or remove it (-1) if the budget covers it, and return whether the budget does."""
-        if pod.namespace != self.namespace or not self.selector.matches(pod.labels):
-            return False
+    def count(self, pod: Pod, delta: int) -> None:
+        """Add a covered pod (`delta` is +1) or remove it (-1)."""
         self.total += delta
         if pod.ready and not pod.terminating:
             if delta > 0:
@@ -42,7 +40,6 @@ class _CoveredPods:
                 self.healthy_names.discard(pod.name)
         if owner := pod.controller:
             self.owners[owner["kind"], f"{pod.namespace}/{owner['name']}"] += delta
-        return True
 
 
 class DisruptionController(Controller):
@@ -53,6 +50,8 @@ class DisruptionController(Controller):
         super().__init__(informers, self.sync_budget)
         self._budgets = informers.for_kind(BUDGET).objects
         self._covered: dict[str, _CoveredPods] = {}
+        self._selectors = SelectorIndex[str]()
+        self._pod_labels = LabelIndex[str]()
         for kind in _SCALABLE_KINDS:
             informers.subscribe(kind, self._on_owner)
         informers.subscribe(BUDGET, self._on_budget)
@@ -133,19 +132,29 @@ class DisruptionController(Controller):
         key = key_of(new or old or EMPTY)
         if new is None:
             del self._covered[key]
+            self._selectors.discard(key)
             return
         if old is None or old["spec"] != new["spec"]:
             self._covered[key] = covered = _CoveredPods(new)
-            for pod in self.informers.pods.objects.values():
-                covered.count(pod, +1)
+            selector = Selector.parse(new["spec"].get("selector"))
+            self._selectors.put(key, covered.namespace, selector)
+            for pod_key in self._pod_labels.matching(covered.namespace, selector):
+                covered.count(self.informers.pods.objects[pod_key], +1)
         self.queue.add(key)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        for key, covered in self._covered.items():
-            was_covered = old and covered.count(old, -1)
-            is_covered = new and covered.count(new, +1)
-            if was_covered or is_covered:
-                self.queue.add(key)
+        if new:
+            self._pod_labels.put(new.key, new.namespace, new.labels)
+        elif old:
+            self._pod_labels.discard(old.key)
+        changed = set()
+        for pod, delta in ((old, -1), (new, +1)):
+            if pod:
+                for key in self._selectors.matching(pod.namespace, pod.labels):
+                    self._covered[key].count(pod, delta)
+                    changed.add(key)
+        for key in self._selectors.in_order(changed):
+            self.queue.add(key)
 
     def _on_owner(self, old: Obj | None, new: Obj | None) -> None:
         """Sync when an owner appears, which in a dump is after its pods. A new scale waits for a pod's change."""

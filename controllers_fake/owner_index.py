@@ -13,7 +13,10 @@ class OwnerIndex:
         self._by_owner: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
 
     def owned_by(self, owner: Obj) -> Collection[Obj]:
-        return self._by_owner.get(owner["metadata"]["uid"], EMPTY).values()
+        return self.owned_by_uid(owner["metadata"]["uid"])
+
+    def owned_by_uid(self, uid: str) -> Collection[Obj]:
+        return self._by_owner.get(uid, EMPTY).values()
 
     def on_change(self, old: Obj | None, new: Obj | None) -> None:
         if old and (owner := controller_of(old)):

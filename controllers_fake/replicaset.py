@@ -9,7 +9,7 @@ from controllers_fake.pod_index import OwnedPods
 from kube_model.api import ApiError
 from kube_model.objects import Obj, controller_of, is_terminating, labels_of
 from kube_model.pod import Pod
-from kube_model.resource_policy import RESOURCE_POLICY
+from kube_model.resource_policy import RESOURCE_POLICY, PolicyIndex
 
 #: One sync creates or deletes at most this many pods.
 BURST_REPLICAS = 500
@@ -26,7 +26,9 @@ class ReplicaSetController(Controller):
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync_replica_set)
         self._replica_sets = informers.for_kind(self.kind).objects
-        self._policies = informers.for_kind(RESOURCE_POLICY).objects
+        self._by_owner = informers.owner_index(self.kind)
+        self._policies = PolicyIndex()
+        informers.subscribe(RESOURCE_POLICY, self._policies.on_change)
         self._pod_control = PodControl(self, self.kind)
         self._ref_manager = ControllerRefManager(self, self.kind, "Pod")
 
@@ -61,7 +63,7 @@ class ReplicaSetController(Controller):
                 owned.active.values(),
                 related_pods=self._related_pods(replica_set),
                 now=self.ctx.unix_time(),
-                policies=self._policies.values(),
+                policies=self._policies,
             )
             await self._pod_control.apply(replica_set, delete=ranked[:count])
 
@@ -71,7 +73,7 @@ class ReplicaSetController(Controller):
         if not owner:
             return []
         pods: list[Pod] = []
-        for other in self._replica_sets.values():
+        for other in self._by_owner.owned_by_uid(owner["uid"]):
             if controller_of(other) == owner:
                 pods += self.informers.pod_index.owned_by(other["metadata"]["uid"]).active.values()
         return pods

@@ -1,11 +1,11 @@
 """A ResourcePolicy gives a workload an ordered list of node subsets. It is a vendor's add-on to Kubernetes."""
 
 import math
-from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from kube_model.objects import Obj
+from kube_model.label_index import SelectorIndex
+from kube_model.objects import Obj, key_of
 from kube_model.pod import Pod
 from kube_model.selectors import NodeSelector, NodeTerm, Requirement, Selector
 
@@ -54,10 +54,26 @@ def selects(policy: Obj, namespace: str, labels: Obj) -> bool:
     return bool(policy["metadata"]["namespace"] == namespace and policy["spec"]["selector"].items() <= labels.items())
 
 
-def policy_for(pod: Pod, policies: Iterable[Obj]) -> Obj | None:
-    """Return the policy that selects `pod`, or None. If several do, return the first by name."""
-    selecting = (policy for policy in policies if selects(policy, pod.namespace, pod.labels))
-    return min(selecting, key=lambda policy: policy["metadata"]["name"], default=None)
+class PolicyIndex:
+    """This index finds the policies that select a pod."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[str, Obj] = {}
+        self.selectors = SelectorIndex[str]()
+
+    def policy_for(self, pod: Pod) -> Obj | None:
+        """Return the policy that selects `pod`, or None. If several do, return the first by name."""
+        keys = self.selectors.matching(pod.namespace, pod.labels)
+        return self.by_key[min(keys)] if keys else None
+
+    def on_change(self, old: Obj | None, new: Obj | None) -> None:
+        if new:
+            self.by_key[key_of(new)] = new
+            if old is None or old["spec"] != new["spec"]:
+                self.selectors.put(key_of(new), new["metadata"]["namespace"], Selector.of(new["spec"]["selector"]))
+        elif old:
+            del self.by_key[key_of(old)]
+            self.selectors.discard(key_of(old))
 
 
 def subset_rank(pod: Pod, policy: Obj) -> float:

@@ -7,7 +7,7 @@ from apiserver_fake import leases
 from apiserver_fake.binding import bind
 from apiserver_fake.errors import bad_request, conflict
 from apiserver_fake.events import EventLog
-from apiserver_fake.eviction import evict
+from apiserver_fake.eviction import StoredBudgets, evict
 from apiserver_fake.pipeline.classify import ClassifiedRequest
 from apiserver_fake.pipeline.publish import Publisher
 from apiserver_fake.query import Lister, Query
@@ -40,6 +40,7 @@ class Executor:
         self._store = registry.store
         self._publisher = publisher
         self._lister = lister
+        self._budgets = StoredBudgets(registry.store)
         self._refuse_overbooking = refuse_overbooking
         self._handlers: dict[type, _Handler] = {
             api.Get: self._get,
@@ -153,7 +154,7 @@ class Executor:
         return Ok()
 
     def _evict(self, message: api.Evict, request: ClassifiedRequest) -> Ok:
-        evicted = evict(self._registry, message, request)
+        evicted = evict(self._registry, self._budgets, message, request)
         if evicted and not request.dry_run:
             self._ctx.emit(evicted)
         return Ok()

@@ -1,5 +1,6 @@
 from collections import defaultdict
 
+from kube_model.label_index import LabelIndex
 from kube_model.objects import Obj, with_metadata, with_spec
 from kube_model.pod import Pod
 from kube_model.resource_policy import (
@@ -7,8 +8,8 @@ from kube_model.resource_policy import (
     POLICY_ANNOTATION,
     RESOURCE_POLICY,
     SUBSET_LABEL,
+    PolicyIndex,
     Subset,
-    policy_for,
     selects,
     subsets_of,
 )
@@ -18,6 +19,9 @@ from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
 from scheduler_shard.framework.results import NodeTier, Rejection
+
+#: These are a pod's namespace and its labels.
+_Labels = tuple[str, tuple[tuple[str, str], ...]]
 
 
 class ResourcePolicy(Plugin):
@@ -32,15 +36,18 @@ class ResourcePolicy(Plugin):
     def __init__(self, handle: Handle, args: Obj) -> None:
         super().__init__(handle, args)
         #: This counts the pods that are not terminating, with or without a node, by namespace and labels.
-        self._pod_counts: defaultdict[tuple[str, tuple[tuple[str, str], ...]], int] = defaultdict(int)
+        self._pod_counts: defaultdict[_Labels, int] = defaultdict(int)
+        #: This has the keys of those counts. It is built when a policy with ratios first needs it.
+        self._counted_labels: LabelIndex[_Labels] | None = None
         #: These pods, by uid, met a closed subset in a policy with ratios. More pods would raise the subset's cap.
         self._blocked_by_ratio: dict[str, Pod] = {}
+        self._policies = PolicyIndex()
+        handle.follow(RESOURCE_POLICY, self._policies.on_change)
         handle.pod_listeners.append(self._on_pod)
 
     def node_tiers(self, pod: Pod) -> list[NodeTier] | None:
         """Return a tier for each open subset, and then tiers that say why the pod may not use the other nodes."""
-        policies = self.handle.objects[RESOURCE_POLICY]
-        if not policies or (policy := policy_for(pod, policies.values())) is None:
+        if not self._policies.by_key or (policy := self._policies.policy_for(pod)) is None:
             return None
         table = self.handle.cache.nodes
         name = policy["metadata"]["name"]
@@ -81,7 +88,7 @@ class ResourcePolicy(Plugin):
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         kind, old, new = event
         if kind == PLACED_POD:
-            policy = policy_for(pod, self.handle.objects[RESOURCE_POLICY].values())
+            policy = self._policies.policy_for(pod)
             return bool(policy and old and selects(policy, old.namespace, old.labels) and (not new or new.terminating))
         if kind == RESOURCE_POLICY:
             changed = not old or not new or old["spec"] != new["spec"]
@@ -90,9 +97,12 @@ class ResourcePolicy(Plugin):
 
     def _selected_count(self, policy: Obj) -> int:
         """Return the number of pods that the policy selects, with or without a node."""
-        return sum(
-            count for (namespace, labels), count in self._pod_counts.items() if selects(policy, namespace, dict(labels))
-        )
+        if self._counted_labels is None:
+            self._counted_labels = LabelIndex()
+            for namespace, labels in self._pod_counts:
+                self._counted_labels.put((namespace, labels), namespace, dict(labels))
+        keys = self._counted_labels.matching(policy["metadata"]["namespace"], Selector.of(policy["spec"]["selector"]))
+        return sum(self._pod_counts[key] for key in keys)
 
     def _placed_counts(self, policy: Obj, subsets: list[Subset]) -> list[int]:
         """Return the number of assumed and bound pods in each subset.
@@ -128,6 +138,10 @@ class ResourcePolicy(Plugin):
                 self._pod_counts[key] += change
                 if not self._pod_counts[key]:
                     del self._pod_counts[key]
+                    if self._counted_labels:
+                        self._counted_labels.discard(key)
+                elif self._counted_labels:
+                    self._counted_labels.put(key, pod.namespace, pod.labels)
         if new and not old and self.handle.cluster:
             # One more pod raises a cap by at most one, so it is enough to retry one pod.
             for pod in blocked.values():

@@ -45,7 +45,7 @@ MOVABLE = {
 
 @pytest.mark.parametrize(("fields", "by_autoscaler", "by_descheduler"), MOVABLE.values(), ids=MOVABLE)
 def test_which_pods_may_be_moved(fields, by_autoscaler, by_descheduler):
-    assert blocks_removal_until(owned(**fields), []) == (0 if by_autoscaler else math.inf)
+    assert blocks_removal_until(owned(**fields), has_budget=False) == (0 if by_autoscaler else math.inf)
     assert is_evictable(owned(**fields)) == by_descheduler
 
 
@@ -55,8 +55,8 @@ def budget(namespace="default", **spec):
 
 def test_a_system_pod_keeps_its_node_for_an_hour_unless_it_has_a_budget():
     system_pod = owned(namespace="kube-system")
-    assert blocks_removal_until(system_pod, []) == system_pod.created + 3600
-    assert blocks_removal_until(system_pod, [budget("kube-system")]) == 0
+    assert blocks_removal_until(system_pod, has_budget=False) == system_pod.created + 3600
+    assert blocks_removal_until(system_pod, has_budget=True) == 0
 
 
 def run_elastic(lab, *steps, duration=400, **small):
