@@ -1,6 +1,7 @@
 """The disruption controller computes how many disruptions each PodDisruptionBudget allows. Evictions use them up."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
@@ -50,22 +51,27 @@ class DisruptionController(Controller):
         super().__init__(informers, self.sync_budget)
         self._budgets = informers.for_kind(BUDGET).objects
         self._covered: dict[str, _CoveredPods] = {}
+        self._keys_by_namespace: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        #: Nothing that the status of these budgets depends on has changed since a sync found it right.
+        self._up_to_date: set[str] = set()
+        #: This maps the kind and key of an owner to the budgets whose last sync has read its scale.
+        self._readers: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._selectors = SelectorIndex[str]()
         self._pod_labels = LabelIndex[str]()
         for kind in _SCALABLE_KINDS:
-            informers.subscribe(kind, self._on_owner)
+            informers.subscribe(kind, partial(self._on_owner, kind))
         informers.subscribe(BUDGET, self._on_budget)
         informers.pods.subscribe(self._on_pod)
 
     async def sync_budget(self, key: str) -> None:
         """Update the status of one PodDisruptionBudget. Upstream: trySync."""
-        if (budget := self._budgets.get(key)) is None:
+        if key in self._up_to_date or (budget := self._budgets.get(key)) is None:
             return
         covered = self._covered[key]
         disrupted_pods = self._build_disrupted_pod_map(budget)
         current_healthy = len(covered.healthy_names) - len(covered.healthy_names.intersection(disrupted_pods))
         try:
-            expected, desired_healthy = self._get_expected_pod_count(budget["spec"], covered)
+            expected, desired_healthy = self._get_expected_pod_count(key, budget["spec"], covered)
         except _UnknownScale as error:
             await self._fail_safe(budget, str(error))
             return
@@ -92,6 +98,8 @@ class DisruptionController(Controller):
         # The update keeps the resourceVersion, so it cannot overwrite an eviction that was granted in the meantime.
         if status != budget["status"]:
             await self.client.call(Update(budget | {"status": status}, "status"))
+        elif "disruptedPods" not in status:  # Those expire with time.
+            self._up_to_date.add(key_of(budget))
 
     def _build_disrupted_pod_map(self, budget: Obj) -> Obj:
         """Return the pods whose eviction was granted, but which the watch does not yet show as terminating.
@@ -107,7 +115,7 @@ class DisruptionController(Controller):
                 self.queue.add_after(key_of(budget), wait_s, background=True)
         return disrupted_pods
 
-    def _get_expected_pod_count(self, spec: Obj, covered: _CoveredPods) -> tuple[int, int]:
+    def _get_expected_pod_count(self, budget_key: str, spec: Obj, covered: _CoveredPods) -> tuple[int, int]:
         """Return how many pods there should be, and how many must be healthy. Upstream: getExpectedPodCount."""
         if isinstance(spec.get("minAvailable"), int):
             return covered.total, spec["minAvailable"]
@@ -117,9 +125,9 @@ class DisruptionController(Controller):
         for (kind, key), pod_count in covered.owners.items():
             if pod_count <= 0:
                 continue
-            owner = self.informers.find(kind, key) if kind in _SCALABLE_KINDS else None
+            owner = self._read_owner(budget_key, kind, key) if kind in _SCALABLE_KINDS else None
             if owner and (parent := controller_of(owner)) and parent["kind"] == "Deployment":
-                owner = self.informers.find("Deployment", f"{covered.namespace}/{parent['name']}") or owner
+                owner = self._read_owner(budget_key, "Deployment", f"{covered.namespace}/{parent['name']}") or owner
             if owner is None:
                 raise _UnknownScale(f"found no scale for {kind} {key}")
             replicas_by_owner[owner["metadata"]["uid"]] = owner["spec"].get("replicas", 1)
@@ -128,14 +136,20 @@ class DisruptionController(Controller):
             return expected, max(0, expected - int_or_percent(spec["maxUnavailable"], expected, round_up=True))
         return expected, int_or_percent(spec["minAvailable"], expected, round_up=True)
 
+    def _read_owner(self, budget_key: str, kind: str, key: str) -> Obj | None:
+        self._readers[kind, key].add(budget_key)
+        return self.informers.find(kind, key)
+
     def _on_budget(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(new or old or EMPTY)
+        self._up_to_date.discard(key)
         if new is None:
-            del self._covered[key]
+            del self._keys_by_namespace[self._covered.pop(key).namespace][key]
             self._selectors.discard(key)
             return
         if old is None or old["spec"] != new["spec"]:
             self._covered[key] = covered = _CoveredPods(new)
+            self._keys_by_namespace[covered.namespace][key] = None
             selector = Selector.parse(new["spec"].get("selector"))
             self._selectors.put(key, covered.namespace, selector)
             for pod_key in self._pod_labels.matching(covered.namespace, selector):
@@ -154,11 +168,12 @@ class DisruptionController(Controller):
                     self._covered[key].count(pod, delta)
                     changed.add(key)
         for key in self._selectors.in_order(changed):
+            self._up_to_date.discard(key)
             self.queue.add(key)
 
-    def _on_owner(self, old: Obj | None, new: Obj | None) -> None:
+    def _on_owner(self, kind: str, old: Obj | None, new: Obj | None) -> None:
         """Sync when an owner appears, which in a dump is after its pods. A new scale waits for a pod's change."""
+        self._up_to_date.difference_update(self._readers.pop((kind, key_of(new or old or EMPTY)), ()))
         if new and not old:
-            for key, covered in self._covered.items():
-                if covered.namespace == new["metadata"]["namespace"]:
-                    self.queue.add(key)
+            for key in self._keys_by_namespace.get(new["metadata"]["namespace"], ()):
+                self.queue.add(key)
