@@ -1,16 +1,51 @@
 """When a ReplicaSet shrinks, it first deletes the pods whose loss costs least."""
 
-import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from controllers_fake.pod_index import ready_since
+from kube_model.caches import parse_cache
 from kube_model.pod import Pod
 from kube_model.resource_policy import PolicyIndex, subset_rank
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_ORDER = ("Pending", "Unknown", "Running")
+
+
+class _Facts(NamedTuple):
+    """These facts do not change with time. A rollout asks for them at each of its steps."""
+
+    #: These are the phase, the readiness and the deletion cost.
+    state: tuple[int, bool, int]
+    #: This is None if the pod is not ready.
+    ready_since: float | None
+    restarts: int
+    created: float
+
+
+class _TieBreak:
+    """Sort first the pod that became ready later, then the one with more restarts, and then the newer one.
+
+    Ages are rounded to powers of two. If the rounded ages are equal, the uid decides, which spreads the deletions at
+    random. Upstream: logarithmicRankDiff.
+    """
+
+    __slots__ = ("by_age", "by_time_ready", "ready_since", "restarts")
+
+    def __init__(self, uid: str, facts: _Facts, now: float) -> None:
+        self.ready_since = facts.ready_since
+        self.restarts = facts.restarts
+        self.by_time_ready = _rounded_age(facts.ready_since or 0.0, now), uid
+        self.by_age = _rounded_age(facts.created, now), uid
+
+    def __lt__(self, other: "_TieBreak") -> bool:
+        if self.ready_since != other.ready_since:
+            return self.by_time_ready < other.by_time_ready
+        if self.restarts != other.restarts:
+            return self.restarts > other.restarts
+        return self.by_age < other.by_age
 
 
 def deletion_order(
@@ -22,41 +57,31 @@ def deletion_order(
     """
     related_by_node = Counter(pod.node_name for pod in related_pods)
 
-    def rank(pod: Pod) -> tuple[float, ...]:
+    def rank(pod: Pod) -> tuple[bool, float, tuple[int, bool, int], int, _TieBreak]:
         policy = policies.policy_for(pod) if policies else None
-        cost = pod.annotations.get(DELETION_COST, "")
+        facts = _facts_of(pod)
         return (
             bool(pod.node_name),
             -subset_rank(pod, policy) if policy else 0,
-            _PHASE_ORDER.index(pod.phase),
-            pod.ready,
-            int(cost) if re.fullmatch(r"-?[0-9]{1,10}", cost) else 0,
+            facts.state,
             -related_by_node[pod.node_name],
+            _TieBreak(pod.uid, facts, now),
         )
 
-    def compare_ages(first: Pod, second: Pod, first_time: float, second_time: float) -> int:
-        """Put the younger pod first, with ages rounded to powers of two. Upstream: logarithmicRankDiff.
-
-        If the rounded ages are equal, the uid decides, which spreads the deletions at random.
-        """
-        first_rank = int(max(0.0, now - first_time) * 1e9).bit_length()
-        second_rank = int(max(0.0, now - second_time) * 1e9).bit_length()
-        return -1 if (first_rank, first.uid) < (second_rank, second.uid) else 1
-
-    def break_tie(first: Pod, second: Pod) -> int:
-        """Put first the pod that became ready later, then the one with more restarts, and then the newer one."""
-        if first.ready and ready_since(first) != ready_since(second):
-            return compare_ages(first, second, ready_since(first), ready_since(second))
-        if difference := _max_container_restarts(second) - _max_container_restarts(first):
-            return difference
-        if first.created != second.created:
-            return compare_ages(first, second, first.created, second.created)
-        return -1 if first.uid < second.uid else 1  # Kubernetes takes equal pods in a random order.
-
-    tie_break_key = functools.cmp_to_key(break_tie)
-    return sorted(pods, key=lambda pod: (rank(pod), tie_break_key(pod)))
+    return sorted(pods, key=rank)
 
 
-def _max_container_restarts(pod: Pod) -> int:
+@parse_cache
+def _facts_of(pod: Pod) -> _Facts:
+    cost = pod.annotations.get(DELETION_COST, "")
     containers = pod.raw["status"].get("containerStatuses", ())
-    return max((container.get("restartCount", 0) for container in containers), default=0)
+    return _Facts(
+        state=(_PHASE_ORDER.index(pod.phase), pod.ready, int(cost) if re.fullmatch(r"-?[0-9]{1,10}", cost) else 0),
+        ready_since=ready_since(pod) if pod.ready else None,
+        restarts=max((container.get("restartCount", 0) for container in containers), default=0),
+        created=pod.created,
+    )
+
+
+def _rounded_age(since: float, now: float) -> int:
+    return int((now - since) * 1e9).bit_length() if now > since else 0
