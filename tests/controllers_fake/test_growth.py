@@ -1,0 +1,116 @@
+"""Work that is done for each object must not look at all the others. These tests count calls, and measure no time."""
+
+import cProfile
+import pstats
+
+import pytest
+
+from tests.lab import apply, pod, pod_spec, pool, thing, workload
+
+CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+
+
+def names(count):
+    return [f"web-{number}" for number in range(count)]
+
+
+def load(count, **more):
+    return {"load": {"name": "web", "deployments": count, **more}}
+
+
+def budgets(count):
+    return [
+        thing(
+            "policy/v1",
+            "PodDisruptionBudget",
+            name,
+            spec={"selector": {"matchLabels": {"app": name}}, "maxUnavailable": 1},
+        )
+        for name in names(count)
+    ]
+
+
+def stateful_set(replicas, policy="Parallel", **claim):
+    templates = [{"metadata": {"name": "data"}, "spec": CLAIM | claim}]
+    spec = {"replicas": replicas, "podManagementPolicy": policy, "volumeClaimTemplates": templates}
+    return workload("StatefulSet", "db", pod_spec(), serviceName="db", **spec)
+
+
+def provisioned_claims(count):
+    return [apply(0, stateful_set(count))]
+
+
+def exclusive_claims(count):
+    return [apply(0, stateful_set(count, accessModes=["ReadWriteOncePod"]))]
+
+
+def ordered_pods(count):
+    return [apply(0, stateful_set(count, "OrderedReady"))]
+
+
+def existing_volumes(count, mode="WaitForFirstConsumer"):
+    manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
+    spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disk"}
+    disks = [thing("v1", "PersistentVolume", name, spec=spec | {"hostPath": {"path": "/d"}}) for name in names(count)]
+    return [
+        apply(0, thing("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks),
+        apply(10, stateful_set(count, storageClassName="disk")),
+    ]
+
+
+def budgets_before_pods(count):
+    return [apply(0, *budgets(count)), load(count, over=count)]
+
+
+def budgets_after_pods_and_a_drain(count):
+    return [load(count), apply(10, *budgets(count)), {"at": 20, "drain": {"target": "node/n-0"}}]
+
+
+def policies(count):
+    spec = {"subsets": [{"name": "all", "maxReplicasRatio": 1}]}
+    version = "scheduling.vke.volcengine.com/v1beta1"
+    objects = [thing(version, "ResourcePolicy", name, spec=spec | {"selector": {"app": name}}) for name in names(count)]
+    return [apply(0, *objects), load(count)]
+
+
+def adoptions(count):
+    orphans = [pod(name, labels={"app": name}) for name in names(count)]
+    return [apply(0, *orphans), apply(10, *(workload("ReplicaSet", name, pod_spec()) for name in names(count)))]
+
+
+def scale_downs(count):
+    return [load(count), *({"at": 10, "scale": {"deployment": name, "replicas": 0}} for name in names(count))]
+
+
+def rollout_one_by_one(count):
+    strategy = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    return [load(1, replicas=count, strategy=strategy), {"at": 10, "rollout": {"deployment": "web-0"}}]
+
+
+#: Each case has a timeline, and the names of functions whose calls must grow in step with its size.
+CASES = {
+    "a claim is matched with few volumes": (provisioned_claims, ["is_pre_bound_to", "key_of"]),
+    "equal volumes are tried once": (existing_volumes, ["is_pre_bound_to"]),
+    "an exclusive claim is looked for in few pods": (exclusive_claims, ["named_claims"]),
+    "a StatefulSet visits the pods that changed": (ordered_pods, ["ordinal_of", "_existing_claims"]),
+    "a pod or an owner concerns few budgets": (budgets_before_pods, ["matches", "_get_expected_pod_count"]),
+    "a budget or an eviction concerns few pods": (budgets_after_pods_and_a_drain, ["matches"]),
+    "a pod concerns few policies": (policies, ["selects", "matches"]),
+    "an owner is matched with few orphans": (adoptions, ["matches"]),
+    "a set finds its siblings without a search": (scale_downs, ["controller_of"]),
+    "a pod is read once for all scale-downs": (rollout_one_by_one, ["ready_since"]),
+}
+
+
+@pytest.mark.parametrize(("timeline", "functions"), CASES.values(), ids=CASES)
+def test_four_times_the_objects_cause_at_most_six_times_the_calls(lab, timeline, functions):
+    def calls(count):
+        with cProfile.Profile() as profile:
+            lab(nodes=[pool(2)], timeline=timeline(count))
+        stats = pstats.Stats(profile).stats
+        return {name: sum(each[1] for place, each in stats.items() if place[2] == name) for name in functions}
+
+    few, many = calls(10), calls(40)
+    assert any(few.values())
+    for name in functions:
+        assert many[name] <= 6 * few[name], name
