@@ -45,6 +45,8 @@ class Autoscaler(Controller):
         #: This has the time since which each node has been unneeded. The nodes' taints hold the same.
         self._unneeded_since: dict[str, float] = {}
         self._nodes_being_deleted: set[str] = set()
+        #: Each scan counts the nodes of the pools once, and then adds those that it orders.
+        self._pool_sizes: Counter[str | None] = Counter()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         self._budgets = informers.for_kind("PodDisruptionBudget").objects
         self._budget_index = BudgetIndex()
@@ -61,6 +63,8 @@ class Autoscaler(Controller):
         """Scan the cluster once: replace dead nodes, scale up, and then scale down. Upstream: RunOnce."""
         await self._provisioner.has_resumed.wait()
         self._remove_unready_nodes()
+        self._pool_sizes = self._count_pool_sizes()
+        self._provisioner.begin_scan()
         self._refill_pools()
         with self._simulator.trial():
             for pod in self._expendable_pods.values():
@@ -109,9 +113,13 @@ class Autoscaler(Controller):
             if trial.keep:
                 message = f"pod triggered scale-up: {pool.name} (max: {pool.max_size})"
                 self.recorder.normal(pod.raw, "TriggeredScaleUp", message)
-                self._provisioner.order(pool, node, f"for {pod.key}")
+                self._order(pool, node, f"for {pod.key}")
                 return name
         return None
+
+    def _order(self, pool: ElasticPool, node: Obj, reason: str) -> None:
+        self._provisioner.order(pool, node, reason)
+        self._pool_sizes[labels_of(node).get(POOL)] += 1
 
     def _expansion_options(self) -> Iterator[tuple[ElasticPool, Obj]]:
         """Yield the next node of each zone of each pool that may grow.
@@ -119,7 +127,7 @@ class Autoscaler(Controller):
         Pools come in the configured order. Within a pool, the zone with the lowest free node number comes first.
         """
         for pool in self._pools.values():
-            if self._size_of(pool) < pool.max_size:
+            if self._pool_sizes[pool.name] < pool.max_size:
                 yield from ((pool, node) for node in self._provisioner.next_nodes(pool))
 
     def _simulate_new_node(self, node: Obj) -> None:
@@ -158,17 +166,17 @@ class Autoscaler(Controller):
         """Order nodes for each pool that has fallen below its minimum because of dead or missing machines."""
         for name in sorted(self._provisioner.pools_to_refill):
             pool = self._pools[name]
-            for _ in range(pool.min_size - self._size_of(pool)):
+            for _ in range(pool.min_size - self._pool_sizes[name]):
                 if node := next(self._provisioner.next_nodes(pool), None):
-                    self._provisioner.order(pool, node, "to keep the pool's minimum")
-            if self._size_of(pool) >= pool.min_size:
+                    self._order(pool, node, "to keep the pool's minimum")
+            if self._pool_sizes[name] >= pool.min_size:
                 self._provisioner.pools_to_refill.remove(name)
 
-    def _size_of(self, pool: ElasticPool) -> int:
-        """Return the number of the pool's nodes, with the upcoming ones and without the dead ones that are going."""
+    def _count_pool_sizes(self) -> Counter[str | None]:
+        """Return the number of each pool's nodes, with the upcoming ones and without the dead ones that are going."""
         nodes = self.informers.nodes.objects.values()
         staying = (node.raw for node in nodes if node.ready or node.name not in self._nodes_being_deleted)
-        return sum(labels_of(node).get(POOL) == pool.name for node in (*staying, *self._upcoming_nodes.values()))
+        return Counter(labels_of(node).get(POOL) for node in (*staying, *self._upcoming_nodes.values()))
 
     # Scaling down.
 

@@ -1,7 +1,6 @@
 """The cluster autoscaler orders new nodes here, and gives up on those whose machines do not come up."""
 
 import asyncio
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 
 from controllers_fake import autoscaler_rules as rules
@@ -38,6 +37,11 @@ class Provisioner:
         self.upcoming: dict[str, Obj] = {}
         #: These pools have lost a machine, or an order, and may be below their minimum.
         self.pools_to_refill: set[str] = set()
+        #: No name becomes free during a scan. So for each pool and zone, a search goes on from its last result.
+        self._last_free_number: dict[tuple[str, int], int] = {}
+
+    def begin_scan(self) -> None:
+        self._last_free_number.clear()
 
     def on_node_seen(self, name: str) -> None:
         self.upcoming.pop(name, None)
@@ -94,16 +98,19 @@ class Provisioner:
 
     def next_nodes(self, pool: ElasticPool) -> Iterator[Obj]:
         """Yield the next node of each of the pool's zones that is not backed off."""
-        zone_count = len(pool.templates)
-        free_numbers = [
-            next(number for number in itertools.count(zone, zone_count) if self._is_free(f"{pool.name}-{number}"))
-            for zone in range(zone_count)
-        ]
-        for number in sorted(free_numbers):
+        for number in sorted(self._free_number(pool, zone) for zone in range(len(pool.templates))):
             if backoff_s := self._backoffs.remaining_s(pool, number, self._ctx.now()):
                 self._schedule_scan(backoff_s)
             else:
                 yield pool.node(number)
+
+    def _free_number(self, pool: ElasticPool, zone: int) -> int:
+        """Return the lowest number that a new node in the pool's zone can have."""
+        number = self._last_free_number.get((pool.name, zone), zone)
+        while not self._is_free(f"{pool.name}-{number}"):
+            number += len(pool.templates)
+        self._last_free_number[pool.name, zone] = number
+        return number
 
     def _is_free(self, name: str) -> bool:
         """Return whether a new node can have this name. It must not inherit the pods of a machine that has died."""

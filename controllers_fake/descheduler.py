@@ -1,6 +1,7 @@
 """The descheduler evicts pods that would be better placed elsewhere. The scheduler still places their replacements."""
 
 import contextlib
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -136,17 +137,23 @@ class Descheduler(Controller):
         underused = [name for name, node in nodes.items() if utilization(node, pods_by_node[name]) < low]
         if not underused:
             return
+        # An underused node only gains pods. So if it has no room for some requests now, it has none later.
+        too_full: defaultdict[tuple[int, int], set[str]] = defaultdict(set)
+
+        def first_with_room(names: list[str], pod: Pod) -> str | None:
+            known = too_full[pod.requests.get("cpu", 0), pod.requests.get("memory", 0)]
+            for name in itertools.filterfalse(known.__contains__, names):
+                if utilization(nodes[name], [*pods_by_node[name], pod]) <= high:
+                    return name
+                known.add(name)
+            return None
+
         for pod in pods:
             if pod.node_name not in nodes or utilization(nodes[pod.node_name], pods_by_node[pod.node_name]) <= high:
                 continue
             with simulator.trial() as trial:
                 replacement = simulator.unschedule_pod(pod)
-                targets = (
-                    name
-                    for name in simulator.feasible(replacement, underused)
-                    if utilization(nodes[name], [*pods_by_node[name], pod]) <= high
-                )
-                if target := next(targets, None):
+                if target := first_with_room(simulator.feasible(replacement, underused), pod):
                     simulator.place(replacement, target)
                     pods_by_node[pod.node_name].remove(pod)
                     pods_by_node[target].append(pod)
