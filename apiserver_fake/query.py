@@ -92,6 +92,8 @@ class Lister:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pods_by_node: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
+        #: A kind is indexed from its first list of one namespace on.
+        self._keys_by_namespace: dict[str, defaultdict[str, set[str]]] = {}
         for key, pod in store.objects["Pod"].items():
             self._pods_by_node[pod["spec"].get("nodeName", "")][key] = pod
         store.listeners.append(self._on_change)
@@ -106,6 +108,8 @@ class Lister:
                 keys = self._pods_by_node.get(value, EMPTY)
             elif query.kind == "Node":
                 keys = [value] if value in objects else []
+        elif query.namespace:
+            keys = self._keys_in(query.kind, query.namespace)
         return [objects[key] for key in sorted(keys) if query.matches(objects[key])]
 
     def count(self, request: List) -> tuple[int, int]:
@@ -120,7 +124,20 @@ class Lister:
     def pods_on(self, node_name: str) -> Iterable[Obj]:
         return self._pods_by_node.get(node_name, EMPTY).values()
 
+    def _keys_in(self, kind: str, namespace: str) -> Iterable[str]:
+        if kind not in self._keys_by_namespace:
+            self._keys_by_namespace[kind] = defaultdict(set)
+            for key in self._store.objects[kind]:
+                self._keys_by_namespace[kind][key.partition("/")[0]].add(key)
+        return self._keys_by_namespace[kind].get(namespace, ())
+
     def _on_change(self, change: Change) -> None:
+        if change.kind in self._keys_by_namespace:
+            keys = self._keys_by_namespace[change.kind][change.key.partition("/")[0]]
+            if change.new:
+                keys.add(change.key)
+            else:
+                keys.discard(change.key)
         if change.kind != "Pod":
             return
         if change.old:
