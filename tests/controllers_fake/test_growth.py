@@ -87,6 +87,15 @@ def rollout_one_by_one(count):
     return [load(1, replicas=count, strategy=strategy), {"at": 10, "rollout": {"deployment": "web-0"}}]
 
 
+def namespace_deletions(count):
+    deletions = ({"at": 10, "delete": {"kind": "Namespace", "name": name}} for name in names(count))
+    return [load(count, namespaces=count), *deletions]
+
+
+def scale_up(count):
+    return [load(1, replicas=count, requests={"cpu": 4}, spec={"nodeSelector": {"schedlab/pool": "elastic"}})]
+
+
 #: Each case has a timeline, and the names of functions whose calls must grow in step with its size.
 CASES = {
     "a claim is matched with few volumes": (provisioned_claims, ["is_pre_bound_to", "key_of"]),
@@ -97,20 +106,44 @@ CASES = {
     "a budget or an eviction concerns few pods": (budgets_after_pods_and_a_drain, ["matches"]),
     "a pod concerns few policies": (policies, ["selects", "matches"]),
     "an owner is matched with few orphans": (adoptions, ["matches"]),
-    "a set finds its siblings without a search": (scale_downs, ["controller_of"]),
     "a pod is read once for all scale-downs": (rollout_one_by_one, ["ready_since"]),
+    "a list of one namespace reads only that": (namespace_deletions, ["matches"]),
+    "the autoscaler finds a free name at once": (scale_up, ["_is_free"]),
 }
+
+
+def count_calls(lab, functions, **experiment):
+    with cProfile.Profile() as profile:
+        lab(**experiment)
+    stats = pstats.Stats(profile).stats
+    return {name: sum(each[1] for place, each in stats.items() if place[2] == name) for name in functions}
+
+
+def test_a_set_that_shrinks_looks_only_at_the_sets_of_its_deployment(lab):
+    with cProfile.Profile() as profile:
+        lab(nodes=[pool(2)], timeline=scale_downs(20))
+    callers = [caller for *_, each in pstats.Stats(profile).stats.values() for caller in each.items()]
+    assert 0 < sum(counts[0] for place, counts in callers if place[2] == "_related_pods") <= 20 * 10
+
+
+def test_the_descheduler_tries_a_full_node_only_once(lab):
+    def calls(nodes):
+        timeline = [
+            {"cordon": {"target": "zone/a"}},
+            load(1, replicas=2 * nodes, requests={"cpu": 1}),
+            {"at": 20, "uncordon": {"target": "zone/a"}},
+        ]
+        descheduler = {"interval": 30, "strategies": ["load"], "overused": 25}
+        experiment = {"nodes": [pool(nodes, 8, zones=["a", "b"])], "descheduler": descheduler, "duration": 31}
+        return count_calls(lab, ["utilization"], timeline=timeline, **experiment)["utilization"]
+
+    assert 0 < calls(40) <= 5 * calls(10)
 
 
 @pytest.mark.parametrize(("timeline", "functions"), CASES.values(), ids=CASES)
 def test_four_times_the_objects_cause_at_most_six_times_the_calls(lab, timeline, functions):
-    def calls(count):
-        with cProfile.Profile() as profile:
-            lab(nodes=[pool(2)], timeline=timeline(count))
-        stats = pstats.Stats(profile).stats
-        return {name: sum(each[1] for place, each in stats.items() if place[2] == name) for name in functions}
-
-    few, many = calls(10), calls(40)
+    nodes = [pool(2), pool(0, 4, "elastic", autoscale={"max": 50})] if timeline is scale_up else [pool(2)]
+    few, many = (count_calls(lab, functions, nodes=nodes, timeline=timeline(count)) for count in (6, 24))
     assert any(few.values())
     for name in functions:
         assert many[name] <= 6 * few[name], name
