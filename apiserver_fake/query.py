@@ -88,9 +88,11 @@ class Lister:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pods_by_node: defaultdict[str, dict[str, Obj]] = defaultdict(dict)
+        #: A kind is indexed from its first list of one namespace on.
+        self._keys_by_namespace: dict[str, defaultdict[str, set[str]]] = {}
         for key, pod in store.objects["Pod"].items():
             self._pods_by_node[pod["spec"].get("nodeName", "")][key] = pod
-        store.kind_listeners["Pod"].append(self._on_change)
+        store.kind_listeners["Pod"].append(self._index_by_node)
 
     def select(self, query: Query) -> list[Obj]:
         """Return a new list of the objects that match `query`, sorted by key."""
@@ -102,6 +104,8 @@ class Lister:
                 keys = self._pods_by_node.get(value, EMPTY)
             elif query.kind == "Node":
                 keys = [value] if value in objects else []
+        elif query.namespace:
+            keys = self._keys_in(query.kind, query.namespace)
         listed = map(objects.__getitem__, sorted(keys))
         return list(listed if query.selects_all else filter(query.matches, listed))
 
@@ -117,7 +121,22 @@ class Lister:
     def pods_on(self, node_name: str) -> Iterable[Obj]:
         return self._pods_by_node.get(node_name, EMPTY).values()
 
-    def _on_change(self, change: Change) -> None:
+    def _keys_in(self, kind: str, namespace: str) -> Iterable[str]:
+        if kind not in self._keys_by_namespace:
+            self._keys_by_namespace[kind] = defaultdict(set)
+            self._store.kind_listeners[kind].append(self._index_by_namespace)
+            for key in self._store.objects[kind]:
+                self._keys_by_namespace[kind][key.partition("/")[0]].add(key)
+        return self._keys_by_namespace[kind].get(namespace, ())
+
+    def _index_by_namespace(self, change: Change) -> None:
+        keys = self._keys_by_namespace[change.kind][change.key.partition("/")[0]]
+        if change.new:
+            keys.add(change.key)
+        else:
+            keys.discard(change.key)
+
+    def _index_by_node(self, change: Change) -> None:
         if change.old:
             del self._pods_by_node[change.old["spec"].get("nodeName", "")][change.key]
         if change.new:

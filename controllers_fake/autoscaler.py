@@ -12,6 +12,7 @@ from controllers_fake.elastic_pool import ElasticPool
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.rebalancing import is_daemon_or_mirror, utilization
 from kube_model.api import Patch
+from kube_model.budgets import BudgetIndex
 from kube_model.client import deletion
 from kube_model.daemon import daemon_spec
 from kube_model.node import POOL, Node
@@ -44,8 +45,12 @@ class Autoscaler(Controller):
         #: This has the time since which each node has been unneeded. The nodes' taints hold the same.
         self._unneeded_since: dict[str, float] = {}
         self._nodes_being_deleted: set[str] = set()
+        #: Each scan counts the nodes of the pools once, and then adds those that it orders.
+        self._pool_sizes: Counter[str | None] = Counter()
         self._daemon_sets = informers.for_kind("DaemonSet").objects
         self._budgets = informers.for_kind("PodDisruptionBudget").objects
+        self._budget_index = BudgetIndex()
+        informers.subscribe("PodDisruptionBudget", self._budget_index.on_change)
         informers.pods.subscribe(self._on_pod)
         informers.nodes.subscribe(self._on_node)
         informers.subscribe("PodDisruptionBudget", lambda old, new: self._schedule_scan())
@@ -58,6 +63,8 @@ class Autoscaler(Controller):
         """Scan the cluster once: replace dead nodes, scale up, and then scale down. Upstream: RunOnce."""
         await self._provisioner.has_resumed.wait()
         self._remove_unready_nodes()
+        self._pool_sizes = self._count_pool_sizes()
+        self._provisioner.begin_scan()
         self._refill_pools()
         with self._simulator.trial():
             for pod in self._expendable_pods.values():
@@ -106,9 +113,13 @@ class Autoscaler(Controller):
             if trial.keep:
                 message = f"pod triggered scale-up: {pool.name} (max: {pool.max_size})"
                 self.recorder.normal(pod.raw, "TriggeredScaleUp", message)
-                self._provisioner.order(pool, node, f"for {pod.key}")
+                self._order(pool, node, f"for {pod.key}")
                 return name
         return None
+
+    def _order(self, pool: ElasticPool, node: Obj, reason: str) -> None:
+        self._provisioner.order(pool, node, reason)
+        self._pool_sizes[labels_of(node).get(POOL)] += 1
 
     def _expansion_options(self) -> Iterator[tuple[ElasticPool, Obj]]:
         """Yield the next node of each zone of each pool that may grow.
@@ -116,7 +127,7 @@ class Autoscaler(Controller):
         Pools come in the configured order. Within a pool, the zone with the lowest free node number comes first.
         """
         for pool in self._pools.values():
-            if self._size_of(pool) < pool.max_size:
+            if self._pool_sizes[pool.name] < pool.max_size:
                 yield from ((pool, node) for node in self._provisioner.next_nodes(pool))
 
     def _simulate_new_node(self, node: Obj) -> None:
@@ -155,17 +166,17 @@ class Autoscaler(Controller):
         """Order nodes for each pool that has fallen below its minimum because of dead or missing machines."""
         for name in sorted(self._provisioner.pools_to_refill):
             pool = self._pools[name]
-            for _ in range(pool.min_size - self._size_of(pool)):
+            for _ in range(pool.min_size - self._pool_sizes[name]):
                 if node := next(self._provisioner.next_nodes(pool), None):
-                    self._provisioner.order(pool, node, "to keep the pool's minimum")
-            if self._size_of(pool) >= pool.min_size:
+                    self._order(pool, node, "to keep the pool's minimum")
+            if self._pool_sizes[name] >= pool.min_size:
                 self._provisioner.pools_to_refill.remove(name)
 
-    def _size_of(self, pool: ElasticPool) -> int:
-        """Return the number of the pool's nodes, with the upcoming ones and without the dead ones that are going."""
+    def _count_pool_sizes(self) -> Counter[str | None]:
+        """Return the number of each pool's nodes, with the upcoming ones and without the dead ones that are going."""
         nodes = self.informers.nodes.objects.values()
         staying = (node.raw for node in nodes if node.ready or node.name not in self._nodes_being_deleted)
-        return sum(labels_of(node).get(POOL) == pool.name for node in (*staying, *self._upcoming_nodes.values()))
+        return Counter(labels_of(node).get(POOL) for node in (*staying, *self._upcoming_nodes.values()))
 
     # Scaling down.
 
@@ -237,15 +248,15 @@ class Autoscaler(Controller):
         used = utilization(node, pods)
         if (pods_to_move or used) and used >= pool.utilization_threshold:
             return False
-        budgets = self._budgets
-        blocked_until = max((rules.blocks_removal_until(pod, budgets.values()) for pod in pods_to_move), default=0.0)
+        budgets_of = {pod: self._budget_index.covering(pod) for pod in pods_to_move}
+        blocked_until = max(
+            (rules.blocks_removal_until(pod, has_budget=bool(keys)) for pod, keys in budgets_of.items()), default=0.0
+        )
         if (blocked_s := blocked_until - self.ctx.unix_time()) > 0:
             if blocked_s < math.inf:
                 self._schedule_scan(after_s=blocked_s, background=True)
             return False
-        disruptions = Counter(
-            key for key, budget in budgets.items() for pod in pods_to_move if rules.budget_covers(budget, pod)
-        )
+        disruptions = Counter(key for keys in budgets_of.values() for key in keys)
         # One allowed disruption is enough, because the drain waits for the budget to allow the next one.
         if any(disruptions_allowed[key] < 1 for key in disruptions):
             return False
