@@ -43,7 +43,7 @@ class Store:
     def __init__(self, disk: Disk) -> None:
         #: The objects are indexed by kind, and then by key. Change them only through `put` and `remove`.
         self.objects: dict[str, dict[str, Obj]] = _Tables(disk)
-        versions = (int(obj["metadata"][_VERSION]) for table in self.objects.values() for obj in table.values())
+        versions = [int(obj["metadata"][_VERSION]) for table in self.objects.values() for obj in table.values()]
         self.version: int = max(disk.entries.get(_VERSION, 0), max(versions, default=0))
         #: These hear of the changes to one kind. They are called before those in `listeners`, which hear of all.
         self.kind_listeners: defaultdict[str, list[Callable[[Change], None]]] = defaultdict(list)

@@ -26,12 +26,12 @@ class Watcher(Struct, eq=False):
         Upstream: convertToWatchEvent.
         """
         old, new = change.old, change.new
-        query = self.query
+        query, send = self.query, self.send
         was_selected = old is not None and (query.selects_all or query.matches(old))
         if new is not None and (query.selects_all or query.matches(new)):
-            self.send(WatchEvent("MODIFIED" if was_selected else "ADDED", new))
+            send(WatchEvent("MODIFIED" if was_selected else "ADDED", new))
         elif old is not None and was_selected:
-            self.send(WatchEvent("DELETED", with_metadata(old, resourceVersion=str(change.version))))
+            send(WatchEvent("DELETED", with_metadata(old, resourceVersion=str(change.version))))
 
 
 class _KindCache:

@@ -96,11 +96,11 @@ class Client:
         retries = 0
         first_sent_at = 0.0
         while True:
-            if self._bucket and ctx.booted and (wait := self._bucket.reserve(ctx.now())):
+            if self._bucket and ctx.booted and (wait := self._bucket.reserve(ctx.clock.time)):
                 ctx.emit(RateLimited(self._name, self._bucket.next_free_token_at, self._bucket.full_at))
                 await ctx.sleep(wait, background=background)
             if not retries:
-                first_sent_at = ctx.now()
+                first_sent_at = ctx.clock.time
                 if on_send:
                     on_send()
             try:
@@ -171,7 +171,7 @@ def is_throttled(reply: object) -> bool:
 
 def trace_reply(ctx: Context, reply: object, sent_at: float) -> None:
     """Trace the last reply to a request. A request that is part of booting has no duration."""
-    took_s = ctx.now() - sent_at if ctx.booted else None
+    took_s = ctx.clock.time - sent_at if ctx.booted else None
     if type(reply) is Ok and reply.version:
         ctx.emit(Acknowledged(reply.version, reply.incarnation, took_s))
     elif took_s is not None:

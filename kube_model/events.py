@@ -58,7 +58,7 @@ class Recorder:
             self._spam_filter[uid + event_type] = entry
             if len(self._spam_filter) > MAX_SPAM_FILTER_ENTRIES:
                 self._spam_filter.popitem(last=False)
-            now = self._ctx.now()
+            now = self._ctx.clock.time
             if not entry.bucket.take(now):
                 return
             if entry.should_combine(reason, message, now):

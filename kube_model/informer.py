@@ -156,7 +156,8 @@ class Informer(Generic[T]):
         self.resource_version = listed.resource_version
 
     def _put(self, obj: Obj) -> None:
-        new: Any = self._parse(obj)
+        parse = self._parse
+        new: Any = parse(obj)
         key = key_of(obj) if new is obj else new.key
         old = self.objects.get(key)
         self.objects[key] = new

@@ -8,11 +8,12 @@ import asyncio
 import contextlib
 import itertools
 import math
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
+from time import monotonic
+from time import time as unix_time
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -33,6 +34,9 @@ def _cancelled(_: None) -> None:
 
 
 class Clock(ABC):
+    #: This is the number of seconds since time 0.
+    time: float
+
     def __init__(self) -> None:
         self.started = False
         #: This counts the timers, unanswered requests and packets in flight that are not background work.
@@ -51,14 +55,11 @@ class Clock(ABC):
         self._ordered: list[tuple[float, int, int, ClockTimer]] = []
         self._serial_numbers = itertools.count()
         self._cancellations_left = _CANCELLED_TIMERS_SLACK
-        #: This is the latest due time of any timer that has fired.
-        self._reached_time = 0.0
         #: A new timer that is due before this time needs a call to `_wake_at`.
         self._wake_due = -math.inf
 
-    @abstractmethod
     def now(self) -> float:
-        """Return the seconds since time 0."""
+        return self.time
 
     @abstractmethod
     async def run_blocking(self, blocking: Callable[[], T]) -> T:
@@ -128,9 +129,11 @@ class Clock(ABC):
             by_time[due] = self.due_now
         else:
             return False
-        if due > self._reached_time:
-            self._reached_time = due
+        self.advance_to(due)
         return True
+
+    def advance_to(self, moment: float) -> None:  # noqa: B027
+        """Move a virtual clock forward to `moment`, which must not be later than the next timer."""
 
     def put_back(self) -> None:
         """Return the ordinary timers of `due_now` to the others, so that `take_next` decides again what comes next."""
@@ -168,15 +171,16 @@ class Clock(ABC):
 class VirtualClock(Clock):
     """A virtual clock jumps from one timer to the next."""
 
-    def now(self) -> float:
-        return self._reached_time
+    def __init__(self) -> None:
+        super().__init__()
+        self.time = 0.0
 
     async def run_blocking(self, blocking: Callable[[], T]) -> T:
         return blocking()  # Virtual time does not advance during the call.
 
     def advance_to(self, moment: float) -> None:
-        """Move the clock forward to `moment`, which must not be later than the next timer."""
-        self._reached_time = max(self._reached_time, moment)
+        if moment > self.time:
+            self.time = moment
 
 
 class WallClock(Clock):
@@ -197,9 +201,9 @@ class WallClock(Clock):
 
     def start(self, origin_unix: float) -> None:
         """Start the clock, with time 0 at the Unix time `origin_unix`."""
-        self._origin = time.monotonic() + origin_unix - time.time()
+        self._origin = monotonic() + origin_unix - unix_time()
         self.started = True
-        self._wake_asked_at = self.now()
+        self._wake_asked_at = self.time
         self._fire_due()
 
     def stop(self) -> None:
@@ -208,16 +212,17 @@ class WallClock(Clock):
             self._wake.cancel()
         self._wake_due = -math.inf
 
-    def now(self) -> float:
+    @property
+    def time(self) -> float:  # type: ignore[override]
         if self._held_at is not None:
             return self._held_at
-        elapsed = time.monotonic() - self._origin
+        elapsed = monotonic() - self._origin
         return elapsed * self._speed if self.started and elapsed > 0 else 0.0
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Keep the time still during the block, so that packets that arrive together are due together."""
-        self._held_at = self.now()
+        self._held_at = self.time
         try:
             yield
         finally:
@@ -235,7 +240,7 @@ class WallClock(Clock):
         if self._wake:
             self._wake.cancel()
         self._wake_due = due
-        self._wake_asked_at = self.now()
+        self._wake_asked_at = self.time
         wait = (due - self._wake_asked_at) / self._speed
         if wait <= 0:
             self._wake = self._loop.call_soon(self._fire_due)
@@ -243,7 +248,7 @@ class WallClock(Clock):
             self._wake = self._loop.call_later(wait, self._fire_due)
 
     def _fire_due(self) -> None:
-        now = self.now()
+        now = self.time
         if self._wake_due < now:
             self._on_late(now - max(self._wake_due, self._wake_asked_at))
         self._wake_due = -math.inf  # Timers that the callbacks set need no wake-up of their own.

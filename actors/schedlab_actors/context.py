@@ -136,7 +136,7 @@ class Context:
 
     def unix_time(self) -> float:
         """Return the current Unix time inside the run."""
-        return self.epoch + self.clock.now()
+        return self.epoch + self.clock.time
 
     def call_at(self, due: float, callback: Callable[..., object], *arguments: Any, background: bool = False) -> Timer:
         timer = Timer(self, callback, arguments)
@@ -156,10 +156,10 @@ class Context:
     def call_later(
         self, delay: float, callback: Callable[..., object], *arguments: Any, background: bool = False
     ) -> Timer:
-        return self.call_at(self.now() + delay, callback, *arguments, background=background)
+        return self.call_at(self.clock.time + delay, callback, *arguments, background=background)
 
     def sleep(self, delay: float, *, background: bool = False) -> asyncio.Future[None]:
-        return self.sleep_until(self.now() + delay, background=background)
+        return self.sleep_until(self.clock.time + delay, background=background)
 
     def sleep_until(self, due: float, *, background: bool = False) -> asyncio.Future[None]:
         future = self.host.loop.create_future()
@@ -237,7 +237,7 @@ class Context:
         The call takes `takes_s(result)` seconds on the run's clock: exactly that on sim, and at least that on the other
         runtimes.
         """
-        began = self.now()
+        began = self.clock.time
         result = await self.clock.run_blocking(blocking)
         await self.sleep_until(began + takes_s(result))
         return result
@@ -247,7 +247,7 @@ class Context:
         if not self.stopped:
             self._sequence += 1
             trace = self._trace
-            trace(Record(self.clock.now(), self.name, self.incarnation, self._sequence, event))
+            trace(Record(self.clock.time, self.name, self.incarnation, self._sequence, event))
 
     def spawn(self, coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Run `coroutine` as a task of this actor. If it raises, the run fails with an error that names the actor."""
@@ -293,7 +293,7 @@ class Context:
         if mailbox:
             self.deliver(*mailbox.popleft())
             self._mailbox = mailbox
-            self.clock.call_at(self.now(), self._drain_mailbox, None, background=False)
+            self.clock.call_at(self.clock.time, self._drain_mailbox, None, background=False)
 
     def stop(self) -> None:
         for stream in list(self.streams.values()):

@@ -144,8 +144,8 @@ class Links:
     def request(self, client: Context, server: str, message: Message, background: bool) -> asyncio.Future[Any]:
         clock = self._clock
         self._last_call = call = self._last_call + 1
-        reply = self._host.loop.create_future()
-        deadline = clock.now() + REQUEST_TIMEOUT_S
+        reply: asyncio.Future[Any] = asyncio.Future(loop=self._host.loop)
+        deadline = clock.time + REQUEST_TIMEOUT_S
         self._requests[call] = request = _Request(client, reply, deadline, background, server)
         if not background:
             clock.pending_work += 1
@@ -154,7 +154,7 @@ class Links:
         fault = self.faults.matching_fault(client.name, message, client.link_random) if self.faults.by_actor else None
         if fault and fault.kind == REFUSE:
             clock.call_at(
-                clock.now() + client.link.round_trip_s,
+                clock.time + client.link.round_trip_s,
                 self._deliver_reply,
                 Packet(REPLY, call, fault.make_answer()),
                 background,
@@ -253,7 +253,7 @@ class Links:
 
     def _expire_requests(self, _: None) -> None:
         """Fail the requests that are past their deadline. Deadlines come in order, so one timer serves them all."""
-        now = self._clock.now()
+        now = self._clock.time
         self._timeout_timer = None
         for call, request in list(self._requests.items()):
             if request.deadline > now:
@@ -281,7 +281,7 @@ class Links:
                 if (due := self._due_in_rare_cases(stream)) is None:
                     return
             else:
-                due = clock.now() + link.round_trip_s / 2 + link.lag_s
+                due = clock.time + link.round_trip_s / 2 + link.lag_s
             if due > stream.last_due:
                 stream.last_due = due
             stream.backlog += 1
@@ -293,11 +293,14 @@ class Links:
                 return
             client = request.client.name
             deliver = self._deliver_reply
-            due = clock.now() + self._one_way_s(request.client)
+            if self.faults.by_actor or not clock.started:
+                due = clock.time + self._one_way_s(request.client)
+            else:
+                due = clock.time + request.client.link.round_trip_s / 2
         else:
             client = packet.sender
             deliver = self._deliver_call
-            due = clock.now() + packet.delay_s
+            due = clock.time + packet.delay_s
         if due < self._last_due[client]:
             due = self._last_due[client]
         else:
@@ -320,7 +323,7 @@ class Links:
         if self._clock.started:
             fault_lag_s = self.faults.lag_of(client.name) if has_faults else None
             lag_s = client.link.lag_s if fault_lag_s is None else fault_lag_s
-            due = self._clock.now() + self._one_way_s(client) + lag_s
+            due = self._clock.time + self._one_way_s(client) + lag_s
             if client.link.jitter_s and fault_lag_s is None:
                 due += client.link_random.uniform(-client.link.jitter_s, client.link.jitter_s)
         return due

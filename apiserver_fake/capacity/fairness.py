@@ -100,7 +100,7 @@ class _Level:
         self._max_seats = max(1, min(math.ceil(nominal * MAX_SHARE_OF_ONE_REQUEST), nominal // configuration.hand_size))
         self._taken_seats = 0
         self._queue_lengths = [0] * configuration.queues
-        #: Each queue's last request ends at this virtual time. Virtual time counts the work that a queue has been given.
+        #: Each queue's last request ends at this virtual time. Virtual time counts the work given to a queue.
         self._queue_ends = [0.0] * configuration.queues
         self._virtual_time = 0.0
         self._order = itertools.count()

@@ -57,7 +57,7 @@ class Renewals:
         """Begin the next renewals of a host's `nodes`, and return those that have had none since its last heartbeat."""
         self.catch_up()
         self._submit_due()
-        now = self._ctx.now()
+        now = self._ctx.clock.time
         host = self._hosts.setdefault(heartbeat.host, _Host())
         if heartbeat.silent:
             silent = set(heartbeat.silent)
@@ -108,14 +108,14 @@ class Renewals:
     def _count_finished(self) -> None:
         count = 0
         for host in self._hosts.values():
-            finished = host.count_due_by(self._ctx.now() - self._write_s)
+            finished = host.count_due_by(self._ctx.clock.time - self._write_s)
             count += finished - host.next
             host.next = finished
         if count:
             self._ctx.emit(RequestEnded("", NODE_HIGH, SERVED, 0.0, self._write_s, waiting=0, renewals=count))
 
     def _submit_due(self) -> None:
-        now = self._ctx.now()
+        now = self._ctx.clock.time
         for host in self._hosts.values():
             first, host.next = host.next, host.count_due_by(now)
             for index in range(first, host.next):
@@ -140,7 +140,7 @@ class Renewals:
 
     def _on_answer(self, host: _Host, node: str, deadline: float, outcome: str, retry_after_s: int) -> None:
         self._in_server -= 1
-        retry_at = self._ctx.now() + retry_after_s
+        retry_at = self._ctx.clock.time + retry_after_s
         if outcome == SERVED:
             host.unrenewed.pop(node, None)
             host.renewed.add(node)
@@ -152,7 +152,7 @@ class Renewals:
         for host in self._hosts.values():
             due = min(due, host.due_at(host.next))
         if self._only_counting:
-            due = max(due + self._write_s, self._ctx.now() + COUNT_EVERY_S)
+            due = max(due + self._write_s, self._ctx.clock.time + COUNT_EVERY_S)
         if due < self._timer_due:
             if self._timer:
                 self._timer.cancel()

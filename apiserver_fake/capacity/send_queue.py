@@ -38,7 +38,7 @@ class SendQueue(Job):
         if not self._ctx.booted:
             self._call.send(event)
             return
-        now = self._ctx.now()
+        now = self._ctx.clock.time
         if not self._waiting:
             self._waiting_since = now
         elif len(self._waiting) >= self._limit and now - self._waiting_since > PATIENCE_S:
@@ -66,7 +66,7 @@ class SendQueue(Job):
         return at + self._work_s()
 
     def end(self) -> None:
-        now = self._ctx.now()
+        now = self._ctx.clock.time
         if self._sending:
             client = "" if self.is_background else self._call.sender
             self._ctx.emit(EventsSent(client, now - self._sending_since, self._work_s()))
@@ -82,6 +82,6 @@ class SendQueue(Job):
         return len(self._sending) * self._service.capacity.watch_event_s
 
     def _cut_off(self) -> None:
-        self._ctx.emit(WatcherCutOff(self._call.sender, self._kind, self._ctx.now() - self._waiting_since))
+        self._ctx.emit(WatcherCutOff(self._call.sender, self._kind, self._ctx.clock.time - self._waiting_since))
         self._call.reply(_TOO_FAR_BEHIND)
         self.close()

@@ -45,11 +45,11 @@ class Service:
     def _give_to_workers(self, ticket: Ticket) -> None:
         # A renewal can be submitted a moment after it was due. It then keeps its place in time.
         is_on_time = ticket.is_renewal and not self.workers.busy
-        self.workers.submit(_RequestJob(self, ticket), ticket.arrived_at if is_on_time else self.ctx.now())
+        self.workers.submit(_RequestJob(self, ticket), ticket.arrived_at if is_on_time else self.ctx.clock.time)
 
     def _refuse(self, ticket: Ticket, reason: str, retry_after_s: int) -> None:
         self.waiting[ticket.level] -= 1
-        now = self.ctx.now()
+        now = self.ctx.clock.time
         self._trace(ticket, reason, now, now, retry_after_s)
         ticket.answer(reason, retry_after_s)
 

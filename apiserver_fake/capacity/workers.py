@@ -57,7 +57,7 @@ class Workers:
             self.busy -= 1
             return
         following = self.waiting.popleft()
-        self._begin(following, max(at, following.queued_at, self._ctx.now() - MAX_CATCH_UP_S))
+        self._begin(following, max(at, following.queued_at, self._ctx.clock.time - MAX_CATCH_UP_S))
         if not following.is_background:
             self._foreground_waiting -= 1
             if self._keep_alive and not self._foreground_waiting:

@@ -73,8 +73,8 @@ class Publisher:
                 self._events.track_expiry(change)
             if event := trace_event_for(change):
                 self._ctx.emit(event)
-            self._watch_cache.dispatch(change, self._ctx.now())
+            self._watch_cache.dispatch(change, self._ctx.clock.time)
             if self._node_leases_are_watched:
                 for lease_change in leases.lease_changes(self._store, change):
-                    self._watch_cache.dispatch(lease_change, self._ctx.now())
+                    self._watch_cache.dispatch(lease_change, self._ctx.clock.time)
         self._unpublished.clear()

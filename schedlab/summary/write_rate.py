@@ -35,7 +35,7 @@ class WriteRate:
         if not at and not self._counts[trace.StepBegan]:
             return
         self.writes += 1
-        if getattr(record.event, "restored", False):
+        if type(record.event) is trace.PodCreated and record.event.restored:
             return  # A dump is not load.
         self._catch_up(at)
         self._backlog += 1

@@ -18,6 +18,7 @@ class FakeContext:
         self.random = Random(0)
         self.time = 0.0
         self.trace = []
+        self.clock = self
 
     def now(self):
         return self.time
