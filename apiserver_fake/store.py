@@ -12,7 +12,7 @@ from schedlab_actors.disk import Disk
 _VERSION = "resourceVersion"
 
 
-class Change(Struct):
+class Change(Struct, gc=False):
     """This is one write to the store. `old` is None for a new object, and `new` is None for a removed one."""
 
     version: int
@@ -55,7 +55,9 @@ class Store:
         if context.dry_run:
             return obj
         self.version += 1
-        obj = {**obj, "metadata": {**obj["metadata"], _VERSION: str(self.version)}}
+        obj = obj.copy()
+        obj["metadata"] = metadata = obj["metadata"].copy()
+        metadata[_VERSION] = f"{self.version}"
         old = self.objects[kind].get(key)
         self._disk.put_row(kind, key, obj)
         self._notify(Change(self.version, kind, key, old, obj, context.sender, restored))

@@ -1,4 +1,7 @@
-"""These values pass between actors. On sim they pass by reference, so never change one after sending it."""
+"""These values pass between actors. On sim they pass by reference, so never change one after sending it.
+
+They are plain data without reference cycles, so the garbage collector need not track them.
+"""
 
 from typing import Any, Final, Generic, TypeVar
 
@@ -7,11 +10,11 @@ from msgspec import Struct
 Body = TypeVar("Body")
 
 
-class Message(Struct, tag=True, tag_field="$", array_like=True):
+class Message(Struct, tag=True, tag_field="$", array_like=True, gc=False):
     """A message is a request, a reply or an item of a stream. Its class name identifies it on the wire."""
 
 
-class TraceEvent(Struct, tag=True, tag_field="$", array_like=True):
+class TraceEvent(Struct, tag=True, tag_field="$", array_like=True, gc=False):
     """A trace event says what happened. Stored traces hold fields by position, so add a field last, with a default."""
 
 
@@ -22,7 +25,7 @@ class FellBehind(TraceEvent):
     lag_s: float
 
 
-class Record(Struct, Generic[Body], array_like=True):
+class Record(Struct, Generic[Body], array_like=True, gc=False):
     """A record is a trace event with its time and its position in its actor's history."""
 
     at: float
@@ -48,7 +51,7 @@ ANSWER: Final = 8
 SIGNAL: Final = 9
 
 
-class Packet(Struct, Generic[Body], array_like=True):
+class Packet(Struct, Generic[Body], array_like=True, gc=False):
     """A packet carries one message between hosts. `call` is the number of its request, stream or command."""
 
     kind: int

@@ -148,7 +148,7 @@ class ClusterState:
     def _on_pod_changed(self, record: AnyRecord) -> None:
         event = record.event
         old = self.pods[event.uid]
-        new = replace(old, phase=event.phase, terminating=event.terminating, ready=event.ready)
+        new = old.with_status(event.phase, terminating=event.terminating, ready=event.ready)
         if event.owner is not None:
             new = replace(new, owner=owner_id(old.created.pod, event.owner))
         if event.requests is not None:
@@ -180,13 +180,13 @@ class ClusterState:
         uid = record.event.uid
         was_ready = is_ready = False
         if old is not None:
-            was_ready = old.ready and not old.terminating
+            was_ready = old.is_ready
             self.phases[old.phase] -= 1
             if not old.node and old.phase == "Pending":
                 self.unscheduled -= 1
         if new is not None:
             self.pods[uid] = new
-            is_ready = new.ready and not new.terminating
+            is_ready = new.is_ready
             self.phases[new.phase] += 1
             if not new.node and new.phase == "Pending":
                 self.unscheduled += 1

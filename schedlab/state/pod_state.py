@@ -1,13 +1,14 @@
 """One version of a pod, as the API server's trace records describe it."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kube_model.caches import parse_cache
 from kube_model.pod import FINISHED
 from kube_model.trace import PodCreated
 
 
-class PodState(Struct, frozen=True):
+class PodState(Struct, frozen=True, gc=False):
     """Each write to the pod makes a new PodState. A terminating pod keeps its phase, as in Kubernetes."""
 
     #: The pod's name, owner and other fields, as they were when it was created. Its requests follow a resize.
@@ -24,20 +25,25 @@ class PodState(Struct, frozen=True):
     #: These say when the pod got its node, and from which actor. `bound_by` is empty if it was created with one.
     bound_at: float | None = None
     bound_by: str = ""
+    #: The pod's controller counts an active pod as one of its replicas. This follows from the fields above.
+    is_active: bool = True
+    #: A Service would send traffic to a pod for which this is true. It also follows from the fields above.
+    is_ready: bool = False
 
     @classmethod
     def of(cls, created: PodCreated, at: float) -> "PodState":
         """Return the first version of a pod."""
-        return cls(
-            created,
-            at,
-            created.node,
-            created.phase,
-            created.terminating,
-            ready=created.phase == "Running" if created.ready is None else created.ready,
-            owner=owner_id(created.pod, created.owner),
-            bound_at=at if created.node else None,
-        )
+        owner = owner_id(created.pod, created.owner)
+        first = cls(created, at, created.node, "Pending", owner=owner, bound_at=at if created.node else None)
+        if created.phase == "Pending" and not created.terminating and not created.ready:
+            return first
+        ready = created.phase == "Running" if created.ready is None else created.ready
+        return first.with_status(created.phase, terminating=created.terminating, ready=ready)
+
+    def with_status(self, phase: str, *, terminating: bool, ready: bool) -> "PodState":
+        is_active = not terminating and phase not in FINISHED
+        is_ready = ready and not terminating
+        return replace(self, phase=phase, terminating=terminating, ready=ready, is_active=is_active, is_ready=is_ready)
 
     @property
     def is_unscheduled(self) -> bool:
@@ -46,16 +52,6 @@ class PodState(Struct, frozen=True):
     @property
     def is_finished(self) -> bool:
         return self.phase in FINISHED
-
-    @property
-    def is_active(self) -> bool:
-        """Tell whether the pod's controller counts it as one of its replicas."""
-        return not self.terminating and self.phase not in FINISHED
-
-    @property
-    def is_ready(self) -> bool:
-        """Tell whether a Service would send traffic to the pod."""
-        return self.ready and not self.terminating
 
     @property
     def occupies_node(self) -> bool:

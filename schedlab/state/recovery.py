@@ -29,9 +29,9 @@ def missed_pod_events(recovered: trace.Recovered, known: Mapping[str, PodState])
             old = PodState.of(pod, 0.0)
         if pod.node and not old.node:
             yield trace.PodBound(pod.rv, pod.uid, pod.node, APISERVER)
-        new = replace(PodState.of(pod, 0.0), terminating=pod.uid in terminating)
-        if pod.ready is None and pod.phase == old.phase:
-            new = replace(new, ready=old.ready)
+        new = PodState.of(pod, 0.0)
+        ready = old.ready if pod.ready is None and pod.phase == old.phase else new.ready
+        new = new.with_status(pod.phase, terminating=pod.uid in terminating, ready=ready)
         is_resized = pod.requests != old.created.requests
         is_changed = (new.phase, new.ready, new.terminating, new.owner) != (
             old.phase,

@@ -2,19 +2,18 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
-
 from kube_model.objects import Obj
 from schedlab.state.cluster_state import ClusterState
 from schedlab.summary.histogram import rounded
 
 
-class _Share(Struct):
-    value: float = 0.0
-    since: float = 0.0
-    peak: float = 0.0
-    #: This is the sum of each earlier value times the seconds for which it held.
-    integral: float = 0.0
+class _Share:
+    def __init__(self) -> None:
+        self.value = 0.0
+        self.since = 0.0
+        self.peak = 0.0
+        #: This is the sum of each earlier value times the seconds for which it held.
+        self.integral = 0.0
 
 
 class AllocationOverTime:

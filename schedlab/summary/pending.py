@@ -46,7 +46,7 @@ class PendingReasons:
         return sorted(groups.values(), key=lambda group: -group["pods"])
 
     def _on_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
-        if new is None or new.node:
+        if old and not old.node and (new is None or new.node):  # Only a pod without a node has a message.
             self._messages.pop(record.event.uid, None)
             self._chosen_by.pop(record.event.uid, None)
 
