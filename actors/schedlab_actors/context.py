@@ -15,8 +15,9 @@ from msgspec import Struct
 
 from schedlab_actors.clock import ClockTimer
 from schedlab_actors.disk import Disk
-from schedlab_actors.link import Call, Link, Stream
+from schedlab_actors.link import Call, Link
 from schedlab_actors.messages import Message, Record, TraceEvent
+from schedlab_actors.stream import Stream
 
 if TYPE_CHECKING:
     from schedlab_actors.host import Host

@@ -9,21 +9,20 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
 from schedlab_actors.clock import ClockTimer
 from schedlab_actors.faults import ALL_ACTORS, CUT_BOTH, CUT_IN, CUT_OUT, REFUSE, RESET, STALL, FaultTable, SetFault
 from schedlab_actors.messages import CANCEL, END, ITEM, OPEN, REPLY, REQUEST, TELL, AnyPacket, Message, Packet
+from schedlab_actors.stream import End, Stream
 
 if TYPE_CHECKING:
     from schedlab_actors.context import Context
     from schedlab_actors.host import Host
 
 REQUEST_TIMEOUT_S = 60.0
-#: A stream ends when its reader falls behind by this many items.
-MAX_STREAM_BACKLOG = 200_000
 
 
 class Link(Struct, frozen=True):
@@ -35,8 +34,17 @@ class Link(Struct, frozen=True):
     jitter_s: float = 0.0
 
 
-#: A route takes a packet to one host.
-Route = Callable[[AnyPacket], None]
+class Route(Protocol):
+    """A route leads to one host. In the same process, that host's `Links` are the route."""
+
+    def receive(self, packet: AnyPacket) -> None: ...
+
+    def sender_of_items(self, opening: AnyPacket) -> Callable[[Message], None]:
+        """Return the function that sends an item of the stream that the packet `opening` has opened."""
+
+
+def _drop(item: Message) -> None:
+    """Do nothing, because no stream is open."""
 
 
 class Call(Struct, eq=False):
@@ -48,6 +56,8 @@ class Call(Struct, eq=False):
     _links: Links
     _packet: AnyPacket
     _route_back: Route
+    #: This sends one item of a stream.
+    send: Callable[[Message], None] = _drop
     on_cancel: Callable[[], None] | None = None
 
     @property
@@ -63,37 +73,12 @@ class Call(Struct, eq=False):
         """Answer a request, or end a stream."""
         packet = self._packet
         if packet.kind == REQUEST:
-            self._route_back(Packet(REPLY, packet.call, message, self.is_background))
+            self._route_back.receive(Packet(REPLY, packet.call, message, self.is_background))
         elif self._links.serving.pop((packet.origin, packet.call), None):
-            self._route_back(Packet(END, packet.call, message, self.is_background))
-
-    def send(self, item: Message) -> None:
-        """Send one item of a stream."""
-        self._route_back(Packet(ITEM, self._packet.call, item, self.is_background))
+            self._route_back.receive(Packet(END, packet.call, message, self.is_background))
 
     def is_addressed_to(self, server: str) -> bool:
         return self._packet.receiver == server
-
-
-class Stream:
-    """A Stream is the client's end of a stream. `on_end` gets the server's closing message, or None if it broke."""
-
-    __slots__ = ("backlog", "call", "client", "held", "last_due", "on_end", "on_item", "server")
-
-    def __init__(
-        self, call: int, client: Context, server: str, on_item: Callable[[Any], None], on_end: Callable[[Any], None]
-    ) -> None:
-        self.call = call
-        self.client = client
-        self.server = server
-        self.on_item = on_item
-        self.on_end = on_end
-        #: This is the delivery time of the latest item. A later item is never delivered before it.
-        self.last_due = 0.0
-        #: This counts the items that have arrived at the host and are not yet delivered.
-        self.backlog = 0
-        #: These packets arrived while the stream was stalled.
-        self.held: list[AnyPacket] | None = None
 
 
 class _Request(Struct):
@@ -175,16 +160,16 @@ class Links:
         background: bool,
     ) -> Stream:
         self._last_call += 1
-        stream = Stream(self._last_call, client, server, on_item, on_end)
+        stream = Stream(self, self._last_call, client, server, on_item, on_end, background)
         self._streams[stream.call] = client.streams[stream.call] = stream
         self._send_to_server(OPEN, stream.call, client, server, message, background)
         if self.faults.by_actor:
             for reset in self.faults.of(client.name, RESET).values():
-                self._abort_stream(stream, reset.make_answer())
+                self.abort_stream(stream, reset.make_answer())
         return stream
 
     def close(self, stream: Stream) -> None:
-        if self._forget(stream):
+        if self.forget(stream):
             self._send_to_server(CANCEL, stream.call, stream.client, stream.server, None, background=True)
 
     def disconnect(self, host: str) -> None:
@@ -192,7 +177,7 @@ class Links:
         for call in [call for call, request in self._requests.items() if request.server == host]:
             self._deliver_reply(Packet(REPLY, call, None))
         for stream in [stream for stream in self._streams.values() if stream.server == host]:
-            self._abort_stream(stream)
+            self.abort_stream(stream)
 
     def cancel_streams_opened_by(self, host: str) -> None:
         """Stop serving the streams that were opened from `host`, which has died."""
@@ -208,14 +193,14 @@ class Links:
         affected = [stream for stream in self._streams.values() if names & {ALL_ACTORS, stream.client.name}]
         for stream in affected:
             if kind == RESET and change.active:
-                self._abort_stream(stream, change.fault.make_answer())
+                self.abort_stream(stream, change.fault.make_answer())
             elif kind in (CUT_IN, CUT_OUT, CUT_BOTH) and not change.active:
                 # The stream may have lost items during the cut.
-                self._abort_stream(stream)
+                self.abort_stream(stream)
             elif kind == STALL and stream.held:
                 held, stream.held = stream.held, None
-                for packet in held:
-                    self._deliver_item(packet)
+                for item in held:
+                    stream.deliver(item)
 
     def _send_to_server(
         self, kind: int, call: int, client: Context, server: str, body: Message | None, background: bool
@@ -225,27 +210,29 @@ class Links:
         if not self.faults.by_actor:
             delay_s = client.link.round_trip_s / 2 if self._clock.started else 0.0
         elif kind == CANCEL or not self.faults.of(client.name, CUT_OUT, CUT_BOTH):
-            delay_s = self._one_way_s(client)
+            delay_s = self.one_way_s(client)
         else:
             return
         # A server has the name of its host. Positional arguments are faster, and this runs for every message.
-        self._routes[server](Packet(kind, call, body, background, client.name, server, self._host.name, delay_s))
+        packet = Packet(kind, call, body, background, client.name, server, self._host.name, delay_s)
+        self._routes[server].receive(packet)
 
-    def _one_way_s(self, client: Context) -> float:
+    def one_way_s(self, client: Context) -> float:
         delay_s = client.link.round_trip_s / 2 if self._clock.started else 0.0
         if self.faults.by_actor:
             delay_s += self.faults.one_way_s(client.name, client.link_random)
         return delay_s
 
-    def _inbound_cut(self, client: Context) -> bool:
+    def is_inbound_cut(self, client: Context) -> bool:
         return bool(self.faults.of(client.name, CUT_IN, CUT_BOTH))
 
-    def _forget(self, stream: Stream) -> bool:
+    def forget(self, stream: Stream) -> bool:
         """Remove `stream` from the open streams, and return whether it was open."""
+        stream.is_open = False
         stream.client.streams.pop(stream.call, None)
         return self._streams.pop(stream.call, None) is not None
 
-    def _abort_stream(self, stream: Stream, close_status: Message | None = None) -> None:
+    def abort_stream(self, stream: Stream, close_status: Message | None = None) -> None:
         """Close `stream` if it is open, and pass `close_status` to its `on_end`."""
         if stream.call in self._streams:
             self.close(stream)
@@ -273,28 +260,17 @@ class Links:
         kind = packet.kind
         clock = self._clock
         if kind >= ITEM:  # The kind is ITEM or END.
-            if packet.call not in self._streams:
-                return
-            stream = self._streams[packet.call]
-            link = stream.client.link
-            if self.faults.by_actor or link.jitter_s or stream.backlog >= MAX_STREAM_BACKLOG or not clock.started:
-                if (due := self._due_in_rare_cases(stream)) is None:
-                    return
-            else:
-                due = clock.time + link.round_trip_s / 2 + link.lag_s
-            if due > stream.last_due:
-                stream.last_due = due
-            stream.backlog += 1
-            clock.call_at(stream.last_due, self._deliver_item, packet, packet.background)
+            if stream := self._streams.get(packet.call):
+                stream.receive(packet.body if kind == ITEM and packet.body else End(packet.body))
             return
         if kind == REPLY:
             request = self._requests.get(packet.call)
-            if request is None or request.drop_reply or (self.faults.by_actor and self._inbound_cut(request.client)):
+            if request is None or request.drop_reply or (self.faults.by_actor and self.is_inbound_cut(request.client)):
                 return
             client = request.client.name
             deliver = self._deliver_reply
             if self.faults.by_actor or not clock.started:
-                due = clock.time + self._one_way_s(request.client)
+                due = clock.time + self.one_way_s(request.client)
             else:
                 due = clock.time + request.client.link.round_trip_s / 2
         else:
@@ -307,41 +283,9 @@ class Links:
             self._last_due[client] = due
         clock.call_at(due, deliver, packet, packet.background)
 
-    def _due_in_rare_cases(self, stream: Stream) -> float | None:
-        """Return when a stream's packet is due, or None if it is lost.
-
-        This is for when there are faults or jitter, the backlog is full, or the run is booting.
-        """
-        client = stream.client
-        has_faults = bool(self.faults.by_actor)
-        if has_faults and self._inbound_cut(client):
-            return None  # The packet is lost. `set_fault` ends the stream when the cut ends.
-        if stream.backlog >= MAX_STREAM_BACKLOG:
-            self._abort_stream(stream)
-            return None
-        due = 0.0
-        if self._clock.started:
-            fault_lag_s = self.faults.lag_of(client.name) if has_faults else None
-            lag_s = client.link.lag_s if fault_lag_s is None else fault_lag_s
-            due = self._clock.time + self._one_way_s(client) + lag_s
-            if client.link.jitter_s and fault_lag_s is None:
-                due += client.link_random.uniform(-client.link.jitter_s, client.link.jitter_s)
-        return due
-
-    def _deliver_item(self, packet: AnyPacket) -> None:
-        if packet.call not in self._streams:
-            return
-        stream = self._streams[packet.call]
-        if self.faults.by_actor and self.faults.of(stream.client.name, STALL):
-            stream.held = stream.held or []
-            stream.held.append(packet)
-            return
-        stream.backlog -= 1
-        if packet.kind == ITEM:
-            stream.client.deliver(stream.on_item, packet.body)
-        else:
-            self._forget(stream)
-            stream.client.deliver(stream.on_end, packet.body)
+    def sender_of_items(self, opening: AnyPacket) -> Callable[[Message], None]:
+        stream = self._streams.get(opening.call)
+        return stream.receive if stream else _drop
 
     def _deliver_reply(self, packet: AnyPacket) -> None:
         request = self._requests.pop(packet.call, None)
@@ -361,6 +305,7 @@ class Links:
         call = Call(packet.body, packet.sender, packet.background, self, packet, self._routes[packet.origin])
         if packet.kind == OPEN:
             self.serving[packet.origin, packet.call] = call
+            call.send = self._routes[packet.origin].sender_of_items(packet)
         if server:
             server.ctx.deliver(server.handle, call)
         elif packet.kind != TELL:

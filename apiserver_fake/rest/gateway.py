@@ -14,7 +14,7 @@ from kube_model.client import is_throttled, trace_reply
 from kube_model.objects import Obj
 from kube_model.trace import Throttled, WatchWentBack
 from schedlab_actors.context import Actor, Context
-from schedlab_actors.link import Stream
+from schedlab_actors.stream import Stream
 
 #: If more events than this wait for one client, its watch is ended and it has to resume.
 MAX_WATCH_BACKLOG = 10_000

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from schedlab_actors import link
+from schedlab_actors import stream
 from schedlab_actors.disk import Journal, read_journal
 from schedlab_actors.generated.wire_pb2 import Batch
 from schedlab_actors.messages import COMMAND, REPLY, Packet
@@ -91,7 +91,7 @@ async def test_the_lag_of_an_actors_packet_includes_its_wait_behind_earlier_batc
 
 
 def test_a_reader_that_falls_too_far_behind_loses_its_stream(tmp_path, monkeypatch):
-    monkeypatch.setattr(link, "MAX_STREAM_BACKLOG", 10)
+    monkeypatch.setattr(stream, "MAX_STREAM_BACKLOG", 10)
     scenario = Scenario("sim", tmp_path)
     ends = []
 

@@ -16,6 +16,7 @@ from schedlab_actors.messages import (
     ANSWER,
     COMMAND,
     END,
+    ITEM,
     OPEN,
     REPLY,
     REQUEST,
@@ -74,6 +75,17 @@ class Failure(Message):
     report: str
 
 
+class _RouteToProcess:
+    def __init__(self, send: Callable[[AnyPacket], None]) -> None:
+        self._send = send
+
+    def receive(self, packet: AnyPacket) -> None:
+        self._send(packet)
+
+    def sender_of_items(self, opening: AnyPacket) -> Callable[[Message], None]:
+        return lambda item: self._send(Packet(ITEM, opening.call, item, opening.background))
+
+
 class RemoteHost:
     """A RemoteHost wraps a Host with an inbox, and with one outbox for each peer."""
 
@@ -97,7 +109,7 @@ class RemoteHost:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def route_to(self, host: str) -> Route:
-        return partial(self.send, host)
+        return _RouteToProcess(partial(self.send, host))
 
     def send(self, host: str, packet: AnyPacket) -> None:
         if host == self.name:

@@ -87,4 +87,4 @@ class SimRuntime(Runtime):
         return self._hosts[host].disk(actor).entries if host in self._hosts else {}
 
     def route_to(self, host: str) -> Route:
-        return self._hosts[host].links.receive
+        return self._hosts[host].links
