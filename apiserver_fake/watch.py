@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from apiserver_fake.history_index import HistoryIndex
 from apiserver_fake.query import NAME, NODE_NAME, Query
 from apiserver_fake.store import Change
 from kube_model.api import GONE, ApiError, WatchEvent
@@ -13,6 +14,7 @@ from kube_model.objects import with_metadata
 #: As in the real watch cache, the history of a kind covers 75 seconds, but it keeps at least 100 changes.
 HISTORY_S = 75.0
 MIN_HISTORY = 100
+MAX_MISSED_WITHOUT_INDEX = 20
 
 
 class Watcher(Struct, eq=False):
@@ -41,6 +43,8 @@ class _KindCache:
         #: These are the changes, oldest first, and the time of each.
         self.history: deque[Change] = deque()
         self.times: deque[float] = deque()
+        #: This exists from when a watch needs it until the history has dropped all its changes.
+        self.index: HistoryIndex | None = None
         #: The history has every change after this version.
         self.min_resume_version = min_resume_version
         #: The watchers are indexed by the two parts of `Query.index_key`. Those without one are under "" and "".
@@ -60,6 +64,20 @@ class _KindCache:
                 watchers += by_node[""]  # The pod has just been bound, so it leaves the watches of unbound pods.
         return watchers
 
+    def missed_by(self, query: Query, after_version: int) -> list[Change]:
+        """Return the changes after `after_version`, oldest first. Those that `query` cannot select may be left out."""
+        missed: list[Change] = []
+        for change in reversed(self.history):
+            if change.version <= after_version:
+                break
+            if len(missed) == MAX_MISSED_WITHOUT_INDEX and query.index_key:
+                if self.index is None or self.index.size > 2 * len(self.history):
+                    self.index = HistoryIndex()
+                self.index.catch_up(reversed(self.history))
+                return self.index.after(after_version, query.index_key)
+            missed.append(change)
+        return missed[::-1]
+
 
 class WatchCache:
     def __init__(self, version: int, max_history: int) -> None:
@@ -72,12 +90,7 @@ class WatchCache:
         cache = self._kinds[watcher.query.kind]
         if after_version < cache.min_resume_version:
             raise ApiError(GONE, "Expired", f"too old resource version: {after_version} ({cache.min_resume_version})")
-        missed = []
-        for change in reversed(cache.history):
-            if change.version <= after_version:
-                break
-            missed.append(change)
-        for change in reversed(missed):
+        for change in cache.missed_by(watcher.query, after_version):
             watcher.send_if_selected(change)
         path, value = watcher.query.index_key or ("", "")
         index = cache.watchers[path]
@@ -99,5 +112,7 @@ class WatchCache:
         while len(times) > self._max_history or (times and times[0] < now - HISTORY_S and len(times) > MIN_HISTORY):
             times.popleft()
             cache.min_resume_version = cache.history.popleft().version
+            if cache.index and cache.index.version <= cache.min_resume_version:
+                cache.index = None
         for watcher in cache.watchers_of(change):
             watcher.send_if_selected(change)
