@@ -8,6 +8,7 @@ from kubelet_fake.signals import NodeFault
 class NodeFaults:
     def __init__(self) -> None:
         self._by_node: dict[str, dict[int, NodeFault]] = {}
+        self._nodes_by_fault: dict[int, set[str]] = {}
         #: These are the active faults of whole zones and pools.
         self.of_groups: dict[int, NodeFault] = {}
 
@@ -21,7 +22,7 @@ class NodeFaults:
         return fault.id in self._by_node.get(node, ())
 
     def nodes_with(self, fault: NodeFault) -> list[str]:
-        return sorted(node for node, faults in self._by_node.items() if fault.id in faults)
+        return sorted(self._nodes_by_fault.get(fault.id, ()))
 
     def silent_nodes(self) -> tuple[str, ...]:
         return tuple(node for node in self._by_node if any(fault.stops_heartbeats for fault in self.on(node)))
@@ -35,11 +36,21 @@ class NodeFaults:
         faults = self._by_node.setdefault(node, {})
         if fault.active:
             faults[fault.id] = fault
+            self._nodes_by_fault.setdefault(fault.id, set()).add(node)
         else:
             del faults[fault.id]
+            self._remove_from_fault(node, fault.id)
         if not faults:
             del self._by_node[node]
 
     def remove_node(self, node: str) -> Collection[NodeFault]:
         """Forget a node, and return the faults that it had."""
-        return self._by_node.pop(node, {}).values()
+        faults = self._by_node.pop(node, {})
+        for fault_id in faults:
+            self._remove_from_fault(node, fault_id)
+        return faults.values()
+
+    def _remove_from_fault(self, node: str, fault_id: int) -> None:
+        self._nodes_by_fault[fault_id].remove(node)
+        if not self._nodes_by_fault[fault_id]:
+            del self._nodes_by_fault[fault_id]

@@ -204,9 +204,7 @@ class Links:
         """Start or end a fault, and apply the change to the open streams of its actors."""
         self.faults.apply(change)
         kind = change.fault.kind
-        names = set(change.actors)
-        affected = [stream for stream in self._streams.values() if names & {ALL_ACTORS, stream.client.name}]
-        for stream in affected:
+        for stream in self._streams_of(change.actors):
             if kind == RESET and change.active:
                 self._abort_stream(stream, change.fault.make_answer())
             elif kind in (CUT_IN, CUT_OUT, CUT_BOTH) and not change.active:
@@ -216,6 +214,13 @@ class Links:
                 held, stream.held = stream.held, None
                 for packet in held:
                     self._deliver_item(packet)
+
+    def _streams_of(self, names: list[str]) -> list[Stream]:
+        """Return the open streams of these actors, in the order in which they were opened."""
+        if ALL_ACTORS in names:
+            return list(self._streams.values())
+        actors = filter(None, map(self._host.actors.get, names))
+        return [self._streams[call] for call in sorted({call for actor in actors for call in actor.ctx.streams})]
 
     def _send_to_server(
         self, kind: int, call: int, client: Context, server: str, body: Message | None, background: bool
