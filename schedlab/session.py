@@ -431,8 +431,13 @@ class Session:
 
     def on_expect(self, step: int) -> None:
         wall_seconds = self._since_time_zero(time.perf_counter())
-        summary = self.figures() | self._times(self.now, wall_seconds) | self._recorder.counts()
-        self._gates.judge_step(step, summary | {"seed": self.experiment.seed})
+        self._recorder.flush()
+        self._recorder.checkers.advance_to(self.now)
+        own = self._times(self.now, wall_seconds) | self._recorder.counts() | {"seed": self.experiment.seed}
+        lines = self.experiment.timeline[step].expect or ()
+        paths = [line.path for line in lines if line.path.partition(".")[0] not in own]
+        figures = self.summary.figures_for(paths, self.now, self._last_bind_wall_s()) or self.figures()
+        self._gates.judge_step(step, figures | own)
 
     # The results.
 
@@ -521,10 +526,12 @@ class Session:
             "setupSeconds": round((self._time_zero or time.perf_counter()) - self._setup_began, 6),
         }
 
-    def _figures_at(self, now: float) -> Obj:
+    def _last_bind_wall_s(self) -> float | None:
         last_bind = self._recorder.last_bind_counter
-        last_bind_wall_s = None if last_bind is None else self._since_time_zero(last_bind)
-        figures = self.summary.figures(now, last_bind_wall_s, self._recorder.lasting_hazards(now))
+        return None if last_bind is None else self._since_time_zero(last_bind)
+
+    def _figures_at(self, now: float) -> Obj:
+        figures = self.summary.figures(now, self._last_bind_wall_s(), self._recorder.lasting_hazards(now))
         differences = self._known_differences.warnings(now)
         return figures | {"warnings": [*self.plan.source.warnings, *differences, *self.summary.warnings()]}
 

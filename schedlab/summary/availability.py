@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -205,6 +206,10 @@ class Availabilities:
         pods = self._state.pods.values() if self._state.unscheduled else ()
         unscheduled = Counter(self._state.workloads.of(pod) for pod in pods if pod.is_unscheduled and pod.is_active)
         return {name: each.advanced_to(at, unscheduled[each.workload]) for name, each in self._by_name.items()}
+
+    def some_up_to(self, names: Iterable[str], at: float) -> dict[str, Availability]:
+        """Return those of these workloads that exist. Their numbers are complete, but their reasons are not."""
+        return {name: self._by_name[name].advanced_to(at, unscheduled=0) for name in names if name in self._by_name}
 
     def _on_workload(self, at: float, workload: Workload) -> None:
         name = workload.name

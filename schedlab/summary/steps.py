@@ -46,14 +46,18 @@ class Steps:
             {trace.StepBegan: self._on_began, trace.StepEnded: self._on_ended, trace.StepRefused: self._on_refused}
         )
 
-    def figures(self, now: float) -> Obj:
+    def figures(self, now: float, names: Iterable[str] | None = None) -> Obj:
+        """Return the figures of the steps with these names, or of all steps."""
+        steps = self._by_name
+        if names is not None:
+            steps = {name: steps[name] for name in names if name in steps}
         return {
             name: {
                 "startedAtSeconds": rounded(step.began_at),
                 "seconds": rounded(step.seconds(now)),
                 "finished": int(step.finished),
             }
-            for name, step in self._by_name.items()
+            for name, step in steps.items()
         }
 
     def tells(self, refusal: str) -> bool:

@@ -1,7 +1,8 @@
 """Computes the figures of summary.json, from the cluster state and its changes."""
 
+import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kube_model import trace
 from kube_model.api import APISERVER, CONFLICT
@@ -10,6 +11,7 @@ from kube_model.objects import Obj
 from schedlab.checking.finding import Finding
 from schedlab.checking.hazards import HAZARDS
 from schedlab.state.cluster_state import ClusterState
+from schedlab.state.pod_state import PodState
 from schedlab.state.shard_state import IN_FLIGHT
 from schedlab.summary.allocation import AllocationOverTime
 from schedlab.summary.answer import failures, hazard_lines, news, other_warnings, still_awaited
@@ -39,6 +41,8 @@ from schedlab_actors.messages import AnyRecord, Record
 FORMAT_VERSION = 1
 #: The summary lists at most this many pending reasons, and this many refusals.
 MAX_LISTED = 20
+#: The paths that begin like this are not kept as counts.
+_NEED_ALL_PODS = ("pods.terminating", "pods.byZone", "pods.byPool", "pendingReasons")
 
 
 class Summary:
@@ -168,6 +172,24 @@ class Summary:
         ]
         return {"answer": answer, **figures}
 
+    def figures_for(self, paths: Sequence[str], now: float, last_bind_wall_s: float | None) -> Obj | None:
+        """Return a part of the figures that has the numbers at `paths`, without going through all pods or workloads.
+
+        Return None if a path needs that. So an `expect` step with only plain paths costs the same in any cluster.
+        """
+        if any("*" in path or path.startswith(_NEED_ALL_PODS) for path in paths):
+            return None
+        # A name can have dots, so any dot can end it.
+        parts = (path.split(".")[1:] for path in paths)
+        names = [name for each in parts for name in itertools.accumulate(each, "{}.{}".format)]
+        workloads = self._availabilities.some_up_to(names, now)
+        figures = self._counts(now, last_bind_wall_s, reads_all_pods=False) | {
+            "steps": self._steps.figures(now, names),
+            "allocation": self._allocation.figures(now),
+            "workloads": {name: workload.figures() for name, workload in workloads.items()},
+        }
+        return figures if all(path.partition(".")[0] in figures for path in paths) else None
+
     def _shard_differences(self) -> list[str]:
         """Return the settings that differ between shards, and `dispatch` if a plugin gives them unlike work."""
         differences = list(self._settings.unlike_settings)
@@ -175,12 +197,12 @@ class Summary:
             differences.append("dispatch")
         return differences
 
-    def _counts(self, now: float, last_bind_wall_s: float | None) -> Obj:
+    def _counts(self, now: float, last_bind_wall_s: float | None, *, reads_all_pods: bool = True) -> Obj:
         counts = self._state.event_counts
         admitted = counts[trace.Admitted]
-        ready_nodes = sum(1 for node in self._state.nodes.values() if node.ready)
+        ready_nodes = len(self._state.nodes) - len(self._state.not_ready_nodes.since)
         return {
-            "pods": self._pod_figures(),
+            "pods": self._pod_figures(self._state.pods.values() if reads_all_pods else ()),
             "nodes": {
                 "ready": ready_nodes,
                 "notReady": len(self._state.nodes) - ready_nodes,
@@ -217,14 +239,14 @@ class Summary:
             "clockLagSeconds": rounded(self._clock_lag.worst_s),
             "conflictFraction": self.conflicts / admitted if admitted else None,
             "latency": self._latency.figures(),
-            "pendingReasons": self._pending.groups()[:MAX_LISTED],
+            "pendingReasons": self._pending.groups()[:MAX_LISTED] if reads_all_pods else [],
             "pluginErrors": list(self._plugin_errors.values()),
             "refusals": [{"message": message, "count": count} for message, count in self._refusals.most_common()],
         }
 
-    def _pod_figures(self) -> Obj:
+    def _pod_figures(self, pods: Collection[PodState]) -> Obj:
         state = self._state
-        running = (pod for pod in state.pods.values() if pod.phase == "Running" and not pod.terminating)
+        running = (pod for pod in pods if pod.phase == "Running" and not pod.terminating)
         their_nodes = [state.nodes[pod.node] for pod in running if pod.node in state.nodes]
         by_zone = Counter(node.zone for node in their_nodes if node.zone)
         by_pool = Counter(node.labels[POOL] for node in their_nodes if POOL in node.labels)
@@ -235,7 +257,7 @@ class Summary:
             "ready": state.ready,
             "serving": state.serving,
             "unscheduled": state.unscheduled,
-            "terminating": sum(1 for pod in state.pods.values() if pod.terminating),
+            "terminating": sum(1 for pod in pods if pod.terminating),
             "peak": self._peak_pods,
             "byZone": dict(sorted(by_zone.items())),
             "byPool": dict(sorted(by_pool.items())),

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from schedlab.inputs.errors import InputError
+from schedlab.summary.paths import numeric_paths
 from tests.lab import apply, command, plan_of, pod_spec, pool, workload
 
 NODES = [pool(3, cpu=4, name="general", zones=["east", "west", "north"], capacity={"example.com/gpu": 1})]
@@ -27,6 +28,26 @@ def test_a_step_is_judged_at_its_moment(lab):
     ]
     assert ready == [(0.5, 0), (10, 6), (None, 3)]
     assert held(run) == [False, True, True, True, True, True, True]
+
+
+def test_a_plain_path_has_the_value_that_the_whole_summary_has(lab):
+    """A step with a wildcard gets the whole summary, and one without gets only a part of it."""
+    timeline = [
+        {"name": "first.load", **WEB},
+        apply(0, workload("Deployment", "too.large", pod_spec(cpu=9))),
+        {"at": 5, "fault": {"kind": "powerOff", "target": "zone/east"}},
+        {"at": 70, "rollout": {"deployment": "web-0"}},
+    ]
+    summary = lab(nodes=NODES, timeline=timeline, duration=80).summary
+    sections = "pods nodes evictions pendingReasons workloads steps allocation hazards startup".split()
+    lines = [f"{path} >= 0" for path in numeric_paths({section: summary[section] for section in sections})]
+
+    def values(*extra):
+        steps = [{"at": 75, "expect": [line, *extra]} for line in lines]
+        results = lab(nodes=NODES, timeline=[*timeline, *steps], duration=80)["expectations"]
+        return {result["expect"]: result["value"] for result in results if "*" not in result["expect"]}
+
+    assert values() == values("workloads.*.serving >= 0")
 
 
 def test_a_step_does_not_change_the_figures_at_the_end(lab):
