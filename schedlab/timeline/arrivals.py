@@ -1,14 +1,13 @@
 """Creates the objects of a load's arrivals when they are due, as an ordinary user of the API server."""
 
-import asyncio
 from collections import deque
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from kube_model.api import NOT_FOUND, ApiError, Create, Delete, Request
 from kube_model.client import Client
 from kube_model.trace import Arrived, StepRefused
 from schedlab.timeline.synthetic import Drawn
+from schedlab.timeline.unanswered import Answered
 from schedlab_actors.context import Actor, Context
 
 #: At most this many objects are being sent. Later ones wait for their turn, and that wait counts as start-up time.
@@ -22,7 +21,7 @@ class ArrivalsClient(Actor):
         step: int,
         at: float,
         objects: Iterator[Drawn],
-        earlier_requests: Collection[asyncio.Task[Any]],
+        earlier_requests: Answered,
     ) -> None:
         """Nothing is sent before the timeline's `earlier_requests` are answered, since those can create a namespace."""
         super().__init__(ctx)
@@ -36,9 +35,7 @@ class ArrivalsClient(Actor):
 
     async def start(self) -> None:
         self.ctx.spawn(self._arrive())
-        if self._earlier_requests:
-            await asyncio.wait(self._earlier_requests)
-        self._earlier_requests = ()
+        await self._earlier_requests()
         self._free_senders = MAX_IN_FLIGHT
         self._start_senders()
 

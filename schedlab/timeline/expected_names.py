@@ -24,12 +24,21 @@ def lint_expectations(
         section, name = entry
         if section in RECORDED_SECTIONS:
             continue
+        if name == "*" or _is_listed(section, name, inventory, names) or inventory.may_arrive("Deployment", name):
+            continue
         noun, known = _known_names(section, inventory, names)
-        if name == "*" or fnmatch.filter(known, name) or inventory.may_arrive("Deployment", name):
+        if fnmatch.filter(known, name):
             continue
         in_a_namespace = [other for other in known if other.endswith(f"/{name}")]
         advice = f'Did you mean "{in_a_namespace[0]}"?' if in_a_namespace else suggest(name, known)
         yield Problem((*path, index), f'there is no {noun} "{name}". {advice}', is_warning=True)
+
+
+def _is_listed(section: str, name: str, inventory: Inventory, names: Mapping[str, Collection[str]]) -> bool:
+    """Look a name up without a search, in the sections that can have very many names."""
+    if section == "workloads":
+        return any(inventory.has(kind, name) for kind in WORKLOAD_KINDS if kind != "Job")
+    return name in names.get(section, ())
 
 
 def _known_names(section: str, inventory: Inventory, names: Mapping[str, Collection[str]]) -> tuple[str, list[str]]:

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -70,6 +71,42 @@ class _ActiveFault(BegunFault):
     ends: asyncio.Future[None] | None
 
 
+class _Lags:
+    """Holds the active watchLag faults, and finds those that overlap."""
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        #: The faults are numbered in the order in which they began. This has each one's number by its step.
+        self._number_of: dict[int, int] = {}
+        self._by_number: dict[int, _ActiveFault] = {}
+        self._numbers_by_target: defaultdict[Hashable, set[int]] = defaultdict(set)
+
+    def add(self, lag: _ActiveFault) -> None:
+        number = self._number_of[lag.step] = next(self._numbers)
+        self._by_number[number] = lag
+        for target in (*lag.actors, *lag.group.items()):
+            self._numbers_by_target[target].add(number)
+
+    def discard(self, lag: _ActiveFault) -> None:
+        if (number := self._number_of.pop(lag.step, None)) is not None:
+            del self._by_number[number]
+            for target in (*lag.actors, *lag.group.items()):
+                self._numbers_by_target[target].discard(number)
+
+    def before(self, lag: _ActiveFault) -> list[_ActiveFault]:
+        return [self._by_number[number] for number in self._overlapping(lag) if number < self._number_of[lag.step]]
+
+    def after(self, lag: _ActiveFault) -> list[_ActiveFault]:
+        return [self._by_number[number] for number in self._overlapping(lag) if number > self._number_of[lag.step]]
+
+    def _overlapping(self, lag: _ActiveFault) -> list[int]:
+        """Return the faults that share an actor, a zone or a pool with `lag`. One of the API server overlaps all."""
+        if lag.actors == [APISERVER]:
+            return list(self._by_number)
+        targets = (APISERVER, *lag.actors, *lag.group.items())
+        return sorted({number for target in targets for number in self._numbers_by_target.get(target, ())})
+
+
 class FaultInjector:
     """Starts and ends faults, by crashing hosts or by sending them control messages."""
 
@@ -94,6 +131,7 @@ class FaultInjector:
         self._active: dict[int, _ActiveFault] = {}
         #: A later watchLag has ended these faults. Their steps still end at their own time, or when they are healed.
         self._replaced: dict[int, _ActiveFault] = {}
+        self._lags = _Lags()
         #: Counts the active crash faults of each host. A host restarts when its count returns to 0.
         self._crashes: Counter[str] = Counter()
         self._pauses: Counter[str] = Counter()
@@ -129,8 +167,10 @@ class FaultInjector:
         deletions = self._targets.deletions(names if target.is_nodes else [])
         self._active[step] = active = _ActiveFault(step, fault, actors, target.group, self._ctx.now(), deletions, ends)
         self._announce(active, is_active=True)
+        if fault.kind == "watchLag":
+            self._lags.add(active)
         if self._replaces_earlier_lags(active):
-            self._end_replaced_lags()
+            self._end_lags_replaced_by(active)
         return self._ctx.spawn(self._run_fault(active, ends))
 
     def heal(self, step: int) -> None:
@@ -185,6 +225,7 @@ class FaultInjector:
 
     def _end(self, active: _ActiveFault) -> None:
         del self._active[active.step]
+        self._lags.discard(active)
         self._announce(active, is_active=False)
 
     def _replaces_earlier_lags(self, active: _ActiveFault) -> bool:
@@ -192,10 +233,10 @@ class FaultInjector:
         fault = active.fault
         return fault.kind == "watchLag" and fault.lasts is None and not self._experiment.timeline[active.step].name
 
-    def _end_replaced_lags(self) -> None:
-        lags = [active for active in self._active.values() if active.fault.kind == "watchLag"]
-        for position, earlier in enumerate(lags):
-            if earlier.is_covered_by([later for later in lags[position + 1 :] if self._replaces_earlier_lags(later)]):
+    def _end_lags_replaced_by(self, newest: _ActiveFault) -> None:
+        for earlier in self._lags.before(newest):
+            replacing = [later for later in self._lags.after(earlier) if self._replaces_earlier_lags(later)]
+            if earlier.is_covered_by(replacing):
                 self._replaced[earlier.step] = earlier
                 self._end(earlier)
 

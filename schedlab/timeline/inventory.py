@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 
+from controllers_fake.deletion_order import DELETION_COST
 from kube_model.kinds import is_namespaced, resource_name
 from kube_model.objects import Obj, dig, key_of, labels_of, short_name
 from kube_model.quantity import amount
 from kube_model.resize import container_sizes
 from kube_model.resource_policy import RESOURCE_POLICY
 from kube_model.shapes import nearest, suggest
-from kube_model.workloads import WORKLOAD_KINDS
+from kube_model.workloads import WORKLOAD_KINDS, pod_template_of
 from kubelet_fake.pool import Pool
 from schedlab.experiment.model import MAX_NODES, NodePool
 from schedlab.timeline.actions import TARGET_LABELS
@@ -28,12 +29,18 @@ class Inventory:
         """Start with the built-in objects, and the nodes that `pools` have at their largest."""
         self._pools = {pool.name: pool for pool in pools}
         self._pool_sizes = {pool.name: pool.count for pool in pools}
+        #: This many nodes of each pool are in `targets` and `objects`.
+        self._listed_nodes: dict[str, int] = {}
+        #: Holds the names of the workloads, without their namespaces, by their length.
+        self._workload_names: defaultdict[int, set[str]] = defaultdict(set)
         #: Holds the allocatable quantities of each Node object that states them, by its name.
         self._node_sizes: dict[str, Obj] = {}
         #: Steps add nodes to these pools, with numbers that are not known before the run.
         self._changed_pools: set[str] = set()
         #: Holds each object as it was last applied, by kind and key. The value is None if it was never applied.
         self.objects: defaultdict[str, dict[str, Obj | None]] = defaultdict(dict)
+        #: Holds those Pods and workloads of `objects` whose pods have a pod-deletion-cost, by kind and key.
+        self.with_deletion_cost: dict[tuple[str, str], Obj] = {}
         #: Holds the names that each kind of node target can take. The inner dicts are ordered sets.
         self.targets: dict[str, dict[str, None]] = {"node": {}, "pool": {}, "zone": {}}
         #: Holds the resources that some node has, as an ordered set.
@@ -76,7 +83,9 @@ class Inventory:
         return total
 
     def _add_pool_nodes(self, pool: Pool, count: int) -> None:
-        for index in range(count):
+        listed = self._listed_nodes.get(pool.name, 0)
+        self._listed_nodes[pool.name] = max(listed, count)
+        for index in range(listed, count):
             name = pool.node_name(index)
             self.targets["node"][name] = None
             self.objects["Node"].setdefault(name)
@@ -97,6 +106,13 @@ class Inventory:
         last_applied = objects.get(key)
         # The lint needs the selector of every ResourcePolicy and RuntimeClass, including one from a dump.
         objects[key] = obj if applied or kind in (RESOURCE_POLICY, "RuntimeClass") else None
+        if kind == "Pod" or kind in WORKLOAD_KINDS:
+            self.with_deletion_cost.pop((kind, key), None)
+            if applied and DELETION_COST in dig(pod_template_of(obj)[1], "metadata", "annotations", default=()):
+                self.with_deletion_cost[kind, key] = obj
+        if kind in WORKLOAD_KINDS:
+            name = key.partition("/")[2]
+            self._workload_names[len(name)].add(name)
         if kind == "Node":
             self.targets["node"][key] = None
             self.add_targets_from(labels_of(obj))
@@ -141,8 +157,7 @@ class Inventory:
         """Return the key of the object with this name. Raise ValueError if it cannot exist at this step."""
         key = f"default/{name}" if is_namespaced(kind) and "/" not in name else name
         known = self.objects.get(kind, {})
-        owners = (owner for workload in WORKLOAD_KINDS for owner in self.objects.get(workload, ()))
-        if key in known or (kind in _MADE_BY_CONTROLLERS and any(owner.partition("/")[2] in key for owner in owners)):
+        if key in known or (kind in _MADE_BY_CONTROLLERS and self._contains_workload_name(key)):
             return key
         if self.may_arrive(kind, key) or (kind == "Node" and self._may_be_added(key)):
             return key
@@ -150,6 +165,13 @@ class Inventory:
         suggestion = in_other_namespace or nearest(name, [short_name(other) for other in known])
         advice = f'Did you mean "{suggestion}"?' if suggestion else "Create it first, with `apply` or `load`."
         raise ValueError(f'there is no {kind} "{name}" at that time. {advice}')
+
+    def _contains_workload_name(self, key: str) -> bool:
+        return any(
+            key[start : start + length] in names
+            for length, names in self._workload_names.items()
+            for start in range(len(key) - length + 1)
+        )
 
     def resolve_container(self, pod_key: str, name: str | None) -> tuple[str, str]:
         """Return the field of the pod's spec that lists the container, and its name. None means the only container.

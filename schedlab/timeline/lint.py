@@ -41,10 +41,9 @@ def _lint_object(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Wa
         yield ("kind",), "kube-scheduler has no plugin for this kind. It has no effect, unless your own build adds one."
     elif kind in PLUGIN_FOR and any(source.configs):
         yield from _lint_missing_plugin(kind, source)
-    if kind == RESOURCE_POLICY:
-        others = (other for name in ("Pod", *WORKLOAD_KINDS) for other in inventory.objects.get(name, EMPTY).values())
-        if any(other and _has_deletion_cost_under(other, obj) for other in others):
-            yield ("spec", "selector"), _DELETION_COST_WARNING
+    with_cost = inventory.with_deletion_cost.values()
+    if kind == RESOURCE_POLICY and any(_has_deletion_cost_under(other, obj) for other in with_cost):
+        yield ("spec", "selector"), _DELETION_COST_WARNING
     if has_retired_version(obj):
         return
     if kind == "CronJob" and source.experiment.duration is None and not obj["spec"].get("suspend"):
@@ -105,7 +104,8 @@ def _lint_pod(obj: Obj, source: Source, inventory: Inventory) -> Iterator[_Warni
     if not is_restored_pod:
         yield from _lint_runtime_class(pod["spec"], (*path, "spec"), inventory)
     policies = inventory.objects.get(RESOURCE_POLICY, EMPTY).values()
-    if any(policy and _has_deletion_cost_under(obj, policy) for policy in policies):
+    has_cost = DELETION_COST in dig(pod, "metadata", "annotations", default=EMPTY)
+    if has_cost and any(policy and _has_deletion_cost_under(obj, policy) for policy in policies):
         yield (*path, "metadata", "annotations", DELETION_COST), _DELETION_COST_WARNING
 
 

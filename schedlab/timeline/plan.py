@@ -479,7 +479,7 @@ class Planner:
                 if name in self._order.index_of
                 else self._plan.descriptions.get(index, name).removeprefix("fault ")
             )
-        if not self._applier.healable and not any(step.fault for step in self._experiment.timeline):
+        if not self._applier.healable and not self._order.has_faults:
             self._report("the timeline has no fault, so this does nothing.", is_warning=True)
         self._schedule(HealFaults(None, self._applier.healable))
         return name

@@ -34,6 +34,7 @@ from schedlab.timeline.progress import StepProgress, Work
 from schedlab.timeline.punctual import PunctualSteps
 from schedlab.timeline.submitted import SubmittedSteps
 from schedlab.timeline.targets import Targets
+from schedlab.timeline.unanswered import Answered, UnansweredRequests
 from schedlab.timeline.waiting import Watched, has_missed_deadline, is_rolled_out
 from schedlab_actors.context import Actor, Context
 from schedlab_actors.runtime import Runtime
@@ -95,7 +96,7 @@ class TimelineRunner(Actor):
         )
         self._deployments = Watched(self._client, "Deployment")
         self._retry_lock = asyncio.Lock()
-        self._unanswered: dict[asyncio.Task[None], None] = {}
+        self._unanswered = UnansweredRequests()
         #: The drains, resizes and upgrades that are under way, by the index of their step.
         self.operations: dict[int, Drain | PoolOperation] = {}
 
@@ -149,7 +150,10 @@ class TimelineRunner(Actor):
             if isinstance(scheduled.action, Punctual):
                 await self._punctual.look_up_and_start(scheduled.step, scheduled.action)
             elif not isinstance(scheduled.action, CheckExpectations):
-                self._progress.follow(scheduled.step, await self._perform(scheduled))
+                work = await self._perform(scheduled)
+                self._progress.follow(scheduled.step, work)
+                if work and isinstance(scheduled.action, Send):
+                    self._unanswered.add(work)
 
     def _set_timers(self, actions: list[ScheduledAction]) -> None:
         """A timer is on time even if an earlier step is still waiting for the API server."""
@@ -180,18 +184,15 @@ class TimelineRunner(Actor):
         step = scheduled.step
         match scheduled.action:
             case Send():
-                task = self.ctx.spawn(self._send(step, scheduled.action))
-                self._unanswered[task] = None
-                task.add_done_callback(self._unanswered.pop)
-                return task
+                return self.ctx.spawn(self._send(step, scheduled.action))
             case StartArrivals(load, templates):
                 objects = synthetic.draw(load, templates, self._experiment.seed)
-                arguments = step, scheduled.at, objects, list(self._unanswered)
+                arguments = step, scheduled.at, objects, self._unanswered.so_far()
                 name = f"{ARRIVALS}/{load.name}"
                 self.ctx.start_local_actor(name, lambda ctx: ArrivalsClient(ctx, *arguments), self.ctx.link)
                 return self.ctx.sleep_until(scheduled.ends_at) if self._progress.name_of(step) else None
             case AwaitRollout(key):
-                return self.ctx.spawn(self._await_rollout(step, key, list(self._unanswered)))
+                return self.ctx.spawn(self._await_rollout(step, key, self._unanswered.so_far()))
             case PatchNodes(target, patch):
                 _, patches = await self._patch_nodes(step, target, patch)
                 return patches
@@ -220,9 +221,9 @@ class TimelineRunner(Actor):
         if (operation := self.operations.pop(step, None)) and operation.obstacle:
             self._progress.give_up(step, operation.obstacle)
 
-    async def _await_rollout(self, step: int, key: str, earlier_requests: list[asyncio.Task[None]]) -> None:
+    async def _await_rollout(self, step: int, key: str, earlier_requests: Answered) -> None:
         """Wait as `kubectl rollout status` does."""
-        await asyncio.gather(*earlier_requests)
+        await earlier_requests()
         if not (reply := await self._client.call_with_retry(Get("Deployment", key))):
             return  # The request for the rollout has been refused for the same reason.
         last = await self._deployments.until(reply.object, lambda obj: is_rolled_out(obj) or has_missed_deadline(obj))
