@@ -32,7 +32,6 @@ from schedlab.explain.updates import (
     StatefulUpdate,
     active_pods_of,
     daemon_nodes,
-    owned_by,
     removed_first,
     stateful_update,
     surges,
@@ -78,7 +77,7 @@ def _direct_owner(snapshot: Snapshot, workload: Obj) -> Obj:
 
 
 def _current_replica_set(snapshot: Snapshot, deployment: Obj) -> Obj | None:
-    replica_sets = owned_by(snapshot.objects["ReplicaSet"].values(), [deployment])
+    replica_sets = snapshot.stored.owned_by("ReplicaSet", deployment)
     return next((each for each in replica_sets if has_template(each, deployment["spec"]["template"])), None)
 
 

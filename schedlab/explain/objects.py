@@ -1,13 +1,14 @@
 """This module stores the objects for `explain`. They go through the same API server code as in a run."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from apiserver_fake.bootstrap import STANDARD_CLASS, create_standard_objects
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import SERVER_CONTEXT
-from apiserver_fake.store import Store
+from apiserver_fake.store import Change, Store
 from apiserver_fake.strategies import initial_fields
 from controllers_fake.volume_choice import (
     CLAIM,
@@ -22,7 +23,7 @@ from kube_model import volumes
 from kube_model.api import ApiError
 from kube_model.defaulting import with_defaults
 from kube_model.kinds import kind_of
-from kube_model.objects import EMPTY, Obj, dig, key_of, timestamp, with_metadata, with_spec
+from kube_model.objects import EMPTY, Obj, controller_of, dig, key_of, timestamp, with_metadata, with_spec
 from kube_model.patch import merge
 from kube_model.pod import Pod
 from kube_model.workloads import pod_template_of
@@ -35,6 +36,7 @@ from schedlab_actors.disk import Disk
 
 #: A manifest without a uid can describe a state with these fields of its metadata.
 _STATE_METADATA = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+_OWNED_KINDS = ("ReplicaSet", "Pod")
 
 
 class Objects:
@@ -71,6 +73,13 @@ class Objects:
                 self._put(node | {"status": node["status"] | NO_POOL.resources()})
         self._bind_written_claims(written)
 
+        #: This has the ReplicaSets and the pods by their kind and their controller's uid, and then by key.
+        self._owned: defaultdict[tuple[str, str], dict[str, Obj]] = defaultdict(dict)
+        for kind in _OWNED_KINDS:
+            for key, obj in self.by_kind[kind].items():
+                self._owned[kind, _controller_uid(obj)][key] = obj
+        self._store.listeners.append(self._on_change)
+
     def subscribe(self, listener: Callable[[str, Obj | None, Obj | None], None]) -> None:
         """Call `listener` with the kind, the old version and the new version of each object that changes."""
         self._store.listeners.append(lambda change: listener(change.kind, change.old, change.new))
@@ -81,6 +90,10 @@ class Objects:
             return existing
         created = self.registry.create(obj, SERVER_CONTEXT)
         return self._bind(created) if kind_of(obj) == CLAIM else created
+
+    def owned_by(self, kind: str, owner: Obj) -> list[Obj]:
+        """Return the ReplicaSets or the pods that `owner` controls."""
+        return list(self._owned[kind, owner["metadata"]["uid"]].values())
 
     def create_ephemeral_claims(self, pod: Pod) -> None:
         for claim in ephemeral_claims(pod):
@@ -99,6 +112,13 @@ class Objects:
         finally:
             for pod in pods:
                 self._put(pod.raw)
+
+    def _on_change(self, change: Change) -> None:
+        if change.kind in _OWNED_KINDS:
+            if change.old:
+                del self._owned[change.kind, _controller_uid(change.old)][change.key]
+            if change.new:
+                self._owned[change.kind, _controller_uid(change.new)][change.key] = change.new
 
     def _put(self, obj: Obj) -> Obj:
         return self._store.put(kind_of(obj), key_of(obj), obj, SERVER_CONTEXT)
@@ -190,6 +210,10 @@ class Objects:
         self._put(with_spec(volume, claimRef=volumes.claim_reference(claim)) | bound)
         change = {"metadata": {"annotations": {volumes.BIND_COMPLETED: "yes"}}, "spec": {"volumeName": key_of(volume)}}
         return self._put(merge(claim, change | bound))
+
+
+def _controller_uid(obj: Obj) -> str:
+    return str((controller_of(obj) or EMPTY).get("uid", ""))
 
 
 def _as_stored(obj: Obj) -> Obj:

@@ -1,9 +1,10 @@
 """This module chooses the pods to explain."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from kube_model.kinds import has_retired_version
+from kube_model.label_index import LabelIndex
 from kube_model.objects import EMPTY, Obj, condition_of, controller_of, key_of, short_name, without
 from kube_model.pod import Pod
 from kube_model.shapes import nearest
@@ -33,12 +34,13 @@ class _PodFinder:
     """Tells whether an unfinished pod matches a workload's selector."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._label_sets: defaultdict[str, set[tuple[tuple[str, str], ...]]] = defaultdict(set)
+        #: This has each different set of labels once for each namespace.
+        self._label_sets: LabelIndex[Hashable] = LabelIndex()
         #: These uids of the pods' owners, and of their owners, save most workloads a search.
         self._owners: set[str] = set()
         for pod in snapshot.pods.values():
             if not pod.finished:
-                self._label_sets[pod.namespace].add(tuple(pod.labels.items()))
+                self._label_sets.put((pod.namespace, *pod.labels.items()), pod.namespace, pod.labels)
                 self._owners.add((pod.controller or EMPTY).get("uid", ""))
         for replica_set in snapshot.objects["ReplicaSet"].values():
             if replica_set["metadata"]["uid"] in self._owners:
@@ -47,8 +49,7 @@ class _PodFinder:
     def has_pods(self, workload: Obj) -> bool:
         if workload["metadata"]["uid"] in self._owners:
             return True
-        selector = selector_of(workload)
-        return any(selector.matches(dict(labels)) for labels in self._label_sets[workload["metadata"]["namespace"]])
+        return bool(self._label_sets.matching(workload["metadata"]["namespace"], selector_of(workload)))
 
 
 def pending_pods(snapshot: Snapshot) -> list[Pod]:

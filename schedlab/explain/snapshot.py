@@ -1,6 +1,7 @@
 """This module loads objects into a scheduler's cache, and runs scheduling attempts that change nothing."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator
 from random import Random
 from typing import Any, NamedTuple, TypeVar
@@ -71,7 +72,9 @@ class Snapshot:
         for _, node in sorted(self.objects["Node"].items()):
             self.cache.set_node(Node(node))
         self.pods = {key: Pod(pod) for key, pod in self.objects["Pod"].items()}
+        self._pods_by_node: defaultdict[str, list[Pod]] = defaultdict(list)
         for pod in self.pods.values():
+            self._pods_by_node[pod.node_name].append(pod)
             if not pod.finished and pod.uid not in self.refusals:
                 self.observe(pod)
                 if ("Pod", pod.key) in self.stored.written:
@@ -173,8 +176,8 @@ class Snapshot:
         if {held.NOT_READY, held.UNREACHABLE}.intersection(states):
             return Answer(pod, result=None, message=f"it names the node {pod.node_name}, which is not Ready")
         admitted = AdmittedPods()
-        for other in self.pods.values():
-            if other.node_name == pod.node_name and other.uid in self.cache.placed:
+        for other in self._pods_by_node[pod.node_name]:
+            if other.uid in self.cache.placed:
                 admitted.add(other)
         if pod.critical:
             failure = admitted.admit_critical(pod, Node(node), evict=lambda victim: None)

@@ -1,13 +1,12 @@
 """This module says what a workload's controller does with the old pods before it creates the next pod."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from controllers_fake.controller_history import CONTROLLER_REVISION, Revision
 from controllers_fake.revisions import revision_name
 from controllers_fake.rollout import RolloutBounds
 from controllers_fake.statefulset_pods import desired_ordinals, ordinal_of
-from kube_model.objects import EMPTY, Obj, controller_of, dig, int_or_percent, key_of
+from kube_model.objects import Obj, dig, int_or_percent, key_of
 from kube_model.pod import Pod
 from kube_model.workloads import pod_template_of
 from schedlab.explain.snapshot import Snapshot
@@ -27,14 +26,9 @@ class StatefulUpdate(NamedTuple):
     removed: list[Pod]
 
 
-def owned_by(objects: Iterable[Obj], owners: Iterable[Obj]) -> list[Obj]:
-    uids = {owner["metadata"]["uid"] for owner in owners}
-    return [obj for obj in objects if (controller_of(obj) or EMPTY).get("uid") in uids]
-
-
 def active_pods_of(snapshot: Snapshot, workload: Obj) -> list[Pod]:
-    owners = [workload, *owned_by(snapshot.objects["ReplicaSet"].values(), [workload])]
-    pods = (snapshot.pods[key_of(obj)] for obj in owned_by(snapshot.objects["Pod"].values(), owners))
+    owners = [workload, *snapshot.stored.owned_by("ReplicaSet", workload)]
+    pods = (snapshot.pods[key_of(obj)] for owner in owners for obj in snapshot.stored.owned_by("Pod", owner))
     return sorted((pod for pod in pods if not pod.finished), key=lambda pod: (len(pod.name), pod.name))
 
 
