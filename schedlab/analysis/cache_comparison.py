@@ -27,7 +27,7 @@ class CacheComparison:
         self._pod = history.pods[event.uid]
         self._unseen_count, self.lag_s = history.unseen_writes(attempt)
 
-        others = [pod for pod in history.on_node.get(event.node, {}).values() if pod is not self._pod]
+        others = [pod for pod in self._pods_that_may_matter(history) if pod is not self._pod]
         ever_bound = [pod for pod in others if pod.node == event.node]
         #: The shard's cache had these pods on the node.
         self.cached = [pod for pod in others if self._is_in_cache(pod)]
@@ -81,6 +81,15 @@ class CacheComparison:
         if rows:
             title = f"What {self._shard} did not know about {self._node}"
             yield Panel(title, headings=["Written", "Version", "Event"], rows=rows)
+
+    def _pods_that_may_matter(self, history: History) -> list[PodHistory]:
+        """Leave out the pods that were not on the node at the attempt or its bind. A long run has very many."""
+        attempt = self._attempt
+        times = [attempt.at, *(conflict.at for conflict in self._pod.conflicts if conflict.attempt is attempt)]
+        versions: list[float] = [attempt.event.pods_rv]
+        if (accepted := self._pod.bound_assumption) and accepted.attempt is attempt:
+            versions.append(self._pod.bound.rv)
+        return history.on_node_around(self._node, times, versions)
 
     def _is_in_cache(self, pod: PodHistory) -> bool:
         """Tell whether the shard had seen `pod` bound to the node, or had assumed it there."""

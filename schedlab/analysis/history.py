@@ -5,13 +5,16 @@ import math
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct, field
 
 from kube_model import trace
 from kube_model.api import CONFLICT
 from kube_model.objects import short_name
+from schedlab.analysis.fault_log import FaultLog
 from schedlab.analysis.step_log import StepLog
 from schedlab.analysis.workload_history import WorkloadHistories, history_name
 from schedlab.state.cluster_state import ClusterState
@@ -132,6 +135,22 @@ class Conflict(NamedTuple):
     steps_begun: int
 
 
+class _Stays:
+    """Holds the pods that were ever on one node, with the times and versions between which each was there."""
+
+    def __init__(self, pods: list[PodHistory]) -> None:
+        self._pods = pods
+        self._first_at = np.array([min([pod.bound.at, *(each.attempt.at for each in pod.assumptions)]) for pod in pods])
+        self._bound_rv = np.array([pod.bound.rv for pod in pods])
+        self._ended_at = np.array([pod.ended.at for pod in pods])
+        self._ended_rv = np.array([pod.ended.rv for pod in pods])
+
+    def around(self, times: Sequence[float], versions: Sequence[float]) -> list[PodHistory]:
+        has_come = (self._first_at <= max(times)) | (self._bound_rv <= max(versions))
+        has_not_left = (self._ended_at > min(times)) | (self._ended_rv > min(versions))
+        return [self._pods[position] for position in np.flatnonzero(has_come & has_not_left).tolist()]
+
+
 class History:
     def __init__(self, state: ClusterState) -> None:
         self.state = state
@@ -145,9 +164,11 @@ class History:
         #: This counts the conflicts by their `steps_begun`. It also counts those that `trim` has dropped.
         self.conflict_counts: Counter[int] = Counter()
         self.steps = StepLog(state)
-        self.faults: list[AnyRecord] = []
+        self.faults = FaultLog(state)
         self.takeovers: list[Record[trace.InCharge]] = []
         self._latest_attempts: dict[str, Record[trace.Attempted]] = {}
+        #: These are made from `on_node` when they are needed, and dropped when any pod changes.
+        self._stays: dict[str, _Stays] = {}
         # The version and the time of each write that a scheduler's watch of pods carries.
         self._versions = array("q")
         self._times = array("d")
@@ -165,7 +186,6 @@ class History:
                 trace.BindRefused: self._on_bind_refused,
                 trace.Rejected: self._on_rejected,
                 trace.InCharge: self.takeovers.append,
-                **dict.fromkeys([trace.FaultChanged, trace.HostLost], self.faults.append),
             }
         )
 
@@ -193,6 +213,12 @@ class History:
             pods[pod.workload].append(pod)
         return pods
 
+    def on_node_around(self, node: str, times: Sequence[float], versions: Sequence[float]) -> list[PodHistory]:
+        """Return the node's pods, except those that came after or left before all of these times and versions."""
+        if node not in self._stays:
+            self._stays[node] = _Stays(list(self.on_node.get(node, {}).values()))
+        return self._stays[node].around(times, versions)
+
     def unseen_writes(self, attempt: Record[trace.Attempted]) -> tuple[int, float]:
         """Return how many pod writes had not reached the shard at an attempt, and the age of the oldest in seconds."""
         seen = bisect_right(self._versions, attempt.event.pods_rv)
@@ -210,6 +236,7 @@ class History:
 
         This bounds the memory of a run that has no end.
         """
+        self._stays.clear()
         deleted = (pod for pod in self.pods.values() if pod.deleted)
         for pod in heapq.nsmallest(len(self.pods) - max_pods, deleted, key=lambda pod: pod.ended.rv):
             del self.pods[pod.uid]
@@ -229,6 +256,7 @@ class History:
         ]
 
     def _pod(self, record: AnyRecord) -> PodHistory:
+        self._stays.clear()
         uid = record.event.uid
         if uid not in self.pods:
             self.pods[uid] = PodHistory(uid)

@@ -102,9 +102,8 @@ class NodeChanges:
         groups = self._groups_by_kind[kind]
         if not groups or at - groups[-1].last_at > MAX_GAP_S:
             groups.append(_Group(kind, next(self._numbers), at, at))
-            middle = slice(SEPARATE_GROUPS, -SEPARATE_GROUPS)
-            if len(groups[middle]) > 1:
-                groups[middle] = [_merged(groups[middle])]
+            if len(groups) > 2 * SEPARATE_GROUPS + 1:
+                _extend(groups[SEPARATE_GROUPS], groups.pop(SEPARATE_GROUPS + 1))
         group = groups[-1]
         group.last_at = max(group.last_at, at)
         group.zone_by_node[node] = zone
@@ -112,14 +111,18 @@ class NodeChanges:
 
 
 def _merged(groups: list[_Group]) -> _Group:
-    return replace(
-        groups[0],
-        last_at=groups[-1].last_at,
-        zone_by_node={node: zone for group in groups for node, zone in group.zone_by_node.items()},
-        taints={taint for group in groups for taint in group.taints},
-        evicted_pods=sum(group.evicted_pods for group in groups),
-        last_evicted_uid=groups[-1].last_evicted_uid,
-    )
+    merged = replace(groups[0], zone_by_node={}, taints=set(), evicted_pods=0)
+    for group in groups:
+        _extend(merged, group)
+    return merged
+
+
+def _extend(group: _Group, later: _Group) -> None:
+    group.last_at = later.last_at
+    group.zone_by_node |= later.zone_by_node
+    group.taints |= later.taints
+    group.evicted_pods += later.evicted_pods
+    group.last_evicted_uid = later.last_evicted_uid
 
 
 def describe_nodes(zone_by_node: dict[str, str]) -> str:

@@ -1,5 +1,6 @@
 """Records the faults of nodes. A page shows them from their first moment, long before Kubernetes notices them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -44,6 +45,8 @@ class NodeFaults:
         #: Both are by the index of the fault's step.
         self._faults: dict[int, _NodeFault] = {}
         self._in_force: dict[int, _NodeFault] = {}
+        #: This has the faults that each node has now, by the index of their step.
+        self._on: defaultdict[str, dict[int, _NodeFault]] = defaultdict(dict)
         state.subscribe({trace.FaultChanged: self._on_fault_changed})
         state.node_listeners.append(self._on_node)
 
@@ -86,8 +89,8 @@ class NodeFaults:
         elif fault := self._in_force.pop(event.index, None):
             fault.ended_at = record.at
             for name in fault.nodes:
-                is_marked = any(name in other.nodes for other in self._in_force.values())
-                self._node_map.set_fault(record.at, name, has_fault=is_marked)
+                del self._on[name][event.index]
+                self._node_map.set_fault(record.at, name, has_fault=bool(self._on[name]))
             fault.nodes = set()
 
     def _begin(self, record: AnyRecord, node: trace.NodeWritten) -> None:
@@ -98,13 +101,16 @@ class NodeFaults:
         if fault := self._in_force.get(event.index):
             fault.zone_by_node[node.node] = node.zone
             fault.nodes.add(node.node)
+            self._on[node.node][event.index] = fault
             self._node_map.set_fault(record.at, node.node, has_fault=True)
             if not node.ready and fault.not_ready_at is None:
                 fault.not_ready_at = record.at
 
     def _on_node(self, record: AnyRecord, old: trace.NodeWritten | None, new: trace.NodeWritten | None) -> None:
-        for fault in self._in_force.values():
-            if old and new is None:
+        if old and new is None:
+            for fault in self._on.pop(old.node, {}).values():
                 fault.nodes.discard(old.node)
-            elif new and not new.ready and new.node in fault.nodes and fault.not_ready_at is None:
-                fault.not_ready_at = record.at
+        elif new and not new.ready:
+            for fault in self._on.get(new.node, {}).values():
+                if fault.not_ready_at is None:
+                    fault.not_ready_at = record.at

@@ -64,7 +64,7 @@ def shortened(items: Sequence[Item]) -> list[Item | Line]:
 
 def faults_affecting(history: History, actors: set[str], start: float = 0.0, end: float = NEVER) -> list[AnyRecord]:
     """Return the records of the faults that affected one of `actors` at some time from `start` to `end`."""
-    records = [record for record in history.faults if not actors.isdisjoint(targets_of(record.event))]
+    records = history.faults.records_of(actors)
     ended_steps = {
         record.event.index
         for record in records
@@ -96,7 +96,3 @@ def tone_of(event: object) -> str:
         case trace.PodChanged(ready=True, terminating=False):
             return GOOD
     return ""
-
-
-def targets_of(event: trace.FaultChanged | trace.HostLost) -> list[str]:
-    return [event.host] if isinstance(event, trace.HostLost) else event.actors

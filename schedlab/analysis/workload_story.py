@@ -4,18 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from kube_model import trace
 from kube_model.api import APISERVER, CONTROLLERS
 from kube_model.duration import format_duration
 from kube_model.objects import Obj
 from schedlab.analysis.history import NEVER, History, PodHistory
 from schedlab.analysis.panel import BAD, WARNING, Panel, Row
 from schedlab.analysis.pod_story import problems_first
-from schedlab.analysis.story import Line, Story, fault_line, shortened, targets_of
+from schedlab.analysis.story import Line, Story, fault_line, shortened
 from schedlab.analysis.workload_history import Resize, WorkloadHistory
 from schedlab.analysis.workload_rows import describe_availability, describe_refusals, has_known_sizes, workload_tone
 from schedlab.sentences import amounts, counted, describe_pod_event, node_change, some_of
-from schedlab_actors.messages import AnyRecord
 
 #: Unless the story is asked for in full, it lists this many pods.
 MAX_LISTED_PODS = 20
@@ -134,22 +132,13 @@ def _faults(history: History, pods: list[PodHistory], figures: Obj) -> Iterator[
     periods = {f"node/{node}": [stay] for node, stay in _stays(pods).items()}
     shortfalls = [(each["fromSeconds"], each["untilSeconds"] or NEVER) for each in figures.get("shortfalls", ())]
     periods |= dict.fromkeys([APISERVER, CONTROLLERS, *history.state.shards], shortfalls)
-    for records in _by_fault(history.faults):
+    for records, actors in history.faults.begun_on(periods):
         began_at = records[0].at
         is_active = getattr(records[-1].event, "active", False)
         ended_at = NEVER if is_active else records[-1].at
-        touched = (period for actor in targets_of(records[0].event) for period in periods.get(actor, ()))
+        touched = (period for actor in actors for period in periods[actor])
         if any(start <= ended_at and began_at <= end for start, end in touched):
             yield from map(fault_line, records)
-
-
-def _by_fault(records: list[AnyRecord]) -> Iterable[list[AnyRecord]]:
-    """Put the beginning and the end of each fault together. The loss of a host has only one record."""
-    by_fault = defaultdict(list)
-    for position, record in enumerate(records):
-        is_step = type(record.event) is trace.FaultChanged
-        by_fault[("step", record.event.index) if is_step else ("host", position)].append(record)
-    return by_fault.values()
 
 
 def _stays(pods: list[PodHistory]) -> dict[str, tuple[float, float]]:
