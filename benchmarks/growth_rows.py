@@ -70,7 +70,7 @@ def experiment(nodes: Obj | list[Obj], timeline: list[Obj], expect: list[str], *
 
 def smallest_experiment() -> Obj:
     """Return a run of one pod. Its cost is that of starting the program and of using its code for the first time."""
-    return experiment(pool(1), [{"load": {"requests": {"cpu": "100m"}}}], ["pods.running == 1"])
+    return experiment(pool(1), [{"load": {"name": "web", "requests": {"cpu": "100m"}}}], ["pods.running == 1"])
 
 
 def pool(count: int, name: str = "node", **keys: Any) -> Obj:
