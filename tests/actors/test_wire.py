@@ -118,3 +118,20 @@ def test_a_journal_survives_a_partly_written_last_change_and_stays_compact(tmp_p
     path.write_bytes(path.read_bytes()[:-3])
     assert read_journal(path) == {"counter": 29_999}
     assert path.stat().st_size < 200_000
+
+
+def test_a_journal_keeps_the_rows_of_its_tables_in_order_when_it_is_compacted(tmp_path):
+    path = tmp_path / "journal"
+    journal = Journal(path)
+    journal.table("Pod")
+    for key in "cab":
+        journal.put_row("Pod", key, {"version": 0})
+    for version in range(1, 20_001):
+        journal.put_row("Pod", "a", {"version": version})
+        journal.sync()
+    journal.delete_row("Pod", "b")
+    journal.close()
+    reopened = Journal(path)
+    reopened.close()
+    assert list(reopened.table("Pod").items()) == [("c", {"version": 0}), ("a", {"version": 20_000})]
+    assert read_journal(path) == reopened.entries

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from kube_model.caches import clear_parse_caches
+from kube_model.caches import clear_parse_caches, remembers_last_call
 from kube_model.objects import parsed_once
 from kube_model.pod import PodSpec
 
@@ -36,3 +36,13 @@ def test_a_view_is_returned_when_another_thread_clears_the_caches():
         return [obj]
 
     assert parsed_once(parse)({"a": 1}) == [{"a": 1}]
+
+
+def test_only_a_call_that_equals_the_last_one_shares_its_result():
+    merged = remembers_last_call(lambda first, second: first | second)
+    result = merged({"a": 1}, {"b": 2})
+    assert merged({"a": 1}, {"b": 2}) is result
+    assert merged({"a": 1}, {"b": 3}) == {"a": 1, "b": 3}
+    latest = merged({"a": 1}, {"b": 2})
+    clear_parse_caches()
+    assert merged({"a": 1}, {"b": 2}) is not latest

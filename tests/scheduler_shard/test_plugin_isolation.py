@@ -5,6 +5,8 @@ import textwrap
 
 import pytest
 
+from kube_model.pod import Pod
+from scheduler_shard.framework.plugin_copies import PluginCopies
 from tests.lab import apply, command, explained, node, pod, pool, profiles, run_experiment
 
 #: This plugin has every method. It offers each object that it gets to `visit`, which spoils the one named `target`.
@@ -393,3 +395,12 @@ def test_an_error_names_the_documented_class(run_plugin, argument, class_name):
     """
     [error] = run_plugin(source, apply(0, pod("p")), duration=1)["pluginErrors"]
     assert error["traceback"].endswith(f"AttributeError: '{class_name}' object has no attribute 'missing'")
+
+
+def test_a_copy_of_a_pod_for_a_plugin_has_every_field():
+    metadata = {"name": "p", "namespace": "default", "uid": "u", "labels": {"app": "web"}}
+    pod = Pod({"metadata": metadata, "spec": {"containers": [{"name": "a"}]}, "status": {"phase": "Pending"}})
+    copied = PluginCopies(None, None)._copy_pod(pod)
+    for field in set(Pod.__slots__) - {"spec"}:
+        assert getattr(copied, field) == getattr(pod, field)
+        assert not isinstance(getattr(pod, field), dict) or getattr(copied, field) is not getattr(pod, field)
