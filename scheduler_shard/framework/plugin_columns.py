@@ -111,7 +111,12 @@ def read_filter_result(result: Any, count: int, default_rejection: Rejection) ->
         rules = list(result)
     else:
         rules = [(result, default_rejection)]
-    return reject_nodes(*((~_as_mask(passes, count), rejection) for passes, rejection in rules))
+    rejecting = []
+    for passes, rejection in rules:
+        mask = _as_mask(passes, count)
+        if count and not mask.item(mask.argmin()):  # On small arrays, argmin is faster than all.
+            rejecting.append((~mask, rejection))
+    return reject_nodes(*rejecting) if rejecting else None
 
 
 def read_numbers(result: Any, count: int) -> Array:
