@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable
 
-from kube_model.objects import Obj, dig
+from kube_model.label_index import SelectorIndex
+from kube_model.objects import Obj, dig, key_of
 from kube_model.pod import Pod
-from kube_model.selectors import Selector
+from kube_model.selectors import NOTHING, Selector
 from kube_model.workloads import selector_of
 from scheduler_shard.cache.arrays import evict_if_full
 from scheduler_shard.framework.handle import Handle
@@ -20,6 +21,8 @@ class DefaultSelector:
     def __init__(self, handle: Handle) -> None:
         self._handle = handle
         self._selectors: dict[Hashable, Selector] = {}
+        self._services = SelectorIndex[str]()
+        handle.follow("Service", self._on_service)
 
     def selector(self, pod: Pod) -> Selector:
         """Return the combined selector. It is empty if the pod has no Service and no owner."""
@@ -35,17 +38,18 @@ class DefaultSelector:
 
     def services(self, pod: Pod) -> list[Obj]:
         """Return the Services that select the pod. Upstream: GetPodServices."""
-        return [
-            service
-            for service in self._handle.objects["Service"].values()
-            if service["metadata"]["namespace"] == pod.namespace
-            and (labels := dig(service, "spec", "selector"))
-            and labels.items() <= pod.labels.items()
-        ]
+        return [self._handle.objects["Service"][key] for key in self._services.matching(pod.namespace, pod.labels)]
 
     def service_labels(self, pod: Pod) -> dict[str, str]:
         """Return the labels by which the pod's Services select it."""
         return {key: value for service in self.services(pod) for key, value in service["spec"]["selector"].items()}
+
+    def _on_service(self, old: Obj | None, new: Obj | None) -> None:
+        if new:
+            labels = dig(new, "spec", "selector")
+            self._services.put(key_of(new), new["metadata"]["namespace"], Selector.of(labels) if labels else NOTHING)
+        elif old:
+            self._services.discard(key_of(old))
 
 
 def _owner_selector(owner: Obj | None) -> Selector:
