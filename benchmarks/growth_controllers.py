@@ -281,13 +281,12 @@ def many_namespaces(size: int) -> Obj:
 
 @run_row(size=150, controllers=["NodeLifecycleController"])
 def node_lifecycle(size: int) -> Obj:
-    """A third of N nodes lose power, and are tainted one at a time."""
+    """A third of N nodes lose power, and the run goes on for 150 s."""
     steps = [
         {"apply": [workload("DaemonSet", "agent")]},
         {"at": LATER_S, "fault": {"kind": "powerOff", "target": "zone/a"}},
     ]
-    failed = size // 3
-    return _paced(pool(size), steps, [f"nodes.notReady == {failed}"], duration=LATER_S + 100 + 10 * failed)
+    return _paced(pool(size), steps, [f"nodes.notReady == {size // 3}"], duration=LATER_S + 150)
 
 
 @run_row(size=300, controllers=["TaintEvictionController"])
@@ -316,6 +315,13 @@ def many_budgets(size: int) -> Obj:
     objects = [obj for name in _names(size) for obj in (workload("Deployment", name, replicas=3), _budget(name))]
     steps = [{"apply": objects}, {"at": LATER_S, "drain": {"target": "zone/a"}}]
     return _paced(_room_for(6 * size), steps, [f"pods.running == {3 * size}", f"pods.deleted >= {size // 2}"])
+
+
+@run_row(size=70, controllers=["DisruptionController"])
+def shared_budget(size: int) -> Obj:
+    """One budget covers N Deployments of three pods."""
+    shared = _object("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": "10%"})
+    return _paced(_room_for(3 * size), [{"apply": [shared]}, _load(size, 3)], [f"pods.running == {3 * size}"])
 
 
 # Autoscalers, the descheduler and ResourcePolicies.

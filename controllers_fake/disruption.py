@@ -1,9 +1,10 @@
 """The disruption controller computes how many disruptions each PodDisruptionBudget allows. Evictions use them up."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import partial
 
 from controllers_fake.base import Controller
+from controllers_fake.disruption_pods import CoveredPods, OwnerId, Scale, UnknownScale
 from controllers_fake.informers import SharedInformerFactory
 from kube_model.api import Update
 from kube_model.label_index import LabelIndex, SelectorIndex
@@ -17,32 +18,6 @@ DELETION_TIMEOUT_S = 120.0
 _SCALABLE_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-class _UnknownScale(Exception):
-    """The owner of a covered pod does not exist, or is of a kind that has no replicas."""
-
-
-class _CoveredPods:
-    """This class counts the pods that one budget's selector matches."""
-
-    def __init__(self, budget: Obj) -> None:
-        self.namespace = budget["metadata"]["namespace"]
-        self.total = 0
-        self.healthy_names: set[str] = set()
-        #: This maps the kind and key of each owner to the number of its covered pods.
-        self.owners: Counter[tuple[str, str]] = Counter()
-
-    def count(self, pod: Pod, delta: int) -> None:
-        """Add a covered pod (`delta` is +1) or remove it (-1)."""
-        self.total += delta
-        if pod.ready and not pod.terminating:
-            if delta > 0:
-                self.healthy_names.add(pod.name)
-            else:
-                self.healthy_names.discard(pod.name)
-        if owner := pod.controller:
-            self.owners[owner["kind"], f"{pod.namespace}/{owner['name']}"] += delta
-
-
 class DisruptionController(Controller):
     name = "disruption-controller"
     workers = 1
@@ -50,12 +25,13 @@ class DisruptionController(Controller):
     def __init__(self, informers: SharedInformerFactory) -> None:
         super().__init__(informers, self.sync_budget)
         self._budgets = informers.for_kind(BUDGET).objects
-        self._covered: dict[str, _CoveredPods] = {}
-        self._keys_by_namespace: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._covered: dict[str, CoveredPods] = {}
+        #: In each namespace, these budgets have had a sync since an owner last appeared. The rest are still queued.
+        self._synced: defaultdict[str, set[str]] = defaultdict(set)
         #: Nothing that the status of these budgets depends on has changed since a sync found it right.
         self._up_to_date: set[str] = set()
-        #: This maps the kind and key of an owner to the budgets whose last sync has read its scale.
-        self._readers: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        #: This maps a workload to the budgets that have read its scale, each with the pods' owner that led to it.
+        self._readers: defaultdict[OwnerId, set[tuple[str, OwnerId]]] = defaultdict(set)
         self._selectors = SelectorIndex[str]()
         self._pod_labels = LabelIndex[str]()
         for kind in _SCALABLE_KINDS:
@@ -65,14 +41,17 @@ class DisruptionController(Controller):
 
     async def sync_budget(self, key: str) -> None:
         """Update the status of one PodDisruptionBudget. Upstream: trySync."""
-        if key in self._up_to_date or (budget := self._budgets.get(key)) is None:
+        if (budget := self._budgets.get(key)) is None:
             return
         covered = self._covered[key]
+        self._synced[covered.namespace].add(key)
+        if key in self._up_to_date:
+            return
         disrupted_pods = self._build_disrupted_pod_map(budget)
         current_healthy = len(covered.healthy_names) - len(covered.healthy_names.intersection(disrupted_pods))
         try:
             expected, desired_healthy = self._get_expected_pod_count(key, budget["spec"], covered)
-        except _UnknownScale as error:
+        except UnknownScale as error:
             await self._fail_safe(budget, str(error))
             return
         allowed = max(0, current_healthy - desired_healthy) if expected else 0
@@ -115,41 +94,39 @@ class DisruptionController(Controller):
                 self.queue.add_after(key_of(budget), wait_s, background=True)
         return disrupted_pods
 
-    def _get_expected_pod_count(self, budget_key: str, spec: Obj, covered: _CoveredPods) -> tuple[int, int]:
+    def _get_expected_pod_count(self, budget_key: str, spec: Obj, covered: CoveredPods) -> tuple[int, int]:
         """Return how many pods there should be, and how many must be healthy. Upstream: getExpectedPodCount."""
         if isinstance(spec.get("minAvailable"), int):
             return covered.total, spec["minAvailable"]
         if "minAvailable" not in spec and "maxUnavailable" not in spec:
             return 0, 0
-        replicas_by_owner = {}
-        for (kind, key), pod_count in covered.owners.items():
-            if pod_count <= 0:
-                continue
-            owner = self._read_owner(budget_key, kind, key) if kind in _SCALABLE_KINDS else None
-            if owner and (parent := controller_of(owner)) and parent["kind"] == "Deployment":
-                owner = self._read_owner(budget_key, "Deployment", f"{covered.namespace}/{parent['name']}") or owner
-            if owner is None:
-                raise _UnknownScale(f"found no scale for {kind} {key}")
-            replicas_by_owner[owner["metadata"]["uid"]] = owner["spec"].get("replicas", 1)
-        expected = sum(replicas_by_owner.values())
+        expected = covered.expected_scale(partial(self._read_scale, budget_key))
         if "maxUnavailable" in spec:
             return expected, max(0, expected - int_or_percent(spec["maxUnavailable"], expected, round_up=True))
         return expected, int_or_percent(spec["minAvailable"], expected, round_up=True)
 
-    def _read_owner(self, budget_key: str, kind: str, key: str) -> Obj | None:
-        self._readers[kind, key].add(budget_key)
-        return self.informers.find(kind, key)
+    def _read_scale(self, budget_key: str, owner_id: OwnerId) -> Scale | None:
+        """Return the scale of a pod's owner, or of its Deployment, and note that the budget depends on it."""
+        kind, key = owner_id
+        if kind not in _SCALABLE_KINDS:
+            return None
+        self._readers[owner_id].add((budget_key, owner_id))
+        owner = self.informers.find(kind, key)
+        if owner and (parent := controller_of(owner)) and parent["kind"] == "Deployment":
+            parent_id = "Deployment", f"{owner['metadata']['namespace']}/{parent['name']}"
+            self._readers[parent_id].add((budget_key, owner_id))
+            owner = self.informers.find(*parent_id) or owner
+        return Scale(owner["metadata"]["uid"], owner["spec"].get("replicas", 1)) if owner else None
 
     def _on_budget(self, old: Obj | None, new: Obj | None) -> None:
         key = key_of(new or old or EMPTY)
         self._up_to_date.discard(key)
         if new is None:
-            del self._keys_by_namespace[self._covered.pop(key).namespace][key]
+            self._synced[self._covered.pop(key).namespace].discard(key)
             self._selectors.discard(key)
             return
         if old is None or old["spec"] != new["spec"]:
-            self._covered[key] = covered = _CoveredPods(new)
-            self._keys_by_namespace[covered.namespace][key] = None
+            self._covered[key] = covered = CoveredPods(new["metadata"]["namespace"])
             selector = Selector.parse(new["spec"].get("selector"))
             self._selectors.put(key, covered.namespace, selector)
             for pod_key in self._pod_labels.matching(covered.namespace, selector):
@@ -173,7 +150,10 @@ class DisruptionController(Controller):
 
     def _on_owner(self, kind: str, old: Obj | None, new: Obj | None) -> None:
         """Sync when an owner appears, which in a dump is after its pods. A new scale waits for a pod's change."""
-        self._up_to_date.difference_update(self._readers.pop((kind, key_of(new or old or EMPTY)), ()))
+        for key, owner_id in self._readers.pop((kind, key_of(new or old or EMPTY)), ()):
+            if covered := self._covered.get(key):
+                covered.changed_owners.add(owner_id)
+                self._up_to_date.discard(key)
         if new and not old:
-            for key in self._keys_by_namespace.get(new["metadata"]["namespace"], ()):
+            for key in self._selectors.in_order(self._synced.pop(new["metadata"]["namespace"], ())):
                 self.queue.add(key)

@@ -96,6 +96,11 @@ def scale_up(count):
     return [load(1, replicas=count, requests={"cpu": 4}, spec={"nodeSelector": {"schedlab/pool": "elastic"}})]
 
 
+def one_budget_for_all(count):
+    budget = thing("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 1})
+    return [apply(0, budget), load(count, over=count)]
+
+
 #: Each case has a timeline, and the names of functions whose calls must grow in step with its size.
 CASES = {
     "a claim is matched with few volumes": (provisioned_claims, ["is_pre_bound_to", "key_of"]),
@@ -109,6 +114,7 @@ CASES = {
     "a pod is read once for all scale-downs": (rollout_one_by_one, ["ready_since"]),
     "a list of one namespace reads only that": (namespace_deletions, ["matches"]),
     "the autoscaler finds a free name at once": (scale_up, ["_is_free"]),
+    "a budget reads only the owners that changed": (one_budget_for_all, ["find"]),
 }
 
 
@@ -119,11 +125,23 @@ def count_calls(lab, functions, **experiment):
     return {name: sum(each[1] for place, each in stats.items() if place[2] == name) for name in functions}
 
 
+def calls_from(profile, is_counted):
+    """Return how many calls the functions made for whose file and name `is_counted` is true."""
+    callers = [caller for *_, each in pstats.Stats(profile).stats.values() for caller in each.items()]
+    return sum(counts[0] for (file, _, name), counts in callers if is_counted(file, name))
+
+
 def test_a_set_that_shrinks_looks_only_at_the_sets_of_its_deployment(lab):
     with cProfile.Profile() as profile:
         lab(nodes=[pool(2)], timeline=scale_downs(20))
-    callers = [caller for *_, each in pstats.Stats(profile).stats.values() for caller in each.items()]
-    assert 0 < sum(counts[0] for place, counts in callers if place[2] == "_related_pods") <= 20 * 10
+    assert 0 < calls_from(profile, lambda file, name: name == "_related_pods") <= 20 * 10
+
+
+def test_a_pod_is_compared_only_with_the_services_of_its_labels(lab):
+    services = [thing("v1", "Service", name, spec={"selector": {"app": name}}) for name in names(20)]
+    with cProfile.Profile() as profile:
+        lab(nodes=[pool(2)], timeline=[apply(0, *services), load(20)])
+    assert 0 < calls_from(profile, lambda file, name: file.endswith("default_selector.py")) <= 20 * 30
 
 
 def test_the_descheduler_tries_a_full_node_only_once(lab):
