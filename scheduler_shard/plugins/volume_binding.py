@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from scheduler_shard.framework.interface import ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, SchedulerError
 from scheduler_shard.plugins.volume_assumptions import VOLUMES, VolumeAssumptions
 from scheduler_shard.plugins.volume_restrictions import CLAIMS, claim_not_found, named_claims
+from scheduler_shard.plugins.volume_waits import VolumeWaits
 
 CLASSES = "StorageClass"
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
@@ -55,6 +57,11 @@ class VolumeBinding(Plugin):
         super().__init__(handle, args)
         self._timeout_s = args.get("bindTimeoutSeconds", 600)
         self._assumed = VolumeAssumptions(handle)
+
+    @cached_property
+    def _waits(self) -> VolumeWaits:
+        """This is made on first use, because it listens to every pod."""
+        return VolumeWaits(self.handle, self.handle.require_cluster_access().ctx, self._timeout_s)
 
     def skips(self, spec: PodSpec) -> bool:
         return not spec.claimed_volumes
@@ -134,19 +141,9 @@ class VolumeBinding(Plugin):
                 await cluster.client.update(changed)
         except ApiError as error:
             raise SchedulerError(f"{prefix}: {error}") from None
-        keys = claim_keys(pod)
-        watched = self.handle.objects[CLAIMS]
-        for _ in range(self._timeout_s + 1):
-            await cluster.ctx.sleep(1)
-            claims = [watched[key] for key in keys if key in watched]
-            latest = self.handle.pods.get(pod.key)
-            is_pending = latest is not None and latest.uid == pod.uid and not latest.node_name
-            if not is_pending or len(claims) < len(keys):
-                raise SchedulerError(f"{prefix}: binding volumes: the pod or its claim is gone")
-            if all(map(is_bound, claims)):
-                self._assumed.forget(pod.uid)
-                return
-        raise SchedulerError(f"{prefix}: binding volumes: context deadline exceeded")
+        if problem := await self._waits.wait_until_bound(pod):
+            raise SchedulerError(f"{prefix}: binding volumes: {problem}")
+        self._assumed.forget(pod.uid)
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         kind, old, new = event

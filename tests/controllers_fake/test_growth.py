@@ -165,3 +165,13 @@ def test_four_times_the_objects_cause_at_most_six_times_the_calls(lab, timeline,
     assert any(few.values())
     for name in functions:
         assert many[name] <= 6 * few[name], name
+
+
+def test_a_pod_that_waits_long_for_its_volume_has_its_claim_examined_only_after_a_change(lab):
+    def calls(wait_s):
+        stall = {"at": 1.5, "fault": {"kind": "pause", "target": "controllers", "for": wait_s}}
+        claim = thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM)
+        user = pod("db", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+        return count_calls(lab, ["is_bound"], nodes=[pool(1)], timeline=[apply(0, claim), stall, apply(2, user)])
+
+    assert calls(100) == calls(10)
