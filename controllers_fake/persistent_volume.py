@@ -3,6 +3,8 @@
 It also acts as the provisioner of every StorageClass that has one, and creates the claims of ephemeral volumes.
 """
 
+import itertools
+
 from controllers_fake.base import Controller
 from controllers_fake.informers import SharedInformerFactory
 from controllers_fake.volume_choice import (
@@ -34,7 +36,11 @@ class PersistentVolumeController(Controller):
         self._claims = informers.for_kind(CLAIM).objects
         self._volumes = informers.for_kind(VOLUME).objects
         self._classes = informers.for_kind("StorageClass").objects
-        self._unbound_claims: dict[str, None] = {}
+        #: This numbers the unbound claims in the order of their last changes.
+        self._unbound_claims: dict[str, int] = {}
+        self._change_numbers = itertools.count()
+        #: These unbound claims have had a sync since they were last queued. The others are still in the queue.
+        self._synced_claims: set[str] = set()
         #: These volumes have no claim, or their claim is not yet bound to them.
         self._unbound_volumes = VolumeIndex()
         informers.subscribe(CLAIM, self._on_claim)
@@ -49,6 +55,8 @@ class PersistentVolumeController(Controller):
         if not obj:
             return
         if kind == CLAIM:
+            if key in self._unbound_claims:
+                self._synced_claims.add(key)
             await self._sync_claim(obj)
         elif kind == VOLUME:
             await self._sync_volume(obj)
@@ -143,8 +151,9 @@ class PersistentVolumeController(Controller):
     def _on_claim(self, old: Obj | None, new: Obj | None) -> None:
         if old:
             self._unbound_claims.pop(key_of(old), None)
+            self._synced_claims.discard(key_of(old))
         if new and new["status"].get("phase") != "Bound":
-            self._unbound_claims[key_of(new)] = None
+            self._unbound_claims[key_of(new)] = next(self._change_numbers)
             self.queue.add((CLAIM, key_of(new)))
         if name := dig(new or old or EMPTY, "spec", "volumeName"):
             self._unbound_volumes.discard(name)
@@ -170,5 +179,6 @@ class PersistentVolumeController(Controller):
             self.queue.add(("Pod", new.key))
 
     def _enqueue_unbound_claims(self) -> None:
-        for key in self._unbound_claims:
+        for key in sorted(self._synced_claims, key=self._unbound_claims.__getitem__):
             self.queue.add((CLAIM, key))
+        self._synced_claims.clear()

@@ -48,14 +48,21 @@ def ordered_pods(count):
     return [apply(0, stateful_set(count, "OrderedReady"))]
 
 
-def existing_volumes(count, mode="WaitForFirstConsumer"):
-    manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
+def existing_volumes(count):
+    manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disk"}
     disks = [thing("v1", "PersistentVolume", name, spec=spec | {"hostPath": {"path": "/d"}}) for name in names(count)]
     return [
         apply(0, thing("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks),
         apply(10, stateful_set(count, storageClassName="disk")),
     ]
+
+
+def volumes_after_their_claims(count):
+    claims = [
+        thing("v1", "PersistentVolumeClaim", name, spec=CLAIM | {"storageClassName": "disk"}) for name in names(count)
+    ]
+    return [apply(0, *claims), existing_volumes(count)[0] | {"at": 10}]
 
 
 def budgets_before_pods(count):
@@ -105,6 +112,7 @@ def one_budget_for_all(count):
 CASES = {
     "a claim is matched with few volumes": (provisioned_claims, ["is_pre_bound_to", "key_of"]),
     "equal volumes are tried once": (existing_volumes, ["is_pre_bound_to"]),
+    "a new volume queues only the claims that are not queued": (volumes_after_their_claims, ["add_now"]),
     "an exclusive claim is looked for in few pods": (exclusive_claims, ["named_claims"]),
     "a StatefulSet visits the pods that changed": (ordered_pods, ["ordinal_of", "_existing_claims"]),
     "a pod or an owner concerns few budgets": (budgets_before_pods, ["matches", "_get_expected_pod_count"]),
