@@ -3,7 +3,7 @@
 The store holds one Heartbeat object for each kubelet host, which stands for the Leases of all the nodes on that host.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 
 from apiserver_fake.query import Query
@@ -23,20 +23,26 @@ class NodesByHost:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._names: dict[int, list[str]] = {}
+        #: These are ordered sets of names, by the host's number and the number of hosts.
+        self._names: dict[tuple[int, int], dict[str, None]] = {}
         store.kind_listeners["Node"].append(self._on_change)
 
-    def on_host_of(self, heartbeat: RenewNodeLeases) -> list[str]:
-        if heartbeat.host not in self._names:
+    def on_host_of(self, heartbeat: RenewNodeLeases) -> Collection[str]:
+        """Return the names of the host's nodes. The result changes when nodes come and go."""
+        host, hosts = heartbeat.host, heartbeat.hosts
+        if (host, hosts) not in self._names:
             nodes = self._store.objects["Node"]
-            self._names[heartbeat.host] = [
-                name for name in nodes if kubelet_host(name, heartbeat.hosts) == heartbeat.host
-            ]
-        return self._names[heartbeat.host]
+            self._names[host, hosts] = {name: None for name in nodes if kubelet_host(name, hosts) == host}
+        return self._names[host, hosts]
 
     def _on_change(self, change: Change) -> None:
-        if not (change.old and change.new):
-            self._names.clear()
+        if change.old and change.new:
+            return
+        for (host, hosts), names in self._names.items():
+            if not change.new:
+                names.pop(change.key, None)
+            elif kubelet_host(change.key, hosts) == host:
+                names[change.key] = None
 
 
 def record_heartbeat(store: Store, renewal: RenewNodeLeases, now: float, context: RequestContext) -> None:

@@ -40,7 +40,7 @@ class LimitedQueue:
         call = request.call
         if type(call.message) is api.RenewNodeLeases:
             heartbeat = call.message
-            missed = self._renewals.on_heartbeat(heartbeat, self._nodes_by_host.on_host_of(heartbeat))
+            missed = self._renewals.on_heartbeat(heartbeat, list(self._nodes_by_host.on_host_of(heartbeat)))
             call.message = replace(heartbeat, silent=(*heartbeat.silent, *missed))
             self._execute(request)
         elif not self._ctx.booted or (request.access == "watch" and not self._ctx.now()):

@@ -51,6 +51,7 @@ ROWS = {
     "a fault's end finds its nodes": ("heal", "kubelet_fake/node_faults.py", 30),
     "a fault finds its actor's streams": ("heal", "schedlab_actors/link.py", 60),
     "a kubelet's watch reads only its node's history": ("heal", "apiserver_fake/query.py", 30),
+    "a heartbeat knows its nodes while they change": ("upgrade", "apiserver_fake/leases.py", 15),
     "explain finds a Deployment's ReplicaSets": ("explain-many", "kube_model/objects.py", 20),
     "explain finds a selector's pods": ("explain", "kube_model/selectors.py", 20),
     "a pod's story finds its faults": ("report", "analysis/story.py", 50),
