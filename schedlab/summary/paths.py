@@ -5,6 +5,7 @@ one name.
 """
 
 import fnmatch
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -18,6 +19,9 @@ OPEN_COUNTS = ("kubelet.rejectedBy", "pods.byZone", "pods.byPool", "nodes.byZone
 #: The keys of these sections are the names that plugins give to `handle.record`, so only a run can tell them.
 RECORDED_SECTIONS = ("recorded", "recordedStats")
 _LAST_RECORDED = re.compile(r"(?:byShard\.(?P<shard>[^.]+)\.)?recorded\.(?P<name>[A-Za-z*][A-Za-z0-9_.*-]*)")
+# Every line under `expect` is checked against these, and they are slow to build.
+_blank_summary = functools.cache(blank_summary)
+_blank_entries = functools.cache(blank_entries)
 
 
 def value_at(summary: Obj, path: str, missing: Any = None) -> Any:
@@ -54,7 +58,7 @@ def numeric_paths(section: Obj, prefix: str = "") -> Iterator[str]:
 
 def check_path(path: str) -> None:
     """Raise ValueError unless a summary can have a number at `path`."""
-    blank = blank_summary()
+    blank = _blank_summary()
     if named_entry(path) or matches(blank, path):
         return
     known = list(numeric_paths(blank))
@@ -63,7 +67,7 @@ def check_path(path: str) -> None:
         raise ValueError(
             f'the summary has no number "{path}". After "recorded.", write a name that a plugin gives to handle.record.'
         )
-    if entry := blank_entries().get(section):
+    if entry := _blank_entries().get(section):
         name = rest.rpartition(".")[0].removesuffix(".startup").removesuffix(".waiting") or rest or "NAME"
         known = list(numeric_paths(entry, f"{section}.{name}."))
     raise ValueError(f'the summary has no number "{path}". {suggest(path, known)}')
@@ -77,7 +81,7 @@ def named_entry(path: str) -> tuple[str, str] | None:
     if match := _LAST_RECORDED.fullmatch(path):
         return ("byShard", match["shard"]) if match["shard"] else ("recorded", match["name"])
     section, *parts = path.split(".")
-    if entry := blank_entries().get(section):
+    if entry := _blank_entries().get(section):
         for length in range(1, len(parts)):
             if matches(entry, ".".join(parts[length:])):
                 return section, ".".join(parts[:length])
