@@ -107,24 +107,24 @@ report = Row(
 report_long = Row(
     "report-long",
     "A run of N short pods, one after another, on two nodes",
-    400,
+    700,
     write_long_run,
     ["report", RUN_FOLDER, "--no-replay"],
     lambda size: f"load-{size - 1}" in Path(RUN_FOLDER, "report.html").read_text(),
 )
 export = Row(
     "export",
-    "The run of `report`",
-    400,
+    "A run like that of `report`",
+    600,
     write_run,
     ["export", RUN_FOLDER, "--out", "tables"],
     lambda size: len(Path("tables/pods.csv").read_text().splitlines()) > size,
 )
 story = Row(
     "story",
-    "One Deployment of the run of `report`",
-    400,
+    "One Deployment of a run like that of `report`",
+    700,
     write_run,
     ["story", RUN_FOLDER, "web-0", "--no-replay"],
-    lambda size: "web-0" in output(),
+    lambda size: "It has had 10 pods" in output(),
 )

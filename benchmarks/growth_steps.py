@@ -26,7 +26,7 @@ def on_each_node(count: int, action: str, at: float, **keys: object) -> list[Obj
     return [{"at": at, action: {"target": f"node/node-{index}", **keys}} for index in range(count)]
 
 
-@run_row(size=100)
+@run_row(size=80)
 def apply(size: int) -> Obj:
     """N steps, each with a Deployment and its ConfigMap."""
     steps = []
@@ -38,7 +38,7 @@ def apply(size: int) -> Obj:
     return experiment(pool(size // 10), steps, [f"pods.running == {size}"])
 
 
-@run_row(size=120)
+@run_row(size=100)
 def load(size: int) -> Obj:
     """N Deployments, in N/10 namespaces."""
     steps = [pods(1, deployments=size, namespaces=size // 10, over="10s")]
@@ -143,7 +143,7 @@ def untaint(size: int) -> Obj:
     return experiment(nodes, steps, [f"pods.running == {size}"])
 
 
-@run_row(size=150)
+@run_row(size=200)
 def label(size: int) -> Obj:
     """N steps, each for one of N nodes, and then N pods that need the label."""
     steps = on_each_node(size, "label", 0, labels={"disk": "ssd"})
@@ -227,7 +227,7 @@ def heal(size: int) -> Obj:
     return experiment(pool(size), steps, [f"nodes.wentNotReady == {size}", f"nodes.ready == {size}"])
 
 
-@run_row(size=100)
+@run_row(size=120)
 def expect(size: int) -> Obj:
     """N steps, each about one of N Deployments."""
     steps = [

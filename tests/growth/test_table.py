@@ -1,5 +1,6 @@
 """These tests check that the growth table is complete, and that it can fail. They measure no time."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,11 @@ def test_every_action_has_a_row_that_uses_it(rows, action):
 
 def test_no_two_rows_have_the_same_name(benchmark_module, rows):
     assert len(benchmark_module("growth_table").ROWS) == len(rows)
+
+
+def test_every_row_is_in_the_docs(rows):
+    section = (ROOT / "docs/performance.md").read_text().partition("\n## Growth\n")[2]
+    assert set(re.findall(r"^\| `([-a-z]+)` \|", section, re.MULTILINE)) == set(rows)
 
 
 def test_every_row_is_valid_and_checks_its_work(rows):
