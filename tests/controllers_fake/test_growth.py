@@ -48,14 +48,21 @@ def ordered_pods(count):
     return [apply(0, stateful_set(count, "OrderedReady"))]
 
 
-def existing_volumes(count, mode="WaitForFirstConsumer"):
-    manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
+def existing_volumes(count):
+    manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disk"}
     disks = [thing("v1", "PersistentVolume", name, spec=spec | {"hostPath": {"path": "/d"}}) for name in names(count)]
     return [
         apply(0, thing("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks),
         apply(10, stateful_set(count, storageClassName="disk")),
     ]
+
+
+def volumes_after_their_claims(count):
+    claims = [
+        thing("v1", "PersistentVolumeClaim", name, spec=CLAIM | {"storageClassName": "disk"}) for name in names(count)
+    ]
+    return [apply(0, *claims), existing_volumes(count)[0] | {"at": 10}]
 
 
 def budgets_before_pods(count):
@@ -96,10 +103,16 @@ def scale_up(count):
     return [load(1, replicas=count, requests={"cpu": 4}, spec={"nodeSelector": {"schedlab/pool": "elastic"}})]
 
 
+def one_budget_for_all(count):
+    budget = thing("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": 1})
+    return [apply(0, budget), load(count, over=count)]
+
+
 #: Each case has a timeline, and the names of functions whose calls must grow in step with its size.
 CASES = {
     "a claim is matched with few volumes": (provisioned_claims, ["is_pre_bound_to", "key_of"]),
     "equal volumes are tried once": (existing_volumes, ["is_pre_bound_to"]),
+    "a new volume queues only the claims that are not queued": (volumes_after_their_claims, ["add_now"]),
     "an exclusive claim is looked for in few pods": (exclusive_claims, ["named_claims"]),
     "a StatefulSet visits the pods that changed": (ordered_pods, ["ordinal_of", "_existing_claims"]),
     "a pod or an owner concerns few budgets": (budgets_before_pods, ["matches", "_get_expected_pod_count"]),
@@ -109,6 +122,7 @@ CASES = {
     "a pod is read once for all scale-downs": (rollout_one_by_one, ["ready_since"]),
     "a list of one namespace reads only that": (namespace_deletions, ["matches"]),
     "the autoscaler finds a free name at once": (scale_up, ["_is_free"]),
+    "a budget reads only the owners that changed": (one_budget_for_all, ["find"]),
 }
 
 
@@ -119,11 +133,23 @@ def count_calls(lab, functions, **experiment):
     return {name: sum(each[1] for place, each in stats.items() if place[2] == name) for name in functions}
 
 
+def calls_from(profile, is_counted):
+    """Return how many calls the functions made for whose file and name `is_counted` is true."""
+    callers = [caller for *_, each in pstats.Stats(profile).stats.values() for caller in each.items()]
+    return sum(counts[0] for (file, _, name), counts in callers if is_counted(file, name))
+
+
 def test_a_set_that_shrinks_looks_only_at_the_sets_of_its_deployment(lab):
     with cProfile.Profile() as profile:
         lab(nodes=[pool(2)], timeline=scale_downs(20))
-    callers = [caller for *_, each in pstats.Stats(profile).stats.values() for caller in each.items()]
-    assert 0 < sum(counts[0] for place, counts in callers if place[2] == "_related_pods") <= 20 * 10
+    assert 0 < calls_from(profile, lambda file, name: name == "_related_pods") <= 20 * 10
+
+
+def test_a_pod_is_compared_only_with_the_services_of_its_labels(lab):
+    services = [thing("v1", "Service", name, spec={"selector": {"app": name}}) for name in names(20)]
+    with cProfile.Profile() as profile:
+        lab(nodes=[pool(2)], timeline=[apply(0, *services), load(20)])
+    assert 0 < calls_from(profile, lambda file, name: file.endswith("default_selector.py")) <= 20 * 30
 
 
 def test_the_descheduler_tries_a_full_node_only_once(lab):
@@ -147,3 +173,13 @@ def test_four_times_the_objects_cause_at_most_six_times_the_calls(lab, timeline,
     assert any(few.values())
     for name in functions:
         assert many[name] <= 6 * few[name], name
+
+
+def test_a_pod_that_waits_long_for_its_volume_has_its_claim_examined_only_after_a_change(lab):
+    def calls(wait_s):
+        stall = {"at": 1.5, "fault": {"kind": "pause", "target": "controllers", "for": wait_s}}
+        claim = thing("v1", "PersistentVolumeClaim", "data", spec=CLAIM)
+        user = pod("db", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+        return count_calls(lab, ["is_bound"], nodes=[pool(1)], timeline=[apply(0, claim), stall, apply(2, user)])
+
+    assert calls(100) == calls(10)
