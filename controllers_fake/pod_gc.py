@@ -95,7 +95,7 @@ class PodGarbageCollector(Controller):
         self.queue.add_after(None, GC_PERIOD_S - self.ctx.now() % GC_PERIOD_S)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        if old:
+        if old and (old.finished or old.terminating):
             self._finished_pods.pop(old.key, None)
             self._unscheduled_terminating.pop(old.key, None)
         if new is None:

@@ -58,7 +58,7 @@ class TaintEvictionController(Controller):
 
     def _on_node(self, old: Node | None, new: Node | None) -> None:
         # The deletion of a node does not cancel its evictions.
-        if new and _no_execute_taints(old) != _no_execute_taints(new):
+        if new and (new.taints or (old and old.taints)) and _no_execute_taints(old) != _no_execute_taints(new):
             pods = list(self.informers.pod_index.on_node(new.name))
             self.ctx.random.shuffle(pods)  # Kubernetes takes them in a random order.
             for pod in pods:

@@ -199,11 +199,14 @@ class Algorithm:
 
 def _total_scores(nodes: Nodes, scores: ScoresByPlugin) -> Ints:
     """Add up each node's scores. Leave out a score that is one number for all nodes: it cannot change their order."""
-    total = None
-    for plugin_scores in scores.values():
-        if not isinstance(plugin_scores, int):
-            total = plugin_scores if total is None else total + plugin_scores
-    return np.zeros(len(nodes), np.int64) if total is None else total
+    score_arrays = [score_array for score_array in scores.values() if not isinstance(score_array, int)]
+    if not score_arrays:
+        return np.zeros(len(nodes), np.int64)
+    # The first addition makes a new array, so that the `+=` below does not change a plugin's own array.
+    total: Ints = score_arrays[0] + score_arrays[1] if len(score_arrays) > 1 else score_arrays[0]
+    for score_array in score_arrays[2:]:
+        total += score_array
+    return total
 
 
 @lru_cache(maxsize=64)

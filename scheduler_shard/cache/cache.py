@@ -8,9 +8,9 @@ unknown ───────────▶ assumed ─────────
 Upstream: cacheImpl. This cache also holds the nominations, which kube-scheduler keeps with its queue.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Cache:
         self.generation = 0
         #: The generation in which each row last changed.
         self.row_generations: Ints = np.zeros(self.nodes.row_count, np.int64)
+        #: This has the row of each of the last generations, the newest first.
+        self._last_changed_rows: deque[int] = deque(maxlen=256)
         #: Each of these sets gets the row of every change, even of a pod's new status. Their owners empty them.
         self.change_sets: list[set[int]] = []
         #: The results that `Nodes.memoize` keeps.
@@ -159,6 +161,13 @@ class Cache:
 
     # Rows and slots.
 
+    def rows_changed_since(self, generation: int) -> Ints:
+        """Return the rows that have changed after `generation`. A row can be there more than once."""
+        count = self.generation - generation
+        if count > len(self._last_changed_rows):
+            return (self.row_generations > generation).nonzero()[0]
+        return np.array(list(islice(self._last_changed_rows, count)))
+
     def _place(self, pod: Pod, node_name: str) -> None:
         row = self._row_for(node_name)
         entry = self.pods.add(pod, row, self.aggregates.add_member(pod))
@@ -195,6 +204,7 @@ class Cache:
     def _mark_changed(self, row: int) -> None:
         self.generation += 1
         self.row_generations[row] = self.generation
+        self._last_changed_rows.appendleft(row)
         for changed_rows in self.change_sets:
             changed_rows.add(row)
 

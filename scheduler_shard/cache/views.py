@@ -100,7 +100,7 @@ class Nodes:
             memoized = _Memoized(compute(*arguments, all_rows), cache.generation)
             cache.memoized[key] = memoized
         elif memoized.generation < self._newest_generation:
-            stale = (cache.row_generations > memoized.generation).nonzero()[0]
+            stale = cache.rows_changed_since(memoized.generation)
             memoized.values[stale] = compute(*arguments, Nodes(cache, stale))
             memoized.generation = cache.generation
         values: Array = memoized.values[self.index]

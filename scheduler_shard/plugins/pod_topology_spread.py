@@ -271,13 +271,21 @@ def _score(soft: list[_SoftColumns], nodes: Nodes) -> Ints | int:
             cost = (totals * weight + (constraint.max_skew - 1.0)).take(domains)
         if columns.has_label is not None:
             cost *= columns.has_label[nodes.index]
-        total = cost if total is None else total + cost
+        if total is None:
+            total = cost
+        else:
+            total += cost
     assert total is not None
-    rounded: Ints = (total + 0.5).astype(np.int64)
+    total += 0.5
+    rounded: Ints = total.astype(np.int64)
     min_cost, max_cost = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
     if min_cost == max_cost:
         return MAX_SCORE
-    return (max_cost + min_cost - rounded) * MAX_SCORE // max_cost
+    # This is MAX_SCORE * (max_cost + min_cost - rounded) // max_cost, without any new array.
+    rounded *= -MAX_SCORE
+    rounded += MAX_SCORE * (max_cost + min_cost)
+    rounded //= max_cost
+    return rounded
 
 
 def _count_domains(domains: Ints, in_cluster: int) -> int:
