@@ -10,7 +10,7 @@ from apiserver_fake.store import Change
 
 
 class HistoryIndex:
-    """It is filled only when a watch resumes, so that it adds nothing to the cost of a write."""
+    """The index is filled only when a watch resumes, so that it adds nothing to the cost of a write."""
 
     def __init__(self) -> None:
         #: The index has this many changes, and the newest has this version.

@@ -15,7 +15,7 @@ NODE_NAME = "spec.nodeName"
 
 #: An index key is the path NAME or NODE_NAME, and the value that this field must have.
 IndexKey = tuple[str, str]
-#: A field is in the part of an object that has the first name, or at its top if that is empty.
+#: A field is (section, name), such as ("spec", "nodeName"). An empty section means the top level.
 _Field = tuple[str, str]
 
 #: A field selector can use these fields, and the name and namespace of any kind.
@@ -130,11 +130,14 @@ class Lister:
         return self._keys_by_namespace[kind].get(namespace, ())
 
     def _index_by_namespace(self, change: Change) -> None:
-        keys = self._keys_by_namespace[change.kind][change.key.partition("/")[0]]
+        by_namespace, namespace = self._keys_by_namespace[change.kind], change.key.partition("/")[0]
+        keys = by_namespace[namespace]
         if change.new:
             keys.add(change.key)
         else:
             keys.discard(change.key)
+            if not keys:
+                del by_namespace[namespace]
 
     def _index_by_node(self, change: Change) -> None:
         if change.old:

@@ -110,9 +110,9 @@ class Quotas:
             self._update_usage(change.kind, change.key, change.new)
 
     def _start_tracking(self, quota: Obj) -> None:
+        """Count the objects in the namespace of a new or changed quota, starting from zero."""
         if not self._usages:  # Until the first quota, no other write matters.
             self._store.listeners.append(self._on_change)
-        """Count the objects in the namespace of a new or changed quota, starting from zero."""
         namespace = quota["metadata"]["namespace"]
         quota_usage = _QuotaUsage(quota)
         self._usages.setdefault(namespace, {})[quota["metadata"]["name"]] = quota_usage

@@ -42,6 +42,7 @@ from kube_model.pod import FINISHED
 
 #: These namespaces cannot be deleted.
 PROTECTED_NAMESPACES = ("default", "kube-system", "kube-public")
+#: The results of admission are kept for at most this many templates of pods.
 MAX_ADMITTED_TEMPLATES = 256
 _IDENTITY_PATHS = (("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace"))
 

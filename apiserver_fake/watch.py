@@ -14,6 +14,7 @@ from kube_model.objects import with_metadata
 #: As in the real watch cache, the history of a kind covers 75 seconds, but it keeps at least 100 changes.
 HISTORY_S = 75.0
 MIN_HISTORY = 100
+#: The watch of one node or one name uses an index to resume, if the history has more newer changes than this.
 MAX_MISSED_WITHOUT_INDEX = 20
 
 
@@ -43,7 +44,7 @@ class _KindCache:
         #: These are the changes, oldest first, and the time of each.
         self.history: deque[Change] = deque()
         self.times: deque[float] = deque()
-        #: This exists from when a watch needs it until the history has dropped all its changes.
+        #: This exists from when a watch needs it until the history has dropped all the changes that it holds.
         self.index: HistoryIndex | None = None
         #: The history has every change after this version.
         self.min_resume_version = min_resume_version

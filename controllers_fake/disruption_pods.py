@@ -11,7 +11,7 @@ OwnerId = tuple[str, str]
 
 
 class Scale(NamedTuple):
-    """These are the replicas of a workload. All the ReplicaSets of a Deployment have the scale of that."""
+    """These are the replicas of a workload. The ReplicaSets of a Deployment all use the Deployment's scale."""
 
     uid: str
     replicas: int

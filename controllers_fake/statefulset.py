@@ -177,14 +177,16 @@ def _plan_ordered(spec: Obj, pods: StatefulPods, update_name: str) -> _Plan:
     """
     ordinals = desired_ordinals(spec)
     plan = _Plan(finished=[], ordinals_to_create=[], to_delete=[])
-    if (unavailable := next(pods.serving.missing_from(ordinals), None)) is not None:
+    if (unavailable := next(pods.available_ordinals.missing_from(ordinals), None)) is not None:
         if unavailable not in pods.by_ordinal:
             plan.ordinals_to_create.append(unavailable)
         elif unavailable in pods.finished:
             plan.finished.append(pods.finished[unavailable])
     elif (surplus := next(pods.existing.outside(ordinals), None)) is None:
         plan.to_delete.extend(_next_outdated(spec, pods, update_name))
-    elif surplus in pods.serving or (surplus in pods.staying and len(pods.serving) == len(pods.existing) - 1):
+    elif surplus in pods.available_ordinals or (
+        surplus in pods.staying and len(pods.available_ordinals) == len(pods.existing) - 1
+    ):
         # An unavailable pod is deleted only if no lower pod is unavailable too.
         plan.to_delete.append(pods.by_ordinal[surplus])
     return plan
@@ -212,7 +214,11 @@ def _next_outdated(spec: Obj, pods: StatefulPods, update_name: str) -> list[Pod]
     ordinals = desired_ordinals(spec)[dig(strategy, "rollingUpdate", "partition", default=0) :]
     highest = (group.highest_in(ordinals) for name, group in pods.by_revision.items() if name != update_name)
     outdated = max((ordinal for ordinal in highest if ordinal is not None), default=None)
-    if outdated is not None and outdated in pods.staying and pods.serving.covers(range(outdated + 1, ordinals.stop)):
+    if (
+        outdated is not None
+        and outdated in pods.staying
+        and pods.available_ordinals.covers(range(outdated + 1, ordinals.stop))
+    ):
         return [pods.by_ordinal[outdated]]
     return []
 
@@ -220,7 +226,7 @@ def _next_outdated(spec: Obj, pods: StatefulPods, update_name: str) -> list[Pod]
 def _to_repair_ordered(spec: Obj, pods: StatefulPods) -> dict[int, Pod]:
     """Return the pods whose labels and claims are checked: up to the lowest unavailable one, or else all."""
     ordinals = desired_ordinals(spec)
-    unavailable = next(pods.serving.missing_from(ordinals), None)
+    unavailable = next(pods.available_ordinals.missing_from(ordinals), None)
     if unavailable is None:
         checked = [*ordinals, *sorted(pods.existing.outside(ordinals))]
     else:

@@ -80,16 +80,17 @@ class StatefulPods:
         #: The pods are in the order of their last changes.
         self.by_ordinal: dict[int, Pod] = {}
         self.existing = Ordinals()
-        #: These pods are not terminating. Some of them are also available, and some have finished.
+        #: These pods are not terminating.
         self.staying = Ordinals()
-        self.serving = Ordinals()
+        #: These are the staying pods that are available, and those that have finished.
+        self.available_ordinals = Ordinals()
         self.finished: dict[int, Pod] = {}
         self.by_revision: defaultdict[str | None, Ordinals] = defaultdict(Ordinals)
         #: These pods, or their claims, have changed since a sync last found that they need no repair.
         self.unchecked: set[int] = set()
 
         #: The names db-1 and db-01 have the same ordinal. The pod that changed last stands for it.
-        self._namesakes: defaultdict[int, dict[str, Pod]] = defaultdict(dict)
+        self._pods_with_ordinal: defaultdict[int, dict[str, Pod]] = defaultdict(dict)
         #: This heap has the ready pods that may not be available yet, with the time since which each is ready.
         self._newly_ready: list[tuple[float, str]] = []
         self._min_ready_s = 0
@@ -104,7 +105,7 @@ class StatefulPods:
             self.ready.add(pod.key)
             heapq.heappush(self._newly_ready, (ready_since(pod), pod.key))
         if (ordinal := ordinal_of(self._set_name, pod.name)) is not None:
-            self._namesakes[ordinal][pod.key] = pod
+            self._pods_with_ordinal[ordinal][pod.key] = pod
             self._regroup(ordinal)
 
     def remove(self, pod: Pod) -> None:
@@ -115,7 +116,7 @@ class StatefulPods:
         self.ready.discard(pod.key)
         self.available.discard(pod.key)
         if (ordinal := ordinal_of(self._set_name, pod.name)) is not None:
-            del self._namesakes[ordinal][pod.key]
+            del self._pods_with_ordinal[ordinal][pod.key]
             self._regroup(ordinal)
 
     def mark_unchecked(self, pod_name: str) -> None:
@@ -129,7 +130,7 @@ class StatefulPods:
             self.unchecked = set(self.by_ordinal)
         if min_ready_s != self._min_ready_s:
             self._min_ready_s = min_ready_s
-            self.available, self.serving = set(), Ordinals()
+            self.available, self.available_ordinals = set(), Ordinals()
             self._newly_ready = sorted((ready_since(self.by_key[key]), key) for key in self.ready)
         while self._newly_ready and (not min_ready_s or self._newly_ready[0][0] + min_ready_s <= now):
             pod = self.by_key.get(heapq.heappop(self._newly_ready)[1])
@@ -137,21 +138,27 @@ class StatefulPods:
                 self.available.add(pod.key)
                 ordinal = ordinal_of(self._set_name, pod.name)
                 if ordinal is not None and self.by_ordinal[ordinal] is pod and not pod.terminating:
-                    self.serving.add(ordinal)
+                    self.available_ordinals.add(ordinal)
 
     def _regroup(self, ordinal: int) -> None:
         """Take `ordinal` out of all groups, and put it into those of its pod, if it has one."""
         if old := self.by_ordinal.pop(ordinal, None):
             revision = old.labels.get(REVISION_HASH)
-            for group in (self.existing, self.staying, self.serving, self.by_revision[revision], self.unchecked):
+            for group in (
+                self.existing,
+                self.staying,
+                self.available_ordinals,
+                self.by_revision[revision],
+                self.unchecked,
+            ):
                 group.discard(ordinal)
             self.finished.pop(ordinal, None)
             if not self.by_revision[revision]:
                 del self.by_revision[revision]
-        if not self._namesakes[ordinal]:
-            del self._namesakes[ordinal]
+        if not self._pods_with_ordinal[ordinal]:
+            del self._pods_with_ordinal[ordinal]
             return
-        pod = self.by_ordinal[ordinal] = next(reversed(self._namesakes[ordinal].values()))
+        pod = self.by_ordinal[ordinal] = next(reversed(self._pods_with_ordinal[ordinal].values()))
         self.existing.add(ordinal)
         self.by_revision[pod.labels.get(REVISION_HASH)].add(ordinal)
         self.unchecked.add(ordinal)
@@ -160,4 +167,4 @@ class StatefulPods:
             if pod.finished:
                 self.finished[ordinal] = pod
             elif pod.key in self.available:
-                self.serving.add(ordinal)
+                self.available_ordinals.add(ordinal)

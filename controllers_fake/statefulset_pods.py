@@ -174,7 +174,7 @@ class StatefulPodControl(PodControl):
 
 
 def _claim_owner(stateful_set: Obj, ordinal: int, pod: Pod) -> Obj | None:
-    """Return the object with which the retention policy has the claims of `pod` deleted, if there is one."""
+    """Return the object whose deletion must also delete the claims of `pod`, if there is one."""
     policy = stateful_set["spec"]["persistentVolumeClaimRetentionPolicy"]
     if policy["whenScaled"] == "Delete" and ordinal not in desired_ordinals(stateful_set["spec"]):
         return pod.raw

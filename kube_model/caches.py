@@ -26,6 +26,7 @@ def remembers_last_call(function: F) -> F:
     """Decorate a pure function of maps and lists, so that a call that equals the previous one gets the same result.
 
     The pods of one template go through the same steps one after another. They then share the result and its memory.
+    Nobody may change the arguments or the result afterwards. The order of keys does not count in the comparison.
     """
     last: list[tuple[tuple[object, ...], object] | None] = [None]
 

@@ -76,7 +76,7 @@ class AdmittedPods:
             self.used[resource] = self.used.get(resource, 0) + amount
 
     def refresh(self, pod: Pod) -> None:
-        """Keep a newer version of an admitted pod if admission cannot tell the two apart. That frees the older one."""
+        """Keep a newer version of a pod that admission cannot tell from the older, whose memory is then freed."""
         old = self.pods[pod.uid]
         if old.spec is pod.spec and old.requests is pod.requests and old.annotations == pod.annotations:
             self.pods[pod.uid] = pod

@@ -22,7 +22,7 @@ Callback = Callable[[Any], object]
 #: This is [callback, argument, is_background]. It is a plain list, because every message needs one.
 ClockTimer = list[Any]
 
-#: Cancelled timers are dropped when they may outnumber the others by this much.
+#: Cancelled timers are dropped after this many cancellations, plus one for each other timer.
 _CANCELLED_TIMERS_SLACK = 1000
 #: A timer with one of these orders fires before, or after, all the ordinary timers that are due at the same time.
 FIRST = -(2**60)
@@ -103,10 +103,7 @@ class Clock(ABC):
     def next_due(self) -> float:
         """Return the due time of the next timer, or infinity if there is none."""
         self.put_back()
-        ordered = self._ordered
-        while ordered and ordered[0][3][0] is _cancelled:
-            heappop(ordered)
-        return min(self._next_ordinary_due(), ordered[0][0] if ordered else math.inf)
+        return min(self._next_ordinary_due(), self._next_ordered_due())
 
     def take_next(self, until: float) -> bool:
         """Move the next timers to the empty `due_now` if they are due by `until`, and return whether they are."""
@@ -116,12 +113,10 @@ class Clock(ABC):
             self._due_now_at = -math.inf
         due = self._next_ordinary_due()
         ordered = self._ordered
-        if ordered and ordered[0][:2] < (due, 0):
+        if ordered and ordered[0][0] <= due and self._has_ordered_timer_before(due):
             if ordered[0][0] > until:
                 return False
             due, _, _, timer = heappop(ordered)
-            if timer[0] is _cancelled:
-                return self.take_next(until)
             self.due_now.append(timer)
         elif self._times and due <= until:
             self._due_now_at = heappop(self._times)
@@ -133,7 +128,7 @@ class Clock(ABC):
         return True
 
     def advance_to(self, moment: float) -> None:  # noqa: B027
-        """Move a virtual clock forward to `moment`, which must not be later than the next timer."""
+        """Move forward to `moment`, which must not be later than the next timer. A wall clock ignores this."""
 
     def put_back(self) -> None:
         """Return the ordinary timers of `due_now` to the others, so that `take_next` decides again what comes next."""
@@ -144,7 +139,7 @@ class Clock(ABC):
             self._due_now_at = -math.inf
 
     def _next_ordinary_due(self) -> float:
-        """Return the first time in the heap that has a timer left. The clock must not go to any other time."""
+        """Return the first time in the heap. Skip times whose timers are all cancelled: the clock must not go there."""
         times = self._times
         while times:
             for timer in self._timers_by_time[times[0]]:
@@ -152,6 +147,17 @@ class Clock(ABC):
                     return times[0]
             del self._timers_by_time[heappop(times)]
         return math.inf
+
+    def _next_ordered_due(self) -> float:
+        ordered = self._ordered
+        while ordered and ordered[0][3][0] is _cancelled:
+            heappop(ordered)
+        return ordered[0][0] if ordered else math.inf
+
+    def _has_ordered_timer_before(self, due: float) -> bool:
+        """Return whether an ordered timer fires before the ordinary timers of the time `due`."""
+        ordered_due = self._next_ordered_due()
+        return ordered_due < due or (ordered_due == due < math.inf and self._ordered[0][1] < 0)
 
     def _drop_cancelled_timers(self) -> None:
         self.put_back()

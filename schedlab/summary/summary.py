@@ -41,7 +41,7 @@ from schedlab_actors.messages import AnyRecord, Record
 FORMAT_VERSION = 1
 #: The summary lists at most this many pending reasons, and this many refusals.
 MAX_LISTED = 20
-#: The paths that begin like this are not kept as counts.
+#: The figures at the paths that begin like this need a pass over all pods.
 _NEED_ALL_PODS = ("pods.terminating", "pods.byZone", "pods.byPool", "pendingReasons")
 
 

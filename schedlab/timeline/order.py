@@ -36,7 +36,7 @@ class StepOrder:
         for heal in sorted((step.at, index) for index, step in enumerate(timeline) if step.heal and not step.after):
             self._fixed_heals.setdefault(self._fault_healed_by(heal[1]), []).append(heal)
         #: For each step, this is the length of the chain of steps that it waits for.
-        self._waits = [0] * len(timeline)
+        self._chain_lengths = [0] * len(timeline)
         #: No step starts before this time. It is infinite for a step that can never start.
         self.earliest = [math.inf if step.after else step.at for step in timeline]
         self._find_earliest_starts()
@@ -58,7 +58,7 @@ class StepOrder:
 
     def by_earliest_start(self) -> list[int]:
         """Return the indexes of the steps, each after the one that it waits for. There must be no problems."""
-        return sorted(range(len(self._timeline)), key=lambda index: (self.earliest[index], self._waits[index]))
+        return sorted(range(len(self._timeline)), key=lambda index: (self.earliest[index], self._chain_lengths[index]))
 
     def _find_step(self, name: str) -> int | None:
         """Return the index of the step with this name, or else the index in a text like timeline.3."""
@@ -94,7 +94,7 @@ class StepOrder:
             if change == _ENDS:
                 for follower in followers.pop(index, ()):
                     self.earliest[follower] = at + self._timeline[follower].at
-                    self._waits[follower] = self._waits[index] + 1
+                    self._chain_lengths[follower] = self._chain_lengths[index] + 1
                     heapq.heappush(events, (self.earliest[follower], _STARTS, follower))
                 continue
             step = self._timeline[index]

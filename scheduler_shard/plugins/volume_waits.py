@@ -23,7 +23,7 @@ class _Wait(Struct, eq=False):
 
 
 class VolumeWaits:
-    """Thousands of pods can wait for a slow provisioner. So a poll that has no news does nothing but set the next."""
+    """Thousands of pods can wait for a slow provisioner. So a poll that has no news only schedules the next poll."""
 
     def __init__(self, handle: Handle, ctx: Context, timeout_s: int) -> None:
         self._handle = handle

@@ -75,3 +75,13 @@ def test_an_asyncio_timer_that_is_cancelled_after_it_fired_is_counted_once():
     task = loop.create_task(asyncio.sleep(2, "woke"))
     loop.run(task)
     assert (task.result(), clock.time, clock.pending_work) == ("woke", 2, 0)
+
+
+def test_thousands_of_cancelled_ordered_timers_are_skipped(monkeypatch):
+    monkeypatch.setattr(clock_module, "_CANCELLED_TIMERS_SLACK", 10_000)
+    clock = VirtualClock()
+    for due in range(5000):
+        clock.cancel(clock.call_in_order(due, LAST, print, None))
+    last = clock.call_in_order(6000, LAST, print, None)
+    assert clock.take_next(math.inf)
+    assert (list(clock.due_now), clock.time) == ([last], 6000)

@@ -67,7 +67,7 @@ def test_the_groups_follow_the_pods_and_the_time(seed):
         assert pods.by_ordinal == by_ordinal
         assert members(pods.existing) == by_ordinal.keys()
         assert members(pods.staying) == staying.keys()
-        assert members(pods.serving) == {number for number, each in staying.items() if each.key in available}
+        assert members(pods.available_ordinals) == {number for number, each in staying.items() if each.key in available}
         assert pods.finished == {number: each for number, each in staying.items() if each.finished}
         revisions = {number: name for name, group in pods.by_revision.items() for number in members(group)}
         assert revisions == {number: each.labels[REVISION_HASH] for number, each in by_ordinal.items()}
