@@ -14,7 +14,10 @@ from scheduler_shard.framework.results import FilterResult, Rejection, reject_no
 
 
 class ColumnsByName:
-    """Gives a column for any name, as in `nodes.requested["cpu"]`."""
+    """Gives a column for any name, as in `nodes.requested["cpu"]`.
+
+    `read` never returns the cache's own memory. So a plugin can keep a column, and cannot change the cache with it.
+    """
 
     __slots__ = ("_read",)
 
@@ -24,8 +27,7 @@ class ColumnsByName:
     def __getitem__(self, name: str) -> Array:
         if not isinstance(name, str):
             raise TypeError(f'{name!r} is not a name. Ask for one column, as in nodes.requested["cpu"].')
-        # This is a copy, so the plugin can keep it, and can never change the cache through it.
-        return _read_only(self._read(name).copy())
+        return _read_only(self._read(name))
 
     def __contains__(self, name: object) -> NoReturn:
         raise TypeError('the columns cannot be searched. Ask for one, as in nodes.labels["disk"] != None.')
@@ -65,7 +67,7 @@ class NodeColumns:
     @property
     def allocatable(self) -> ColumnsByName:
         """Return the allocatable amounts of each resource. A node that lacks the resource has 0."""
-        return ColumnsByName(self._nodes.allocatable)
+        return ColumnsByName(self._allocatable)
 
     @property
     def requested(self) -> ColumnsByName:
@@ -87,13 +89,16 @@ class NodeColumns:
 
         def read_values() -> Array:
             label = table.label(key)
-            values: Array = np.array(list(label.code_of), object)[label.codes]
-            return values
+            return _read_only(np.array(list(label.code_of), object)[label.codes])
 
-        return table.derived(("label values", key), read_values)[self._nodes.index]
+        # Each plugin has its own column, which is replaced and never changed. So a slice of it needs no copy.
+        return table.derived((self._copies, key), read_values)[self._nodes.index]
+
+    def _allocatable(self, resource: str) -> Array:
+        return self._nodes.table.allocatable(resource)[self._nodes.index].copy()
 
     def _requested(self, resource: str) -> Array:
-        return self._nodes.total(Requested(resource))
+        return self._nodes.total(Requested(resource)).copy()
 
     def __repr__(self) -> str:
         return f"<NodeColumns of {len(self)} nodes>"
