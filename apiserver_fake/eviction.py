@@ -2,7 +2,7 @@
 
 from apiserver_fake.registry import Registry
 from apiserver_fake.request_context import RequestContext
-from apiserver_fake.store import Change, Store
+from apiserver_fake.store import Store
 from kube_model.api import TOO_MANY_REQUESTS, ApiError, Evict
 from kube_model.budgets import BudgetIndex
 from kube_model.client import disruption_patch
@@ -23,15 +23,11 @@ class StoredBudgets:
     def covering(self, pod: Pod) -> list[Obj]:
         budgets = self._store.objects[BUDGET]
         if self._index is None:
-            self._index = BudgetIndex()
+            self._index = index = BudgetIndex()
             for budget in budgets.values():
-                self._index.on_change(None, budget)
-            self._store.listeners.append(self._on_change)
+                index.on_change(None, budget)
+            self._store.kind_listeners[BUDGET].append(lambda change: index.on_change(change.old, change.new))
         return [budgets[key] for key in self._index.covering(pod)]
-
-    def _on_change(self, change: Change) -> None:
-        if change.kind == BUDGET and self._index:
-            self._index.on_change(change.old, change.new)
 
 
 def evict(registry: Registry, budgets: StoredBudgets, message: Evict, context: RequestContext) -> Evicted | None:

@@ -145,11 +145,7 @@ class Registry:
     def _get_as_expected(self, kind: str, key: str, metadata: Obj) -> Obj:
         """Return the stored object, which must have the uid and the resourceVersion that `metadata` gives, if any."""
         old = self.get(kind, key, metadata.get("uid", ""))
-        if "resourceVersion" in metadata and metadata["resourceVersion"] not in (
-            None,
-            "",
-            old["metadata"]["resourceVersion"],
-        ):
+        if metadata.get("resourceVersion") not in (None, "", old["metadata"]["resourceVersion"]):
             why = "the object has been modified; please apply your changes to the latest version and try again"
             raise errors.conflict(kind, key, why)
         return old

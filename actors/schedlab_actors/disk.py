@@ -65,12 +65,12 @@ class Journal(Disk):
         self._frame_count += 1
 
     def put_row(self, table: str, key: str, value: Any) -> None:
-        self.entries[table][key] = value
+        super().put_row(table, key, value)
         self._file.write(_encode_frame(key, value, table))
         self._frame_count += 1
 
     def delete_row(self, table: str, key: str) -> None:
-        del self.entries[table][key]
+        super().delete_row(table, key)
         self._file.write(_encode_frame(key, None, table))
         self._frame_count += 1
 

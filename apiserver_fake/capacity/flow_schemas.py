@@ -52,7 +52,7 @@ def level_and_flow(sender: str, message: Message) -> tuple[str, str]:
 
 def _kind_and_namespace(message: Message) -> tuple[str, str]:
     match message:
-        case api.Patch() | api.Get() | api.Delete():
+        case api.Get() | api.Patch() | api.Delete():
             return message.kind, message.key.rpartition("/")[0]
         case api.Bind() | api.Evict():
             return "Pod", message.key.rpartition("/")[0]

@@ -78,7 +78,7 @@ class Objects:
         for kind in _OWNED_KINDS:
             for key, obj in self.by_kind[kind].items():
                 self._owned[kind, _controller_uid(obj)][key] = obj
-        self._store.listeners.append(self._on_change)
+            self._store.kind_listeners[kind].append(self._on_change)
 
     def subscribe(self, listener: Callable[[str, Obj | None, Obj | None], None]) -> None:
         """Call `listener` with the kind, the old version and the new version of each object that changes."""
@@ -114,11 +114,10 @@ class Objects:
                 self._put(pod.raw)
 
     def _on_change(self, change: Change) -> None:
-        if change.kind in _OWNED_KINDS:
-            if change.old:
-                del self._owned[change.kind, _controller_uid(change.old)][change.key]
-            if change.new:
-                self._owned[change.kind, _controller_uid(change.new)][change.key] = change.new
+        if change.old:
+            del self._owned[change.kind, _controller_uid(change.old)][change.key]
+        if change.new:
+            self._owned[change.kind, _controller_uid(change.new)][change.key] = change.new
 
     def _put(self, obj: Obj) -> Obj:
         return self._store.put(kind_of(obj), key_of(obj), obj, SERVER_CONTEXT)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from kube_model import trace
-from kube_model.pod import FINISHED
 from kube_model.workloads import WORKLOAD_KINDS
 from schedlab.state.allocation import Allocation
 from schedlab.state.machines import Machines
@@ -182,13 +181,13 @@ class ClusterState:
         if old is not None:
             was_ready = old.is_ready
             self.phases[old.phase] -= 1
-            if not old.node and old.phase == "Pending":
+            if old.is_unscheduled:
                 self.unscheduled -= 1
         if new is not None:
             self.pods[uid] = new
             is_ready = new.is_ready
             self.phases[new.phase] += 1
-            if not new.node and new.phase == "Pending":
+            if new.is_unscheduled:
                 self.unscheduled += 1
         was_serving = was_ready and uid not in self._machines.pods_off
         self._occupy_or_leave_node(record.at, uid, old, new)
@@ -205,8 +204,8 @@ class ClusterState:
 
     def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
         """Count a pod on its node, at its current size, from its bind until it finishes or is deleted."""
-        before = old.node if old and old.phase not in FINISHED else ""
-        after = new.node if new and new.phase not in FINISHED else ""
+        before = old.node if old and old.occupies_node else ""
+        after = new.node if new and new.occupies_node else ""
         if before == after:
             if old and new and old.created is not new.created and (node := self.nodes.get(after)):
                 self.allocation.resize_pod(at, node, old.created.requests, new.created.requests)

@@ -34,9 +34,7 @@ class PodState(Struct, frozen=True, gc=False):
     def of(cls, created: PodCreated, at: float) -> "PodState":
         """Return the first version of a pod."""
         owner = owner_id(created.pod, created.owner)
-        first = cls(created, at, created.node, "Pending", owner=owner, bound_at=at if created.node else None)
-        if created.phase == "Pending" and not created.terminating and not created.ready:
-            return first
+        first = cls(created, at, created.node, created.phase, owner=owner, bound_at=at if created.node else None)
         ready = created.phase == "Running" if created.ready is None else created.ready
         return first.with_status(created.phase, terminating=created.terminating, ready=ready)
 

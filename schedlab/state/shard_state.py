@@ -15,11 +15,10 @@ class ShardState:
         self._queue_of: dict[str, str] = {}
 
     def enqueue(self, uid: str, queue: str) -> None:
-        if uid in self._queue_of:
-            self.counts[self._queue_of[uid]] -= 1
+        self.dequeue(uid)
         self._queue_of[uid] = queue
         self.counts[queue] += 1
 
     def dequeue(self, uid: str) -> None:
-        if uid in self._queue_of:
-            self.counts[self._queue_of.pop(uid)] -= 1
+        if queue := self._queue_of.pop(uid, None):
+            self.counts[queue] -= 1
