@@ -10,7 +10,7 @@ from controllers_fake.base import Controller
 from kube_model.api import ApiError
 from kube_model.objects import Obj, controller_reference, key_of
 from kube_model.pod import Pod
-from schedlab_actors.jobs import run_jobs
+from schedlab_actors.light_tasks import run_light_tasks
 
 EXPECTATIONS_TIMEOUT_S = 300.0
 
@@ -136,7 +136,7 @@ class PodControl:
         """Run all `requests` at once, and return their errors. They arrive in any order."""
         shuffled = list(requests)
         self._controller.ctx.random.shuffle(shuffled)
-        return [error for error in await run_jobs(self._controller.ctx, shuffled) if error]
+        return [error for error in await run_light_tasks(self._controller.ctx, shuffled) if error]
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and not new.terminating:

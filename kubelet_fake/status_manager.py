@@ -4,7 +4,7 @@ from collections import deque
 
 from kube_model.api import Request
 from kube_model.client import Client
-from schedlab_actors.jobs import start_job
+from schedlab_actors.light_tasks import start_light_task
 
 
 class StatusManager:
@@ -14,13 +14,13 @@ class StatusManager:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        #: The queue exists only while a job is sending from it.
+        #: The queue exists only while a task is sending from it.
         self._queue: deque[Request] | None = None
 
     def send(self, request: Request) -> None:
         if self._queue is None:
             self._queue = deque()
-            start_job(self._client.ctx, self._drain(self._queue))
+            start_light_task(self._client.ctx, self._drain(self._queue))
         self._queue.append(request)
 
     async def _drain(self, queue: deque[Request]) -> None:

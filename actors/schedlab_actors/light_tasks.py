@@ -1,6 +1,6 @@
-"""A job runs a coroutine as a task does, at a fraction of the cost. It suits the short work that every pod causes.
+"""A light task runs a coroutine as an asyncio task does, but costs much less. It suits short work for each pod.
 
-A job ends when its actor stops, and cannot be cancelled in any other way. So its code cannot use `asyncio.timeout`.
+It ends when its actor stops, and cannot be cancelled in any other way. So its code cannot use `asyncio.timeout`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _Job(Struct):
+class _LightTask(Struct):
     ctx: Context
     coroutine: Coroutine[Any, Any, Any]
     on_result: Callable[[Any], None] | None
@@ -39,12 +39,14 @@ class _Job(Struct):
             future.add_done_callback(self.step)
 
 
-def start_job(ctx: Context, coroutine: Coroutine[Any, Any, T], on_result: Callable[[T], None] | None = None) -> None:
+def start_light_task(
+    ctx: Context, coroutine: Coroutine[Any, Any, T], on_result: Callable[[T], None] | None = None
+) -> None:
     """Start `coroutine` when a new task would start. If it raises, the run fails with an error that names the actor."""
-    ctx.host.loop.call_soon(_Job(ctx, coroutine, on_result).step)
+    ctx.host.loop.call_soon(_LightTask(ctx, coroutine, on_result).step)
 
 
-async def run_jobs(ctx: Context, coroutines: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
+async def run_light_tasks(ctx: Context, coroutines: Sequence[Coroutine[Any, Any, T]]) -> list[T]:
     """Run all `coroutines` at once, and return their results in the same order."""
     results: dict[int, T] = {}
     all_done: asyncio.Future[None] = ctx.host.loop.create_future()
@@ -55,7 +57,7 @@ async def run_jobs(ctx: Context, coroutines: Sequence[Coroutine[Any, Any, T]]) -
             all_done.set_result(None)
 
     for index, coroutine in enumerate(coroutines):
-        start_job(ctx, coroutine, partial(keep, index))
+        start_light_task(ctx, coroutine, partial(keep, index))
     if coroutines:
         await all_done
     return [results[index] for index in range(len(coroutines))]

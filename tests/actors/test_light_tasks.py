@@ -1,10 +1,10 @@
-"""A job must behave as a task of its actor does."""
+"""A light task must behave as an asyncio task of its actor does."""
 
 import pytest
 
 from schedlab_actors.context import Actor
 from schedlab_actors.host import HostSettings
-from schedlab_actors.jobs import run_jobs, start_job
+from schedlab_actors.light_tasks import run_light_tasks, start_light_task
 from schedlab_actors.link import Link
 from schedlab_actors.runtime import RuntimeFailed, RuntimeOptions, make_runtime
 
@@ -33,22 +33,22 @@ async def after(ctx, seconds, log):
     return seconds
 
 
-def test_jobs_run_side_by_side_and_their_results_keep_their_order(run_with_actor):
+def test_light_tasks_run_side_by_side_and_their_results_keep_their_order(run_with_actor):
     async def scenario(ctx):
         return (
-            await run_jobs(ctx, [after(ctx, seconds, []) for seconds in (3, 1, 2)]),
-            await run_jobs(ctx, []),
+            await run_light_tasks(ctx, [after(ctx, seconds, []) for seconds in (3, 1, 2)]),
+            await run_light_tasks(ctx, []),
             ctx.now(),
         )
 
     assert run_with_actor(scenario) == ([3, 1, 2], [], 3)
 
 
-def test_jobs_and_tasks_start_in_the_order_in_which_they_were_made(run_with_actor):
+def test_light_tasks_and_tasks_start_in_the_order_in_which_they_were_made(run_with_actor):
     async def scenario(ctx):
         log = []
         ctx.spawn(after(ctx, 3, log))
-        start_job(ctx, after(ctx, 2, log))
+        start_light_task(ctx, after(ctx, 2, log))
         ctx.spawn(after(ctx, 1, log))
         assert not log
         return log
@@ -56,7 +56,7 @@ def test_jobs_and_tasks_start_in_the_order_in_which_they_were_made(run_with_acto
     assert run_with_actor(scenario) == ["3 began", "2 began", "1 began", "1 ended", "2 ended", "3 ended"]
 
 
-def test_the_jobs_of_a_stopped_actor_do_not_go_on(run_with_actor):
+def test_the_light_tasks_of_a_stopped_actor_do_not_go_on(run_with_actor):
     async def scenario(ctx):
         log = []
         gate = ctx.host.loop.create_future()
@@ -66,9 +66,9 @@ def test_the_jobs_of_a_stopped_actor_do_not_go_on(run_with_actor):
             await gate
             log.append("went on")
 
-        start_job(ctx, wait_for_gate())
+        start_light_task(ctx, wait_for_gate())
         await ctx.sleep(1)
-        start_job(ctx, after(ctx, 1, log))
+        start_light_task(ctx, after(ctx, 1, log))
         gate.set_result(None)
         ctx.host.stop_actor("worker")
         return log
@@ -76,12 +76,12 @@ def test_the_jobs_of_a_stopped_actor_do_not_go_on(run_with_actor):
     assert run_with_actor(scenario) == ["waits"]
 
 
-def test_a_job_that_raises_fails_the_run_and_names_its_actor(run_with_actor):
+def test_a_light_task_that_raises_fails_the_run_and_names_its_actor(run_with_actor):
     async def broken():
         raise ValueError("no good")
 
     async def scenario(ctx):
-        start_job(ctx, broken())
+        start_light_task(ctx, broken())
 
     with pytest.raises(RuntimeFailed, match=r"(?s)worker failed.*no good"):
         run_with_actor(scenario)
