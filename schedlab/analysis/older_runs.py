@@ -5,6 +5,7 @@ that need more than that are null.
 """
 
 import bisect
+import itertools
 import json
 import re
 from collections import defaultdict
@@ -24,7 +25,7 @@ from schedlab.experiment.load import load_experiment
 from schedlab.inputs.errors import InputError
 from schedlab.running.folder import OBJECTS
 from schedlab.running.run_settings import run_settings
-from schedlab.state.cluster_state import ClusterState
+from schedlab.state.cluster_state import BATCH_SIZE, ClusterState
 from schedlab.summary.settings import RunSettings
 from schedlab.summary.summary import Summary
 from schedlab.timeline.actions import Send
@@ -82,7 +83,9 @@ class OlderRun:
         settings = run_settings(self._plan) if self._plan else RunSettings()
         state = ClusterState()
         computed = Summary(state, RunSettings(settings.shards, waits_are_traced=False, loads=settings.loads))
-        state.read(records)
+        unread = iter(records)
+        while batch := list(itertools.islice(unread, BATCH_SIZE)):
+            state.read(batch)
         figures = computed.figures(stored["clockSeconds"])
         for kind, key in self._unknown:
             if kind != "Job" and key in figures["workloads"]:

@@ -14,11 +14,8 @@ from schedlab.checking.story import stories
 from schedlab.running.folder import EVENTS
 from schedlab.running.observer import RunObserver
 from schedlab.running.trace_file import TraceWriter, read_trace
-from schedlab.state.cluster_state import ClusterState
+from schedlab.state.cluster_state import BATCH_SIZE, ClusterState
 from schedlab_actors.messages import AnyRecord
-
-#: Reading many records at a time is faster, since it keeps each reader's code and data in the processor's cache.
-BATCH_SIZE = 2000
 
 
 class TraceRecorder:

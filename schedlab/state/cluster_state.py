@@ -20,8 +20,11 @@ from schedlab_actors.messages import AnyRecord
 
 #: On the real clock, a shard's record of a pod can arrive after the pod's deletion. This many deletions are kept.
 MAX_DELETED_PODS = 50_000
+#: Reading many records at a time is faster, since it keeps each reader's code and data in the processor's cache.
+BATCH_SIZE = 2000
 
 EventListener = Callable[[AnyRecord], object]
+BatchListener = Callable[[list[AnyRecord]], object]
 #: These get the record of the write, which has its time, and the object before and after it. None means absent.
 PodListener = Callable[[AnyRecord, PodState | None, PodState | None], object]
 NodeListener = Callable[[AnyRecord, trace.NodeWritten | None, trace.NodeWritten | None], object]
@@ -77,6 +80,7 @@ class ClusterState:
 
         self._machines = Machines()
         self._handlers: defaultdict[type, list[EventListener]] = defaultdict(list)
+        self._batches: list[tuple[list[AnyRecord], BatchListener]] = []
         self.subscribe(
             {
                 trace.PodCreated: self._on_pod_created,
@@ -110,6 +114,15 @@ class ClusterState:
         for kind, listener in listeners.items():
             self._handlers[kind].append(listener)
 
+    def subscribe_to_batches(self, kinds: Iterable[type], listener: BatchListener) -> None:
+        """Pass all the records of these event classes to `listener` in one call, at the end of each `read`.
+
+        That is faster than a call for each record. But the state is then ahead of them, so the listener cannot use it.
+        """
+        batch: list[AnyRecord] = []
+        self.subscribe(dict.fromkeys(kinds, batch.append))
+        self._batches.append((batch, listener))
+
     def read(self, records: Iterable[AnyRecord]) -> None:
         counts, handlers = self.event_counts, self._handlers
         for record in records:
@@ -117,6 +130,10 @@ class ClusterState:
             counts[kind] += 1
             for handler in handlers[kind]:
                 handler(record)
+        for batch, listener in self._batches:
+            if batch:
+                listener(batch)
+                batch.clear()
 
     def shard_total(self, count: str) -> int:
         """Return the sum over all shards of one of `ShardState.counts`."""
@@ -142,7 +159,7 @@ class ClusterState:
         event = record.event
         old = self.pods[event.uid]
         self._leave_queues(event.uid)
-        self._replace_pod(record, old, replace(old, node=event.node, bound_at=record.at, bound_by=event.by))
+        self._replace_pod(record, old, old.bound_to(event.node, record.at, event.by))
 
     def _on_pod_changed(self, record: AnyRecord) -> None:
         event = record.event
@@ -178,19 +195,23 @@ class ClusterState:
     def _replace_pod(self, record: AnyRecord, old: PodState | None, new: PodState | None) -> None:
         uid = record.event.uid
         was_ready = is_ready = False
+        node_before = node_after = ""
         if old is not None:
             was_ready = old.is_ready
+            node_before = old.node if old.occupies_node else ""
             self.phases[old.phase] -= 1
-            if old.is_unscheduled:
-                self.unscheduled -= 1
+            self.unscheduled -= old.is_unscheduled
         if new is not None:
             self.pods[uid] = new
             is_ready = new.is_ready
+            node_after = new.node if new.occupies_node else ""
             self.phases[new.phase] += 1
-            if new.is_unscheduled:
-                self.unscheduled += 1
+            self.unscheduled += new.is_unscheduled
         was_serving = was_ready and uid not in self._machines.pods_off
-        self._occupy_or_leave_node(record.at, uid, old, new)
+        if node_before != node_after:
+            self._change_node(record.at, uid, old, new)
+        elif old and new and old.created is not new.created and (node := self.nodes.get(node_after)):
+            self.allocation.resize_pod(record.at, node, old.created.requests, new.created.requests)
         is_serving = is_ready and uid not in self._machines.pods_off
         if was_ready or is_ready:
             self.ready += is_ready - was_ready
@@ -202,22 +223,17 @@ class ClusterState:
         for listener in self.pod_listeners:
             listener(record, old, new)
 
-    def _occupy_or_leave_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
-        """Count a pod on its node, at its current size, from its bind until it finishes or is deleted."""
-        before = old.node if old and old.occupies_node else ""
-        after = new.node if new and new.occupies_node else ""
-        if before == after:
-            if old and new and old.created is not new.created and (node := self.nodes.get(after)):
-                self.allocation.resize_pod(at, node, old.created.requests, new.created.requests)
-            return
-        # Both are set if the pod was bound twice. A checker reports that bug, so the state must not fail on it.
-        if old and before:
-            self._machines.remove(uid, before)
-            if node := self.nodes.get(before):
+    def _change_node(self, at: float, uid: str, old: PodState | None, new: PodState | None) -> None:
+        """Count a pod on its node from its bind until it finishes or is deleted."""
+        # Both versions have a node if the pod was bound twice. A checker reports that bug, so this must not fail on it.
+        if old and old.occupies_node:
+            self._machines.remove(uid, old.node)
+            if node := self.nodes.get(old.node):
                 self.allocation.count_pod(at, node, old.created.requests, -1)
-        if new and after:
-            self._machines.add(uid, after, is_on=after in self.nodes and self._machines.has_power(after))
-            if node := self.nodes.get(after):
+        if new and new.occupies_node:
+            node = self.nodes.get(new.node)
+            self._machines.add(uid, new.node, is_on=node is not None and self._machines.has_power(new.node))
+            if node:
                 self.allocation.count_pod(at, node, new.created.requests, +1)
 
     def _switch_machine(self, record: AnyRecord, uid: str, *, on: bool) -> None:
@@ -334,10 +350,13 @@ class ClusterState:
 
     def _running_shard(self, record: AnyRecord) -> ShardState | None:
         """Return the shard that wrote the record, or None if that incarnation has ended."""
-        if record.actor not in self.shards or self.shards[record.actor].incarnation < record.incarnation:
-            self.shards[record.actor] = ShardState(record.incarnation)
-        shard = self.shards[record.actor]
-        return None if shard.crashed or shard.incarnation > record.incarnation else shard
+        shard = self.shards.get(record.actor)
+        if shard and shard.incarnation == record.incarnation:
+            return None if shard.crashed else shard
+        if shard and shard.incarnation > record.incarnation:
+            return None
+        shard = self.shards[record.actor] = ShardState(record.incarnation)
+        return shard
 
     def _leave_queues(self, uid: str) -> None:
         self.backing_off.discard(uid)

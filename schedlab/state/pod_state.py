@@ -25,10 +25,16 @@ class PodState(Struct, frozen=True, gc=False):
     #: These say when the pod got its node, and from which actor. `bound_by` is empty if it was created with one.
     bound_at: float | None = None
     bound_by: str = ""
-    #: The pod's controller counts an active pod as one of its replicas. This follows from the fields above.
+
+    # The fields below follow from those above. They are stored, because many readers ask for them.
+    #: The pod's controller counts an active pod as one of its replicas.
     is_active: bool = True
-    #: A Service would send traffic to a pod for which this is true. It also follows from the fields above.
+    #: A Service would send traffic to a pod for which this is true.
     is_ready: bool = False
+    #: The pod is Pending, and has no node.
+    is_unscheduled: bool = False
+    #: The pod's requests count against its node. Those of a terminating pod still do.
+    occupies_node: bool = False
 
     @classmethod
     def of(cls, created: PodCreated, at: float) -> "PodState":
@@ -39,22 +45,25 @@ class PodState(Struct, frozen=True, gc=False):
         return first.with_status(created.phase, terminating=created.terminating, ready=ready)
 
     def with_status(self, phase: str, *, terminating: bool, ready: bool) -> "PodState":
-        is_active = not terminating and phase not in FINISHED
-        is_ready = ready and not terminating
-        return replace(self, phase=phase, terminating=terminating, ready=ready, is_active=is_active, is_ready=is_ready)
+        is_finished = phase in FINISHED
+        return replace(
+            self,
+            phase=phase,
+            terminating=terminating,
+            ready=ready,
+            is_active=not terminating and not is_finished,
+            is_ready=ready and not terminating,
+            is_unscheduled=not self.node and phase == "Pending",
+            occupies_node=self.node != "" and not is_finished,
+        )
 
-    @property
-    def is_unscheduled(self) -> bool:
-        return not self.node and self.phase == "Pending"
+    def bound_to(self, node: str, at: float, by: str) -> "PodState":
+        occupies_node = self.phase not in FINISHED
+        return replace(self, node=node, bound_at=at, bound_by=by, is_unscheduled=False, occupies_node=occupies_node)
 
     @property
     def is_finished(self) -> bool:
         return self.phase in FINISHED
-
-    @property
-    def occupies_node(self) -> bool:
-        """Tell whether the pod's requests count against a node. Those of a terminating pod still do."""
-        return bool(self.node) and self.phase not in FINISHED
 
 
 def owner_id(key: str, owner: str) -> str:

@@ -1,7 +1,7 @@
 """A histogram gives percentiles in bounded memory."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 #: Each bucket is wider than the one before by this factor, which bounds a percentile's error.
 BUCKET_GROWTH = 1.001
@@ -32,6 +32,10 @@ class Histogram:
         if value >= self._max_in_bucket.get(bucket, -math.inf):
             self._max_in_bucket[bucket] = value
         self._last_value, self._last_bucket = value, bucket
+
+    def add_all(self, values: list[float]) -> None:
+        for value, count in Counter(values).items():
+            self.add(value, count)
 
     def percentile(self, percent: float) -> float | None:
         """Return the nearest-rank percentile, which is one of the added values, or None if there are none."""

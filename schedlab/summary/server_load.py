@@ -70,10 +70,10 @@ class ServerLoad:
                 trace.EventsSent: self._on_events_sent,
                 trace.HeartbeatsMissed: self._on_heartbeats_missed,
                 trace.Throttled: self._on_throttled,
-                trace.Acknowledged: self._on_reply,
-                trace.Answered: self._on_reply,
             }
         )
+        state.subscribe_to_batches([trace.Acknowledged, trace.Answered], self._on_replies)
+        state.subscribe_to_batches([trace.EventsSent], self._on_watch_lags)
 
     def figures(self, now: float) -> Obj:
         capacity = self.capacity
@@ -153,7 +153,9 @@ class ServerLoad:
     def _on_events_sent(self, record: AnyRecord) -> None:
         self._watch_work_s += record.event.work_s
         self._add_work(record.at, record.event.work_s)
-        self._watch_lag.add(record.event.lag_s)
+
+    def _on_watch_lags(self, records: list[AnyRecord]) -> None:
+        self._watch_lag.add_all([record.event.lag_s for record in records])
 
     def _on_heartbeats_missed(self, record: AnyRecord) -> None:
         self._missed_heartbeats += record.event.nodes
@@ -161,9 +163,8 @@ class ServerLoad:
     def _on_throttled(self, record: AnyRecord) -> None:
         self._throttled_by_faults += record.event.by_fault
 
-    def _on_reply(self, record: AnyRecord) -> None:
-        if (took_s := record.event.took_s) is not None:
-            self._latency.add(took_s)
+    def _on_replies(self, records: list[AnyRecord]) -> None:
+        self._latency.add_all([record.event.took_s for record in records if record.event.took_s is not None])
 
 
 def _share(part_s: float, whole_s: float) -> float | None:

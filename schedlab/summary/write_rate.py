@@ -21,43 +21,49 @@ class WriteRate:
         #: The writes that boot the cluster are left out.
         self.writes = 0
         self.outran_small = False
-        self._counts = state.event_counts
         self._small_writes_per_s = small_writes_per_s
+        self._has_a_step_begun = False
         #: The small server would have had this many writes left to do at the time `_backlog_at`.
         self._backlog = 0.0
         self._backlog_at = 0.0
         self._renewals_per_s = 0.0
         self._renewals_counted_at = 0.0
-        state.subscribe(dict.fromkeys(_WRITES, self._on_write) | {trace.UntracedWrites: self._on_untraced_writes})
+        state.subscribe_to_batches([*_WRITES, trace.UntracedWrites, trace.StepBegan], self._read)
 
-    def _on_write(self, record: AnyRecord) -> None:
-        at = record.at
-        if not at and not self._counts[trace.StepBegan]:
-            return
-        self.writes += 1
-        if type(record.event) is trace.PodCreated and record.event.restored:
-            return  # A dump is not load.
-        self._catch_up(at)
-        self._backlog += 1
-
-    def _on_untraced_writes(self, record: AnyRecord) -> None:
-        event = record.event
-        if not event.over_s:
-            self._on_write(record)
-            return
-        # The renewals of a heartbeat are spread over its period, so they slow the server down evenly.
-        self._catch_up(record.at)
-        if record.at - self._renewals_counted_at > event.over_s / 2:
-            self._renewals_per_s = 0.0
-            self._renewals_counted_at = record.at
-        self._renewals_per_s += event.count / event.over_s
-        if record.at:
-            self.writes += event.count
+    def _read(self, records: list[AnyRecord]) -> None:
+        notable_backlog = NOTABLE_DELAY_S * self._small_writes_per_s
+        for record in records:
+            at, event = record.at, record.event
+            kind = type(event)
+            if kind is trace.StepBegan:
+                self._has_a_step_begun = True
+                continue
+            is_heartbeat = kind is trace.UntracedWrites and event.over_s
+            if not is_heartbeat:
+                if not at and not self._has_a_step_begun:
+                    continue
+                self.writes += 1
+                if kind is trace.PodCreated and event.restored:
+                    continue  # A dump is not load.
+            if self._backlog > notable_backlog:
+                self.outran_small = True
+            if at > self._backlog_at:
+                self._catch_up(at)
+            if is_heartbeat:
+                self._add_renewals(at, event)
+            else:
+                self._backlog += 1
 
     def _catch_up(self, at: float) -> None:
-        if self._backlog > NOTABLE_DELAY_S * self._small_writes_per_s:
-            self.outran_small = True
-        if at > self._backlog_at:
-            served = (at - self._backlog_at) * (self._small_writes_per_s - self._renewals_per_s)
-            self._backlog = max(0.0, self._backlog - served)
-            self._backlog_at = at
+        served = (at - self._backlog_at) * (self._small_writes_per_s - self._renewals_per_s)
+        self._backlog = self._backlog - served if served < self._backlog else 0.0
+        self._backlog_at = at
+
+    def _add_renewals(self, at: float, event: trace.UntracedWrites) -> None:
+        """The renewals of a heartbeat are spread over its period, so they slow the server down evenly."""
+        if at - self._renewals_counted_at > event.over_s / 2:
+            self._renewals_per_s = 0.0
+            self._renewals_counted_at = at
+        self._renewals_per_s += event.count / event.over_s
+        if at:
+            self.writes += event.count
