@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from kube_model.pod import Pod
 from kube_model.trace import BY_NAME
-from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.arrays import Ints, Scores
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.diagnosis import CombinedFilterResult, Diagnosis, RejectedNodes
 from scheduler_shard.framework.framework import Framework
@@ -178,7 +178,7 @@ class Algorithm:
             _add_rejections(diagnosis, results, tried)
         return feasible
 
-    def _select_host(self, pod: Pod, nodes: Nodes, totals: Ints, names: list[str] | None) -> str:
+    def _select_host(self, pod: Pod, nodes: Nodes, totals: Scores, names: list[str] | None) -> str:
         """Choose among the nodes with the highest total score, by default at random. Upstream: selectHost.
 
         `names` has the names of `nodes`, if they were read already.
@@ -197,16 +197,13 @@ class Algorithm:
         return min(map(name_at, best)) if names else name_at(best[table.first_by_name(nodes.rows[best])])
 
 
-def _total_scores(nodes: Nodes, scores: ScoresByPlugin) -> Ints:
+def _total_scores(nodes: Nodes, scores: ScoresByPlugin) -> Scores:
     """Add up each node's scores. Leave out a score that is one number for all nodes: it cannot change their order."""
-    score_arrays = [score_array for score_array in scores.values() if not isinstance(score_array, int)]
-    if not score_arrays:
-        return np.zeros(len(nodes), np.int64)
-    # The first addition makes a new array, so that the `+=` below does not change a plugin's own array.
-    total: Ints = score_arrays[0] + score_arrays[1] if len(score_arrays) > 1 else score_arrays[0]
-    for score_array in score_arrays[2:]:
-        total += score_array
-    return total
+    total = None
+    for plugin_scores in scores.values():
+        if not isinstance(plugin_scores, int):
+            total = plugin_scores if total is None else total + plugin_scores
+    return np.zeros(len(nodes), np.int64) if total is None else total
 
 
 @lru_cache(maxsize=64)

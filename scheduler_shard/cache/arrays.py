@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Array = NDArray[Any]
+#: Scores are whole numbers of any width. The busiest plugins use SMALL_SCORE, because small items are faster to add.
+Scores = NDArray[np.signedinteger[Any]]
+SMALL_SCORE = np.int16
 
 K = TypeVar("K", bound=Hashable)
 

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from kube_model.api import Bind
 from kube_model.patch import merge
 from kube_model.pod import Pod, PodSpec
+from scheduler_shard.cache.arrays import SMALL_SCORE
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.bind_annotations import BindAnnotations
 from scheduler_shard.framework.diagnosis import CombinedFilterResult, Diagnosis
 from scheduler_shard.framework.extenders import Extenders
-from scheduler_shard.framework.interface import Plugin
+from scheduler_shard.framework.interface import MAX_SCORE, Plugin
 from scheduler_shard.framework.profile import LAB_POINTS, POINTS, Profile
 from scheduler_shard.framework.results import (
     NodeTier,
@@ -50,6 +53,11 @@ class Framework:
         self._plugins_at = {point: enabled_at(point, method) for point, method in (POINTS | LAB_POINTS).items()}
         self._unreserve_plugins = enabled_at("reserve", "unreserve")[::-1]
         self._score_weights = [(plugin, profile.weights.get(plugin.name, 1)) for plugin in self._plugins_at["score"]]
+        total_weight = sum(weight for _, weight in self._score_weights)
+        self._needs_wide_scores = MAX_SCORE * total_weight > np.iinfo(SMALL_SCORE).max
+        self.binding_needs_asyncio_task = any(
+            plugin.needs_asyncio_task for point in ("preBind", "bind", "postBind") for plugin in self._plugins_at[point]
+        )
         self._plugins_for_spec = lru_cache(maxsize=4096)(self._find_plugins_for_spec)
         self.has_dispatch_plugins = bool(self._plugins_at["dispatch"])
         self.has_select_host_plugins = bool(self._plugins_at["selectHost"])
@@ -140,8 +148,11 @@ class Framework:
         weighted: ScoresByPlugin = {}
         for plugin, weight in self._score_weights:
             scores = plugin.score(pod, nodes)
-            if scores is not None:
-                weighted[plugin.name] = scores if weight == 1 else scores * weight
+            if scores is None:
+                continue
+            if self._needs_wide_scores and not isinstance(scores, int):
+                scores = scores.astype(np.int64)
+            weighted[plugin.name] = scores if weight == 1 else scores * weight
         return weighted
 
     def run_select_host_plugins(self, pod: Pod, totals: dict[str, int]) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from kube_model.objects import Obj
 from kube_model.pod import Pod, PodSpec
-from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.arrays import Ints, Scores
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.diagnosis import Diagnosis
 from scheduler_shard.framework.handle import Handle
@@ -55,6 +55,8 @@ class Plugin:
     #: Whether a node can pass the filter because of a pod on it. If so, the filter also runs without the nominated
     #: pods, because they may never arrive.
     may_rely_on_pods = False
+    #: Whether its async methods must run in an asyncio task, as code with `asyncio.timeout` must.
+    needs_asyncio_task = False
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         self.handle = handle
@@ -120,7 +122,7 @@ class Plugin:
         """PreScore: prepare for scoring the feasible nodes."""
         raise NotImplementedError
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints | int | None:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores | int | None:
         """Score and NormalizeScore: return a score from 0 to MAX_SCORE for each node, or one score for all nodes.
 
         Return None to take no part in the scoring of this pod.

@@ -18,7 +18,7 @@ import numpy as np
 from kube_model.objects import Obj
 from kube_model.pod import Pod
 from kube_model.trace import PluginFailed, PluginWarned
-from scheduler_shard.cache.arrays import Array, Ints
+from scheduler_shard.cache.arrays import SMALL_SCORE, Array, Scores
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework import plugin_columns, plugin_loader
 from scheduler_shard.framework.diagnosis import Diagnosis
@@ -58,6 +58,7 @@ class UserPlugin(Plugin):
     """Calls the methods of a user's class, and checks what they return."""
 
     may_rely_on_pods = True
+    needs_asyncio_task = True
 
     def __init__(self, handle: Handle, args: Obj, source: PythonPlugin, name: str) -> None:
         super().__init__(handle, args)
@@ -164,11 +165,11 @@ class UserPlugin(Plugin):
     def pre_score(self, pod: Pod, nodes: Nodes) -> None:
         self._call("pre_score", _ANYTHING, pod, self._copies.node_views(nodes))
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
         scores = self._score_columns(pod, nodes) if self._scores_columns else self._score_each_node(pod, nodes)
         if self._small_scorings < SMALL_SCORINGS_TO_WARN:
             self._warn_of_small_scores(scores)
-        return scores.astype(np.int64)
+        return scores.astype(SMALL_SCORE)
 
     def select_host(self, pod: Pod, totals: dict[str, int]) -> str | None:
         def read(node: str | None) -> str | None:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_model.pod import Pod
-from scheduler_shard.cache.arrays import Array, Ints, Mask
+from scheduler_shard.cache.arrays import Array, Mask, Scores
 
 #: Each plugin's weighted scores: an array with one score for each node, or one number for all nodes.
-ScoresByPlugin = dict[str, Ints | int]
+ScoresByPlugin = dict[str, Scores | int]
 #: Preemption's candidates, by node name: the victims, and how many of them a PodDisruptionBudget protects.
 VictimsByNode = dict[str, tuple[list[Pod], int]]
 

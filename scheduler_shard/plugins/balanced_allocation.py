@@ -4,7 +4,7 @@ from kube_model.objects import Obj
 from kube_model.pod import Pod
 from kube_model.quantity import Resources
 from scheduler_shard.cache.aggregates import Requested
-from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.arrays import SMALL_SCORE, Scores
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import MAX_SCORE, Plugin
@@ -22,13 +22,13 @@ class NodeResourcesBalancedAllocation(Plugin):
         self._resources = args.get("resources") or DEFAULT_RESOURCES
         self._names = {resource["name"] for resource in self._resources} - {"pods"}
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints | None:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores | None:
         requests = pod.requests
         if self._names.isdisjoint(requests):
             return None
         return nodes.memoize((self, *requests.items()), self._score, requests)
 
-    def _score(self, requests: Resources, nodes: Nodes) -> Ints:
+    def _score(self, requests: Resources, nodes: Nodes) -> Scores:
         """Score each node by the standard deviation of its used fractions. Upstream: balancedResourceScorer."""
         resources = scored_resources(self._resources, requests)
         # These arrays have one row for each resource and one column for each node.
@@ -45,5 +45,5 @@ class NodeResourcesBalancedAllocation(Plugin):
             mean = fractions.sum(0, where=present) / count
             variance = ((fractions - mean) ** 2).sum(0, where=present) / count
             deviation = np.where(count == 2, gap / 2, np.sqrt(variance))
-        scores: Ints = ((1 - deviation) * MAX_SCORE).astype(np.int64)
+        scores: Scores = ((1 - deviation) * MAX_SCORE).astype(SMALL_SCORE)
         return scores

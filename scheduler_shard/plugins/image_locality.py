@@ -1,7 +1,7 @@
 import numpy as np
 
 from kube_model.pod import Pod
-from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.arrays import SMALL_SCORE, Ints, Scores
 from scheduler_shard.cache.views import Nodes
 from scheduler_shard.framework.interface import MAX_SCORE, Plugin
 
@@ -18,7 +18,7 @@ class ImageLocality(Plugin):
     get every pod.
     """
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints | int:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores | int:
         table = nodes.table
         if not table.images:
             return 0
@@ -30,7 +30,7 @@ class ImageLocality(Plugin):
         if len(images) == 1:
             # Fast path: with one image, all nodes that have it get the same score.
             score = MAX_SCORE * (min(scaled_sizes[0], max_bytes) - MIN_BYTES) // (max_bytes - MIN_BYTES)
-            return score if images[0].nodes == table.count else images[0].on[nodes.index].astype(np.int64) * score
+            return score if images[0].nodes == table.count else images[0].on[nodes.index].astype(SMALL_SCORE) * score
         on_node = sum(image.on[nodes.index] * size for image, size in zip(images, scaled_sizes, strict=True))
         scores: Ints = MAX_SCORE * (np.clip(on_node, MIN_BYTES, max_bytes) - MIN_BYTES) // (max_bytes - MIN_BYTES)
         return scores

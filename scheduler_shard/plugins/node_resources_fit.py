@@ -9,7 +9,7 @@ from kube_model.pod import Pod
 from kube_model.quantity import Resources, format_for_people
 from kube_model.resources import is_extended
 from scheduler_shard.cache.aggregates import PodMetric, Requested
-from scheduler_shard.cache.arrays import Ints
+from scheduler_shard.cache.arrays import SMALL_SCORE, Array, Ints, Scores
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
@@ -75,7 +75,7 @@ class NodeResourcesFit(Plugin):
         has_rejections = codes.size and codes.item(codes.argmax())  # On small arrays, argmax is faster than any.
         return FilterResult(codes, partial(_rejection, requests)) if has_rejections else None
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores:
         requests = pod.spec.non_zero_requests
         return nodes.memoize((self, *requests.items()), self._score, requests)
 
@@ -121,7 +121,7 @@ class NodeResourcesFit(Plugin):
             if not (is_extended(name) and (name in self._ignored or name.partition("/")[0] in self._ignored_groups))
         )
 
-    def _score(self, requests: Resources, nodes: Nodes) -> Ints:
+    def _score(self, requests: Resources, nodes: Nodes) -> Scores:
         """Return each node's weighted mean score over the resources that it has. Upstream: resourceAllocationScorer."""
         uses_ratio = self._strategy == "RequestedToCapacityRatio"
         score_sum, weight_sum = np.zeros((2, len(nodes)), np.int64)
@@ -140,10 +140,10 @@ class NodeResourcesFit(Plugin):
         weight_sum = np.maximum(weight_sum, 1)
         # RequestedToCapacityRatio rounds to the nearest integer. The other strategies round down.
         mean: Ints = (2 * score_sum + weight_sum) // (2 * weight_sum) if uses_ratio else score_sum // weight_sum
-        return mean
+        return mean.astype(SMALL_SCORE)
 
 
-def _insufficient_resources(requests: Amounts, nodes: Nodes) -> Ints:
+def _insufficient_resources(requests: Amounts, nodes: Nodes) -> Array:
     """Return each node's filter code, which has a bit for each resource that it lacks. Upstream: fitsRequest."""
     codes = np.zeros(len(nodes), np.int64)
     for index, (resource, amount) in enumerate(requests):
@@ -152,7 +152,7 @@ def _insufficient_resources(requests: Amounts, nodes: Nodes) -> Ints:
         codes |= (free < amount) * (2 << min(index, MAX_RESOURCE_INDEX))
         if resource != "pods":
             codes |= allocatable < amount  # This sets the lowest bit, EXCEEDS_ALLOCATABLE.
-    return codes
+    return codes.astype(np.int8) if len(requests) < 7 else codes  # Small items are faster to search.
 
 
 def _rejection(requests: Amounts, code: int) -> Rejection:

@@ -1,4 +1,3 @@
-import math
 from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
@@ -12,12 +11,13 @@ from kube_model.objects import Obj
 from kube_model.pod import Pod, PodSpec
 from kube_model.selectors import ANY_NODE, NOTHING, Selector
 from scheduler_shard.cache.aggregates import Matching, Topology
-from scheduler_shard.cache.arrays import Ints, Mask, evict_if_full
+from scheduler_shard.cache.arrays import Ints, Mask, Scores, evict_if_full
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
-from scheduler_shard.framework.interface import MAX_SCORE, PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
+from scheduler_shard.framework.interface import PLACED_POD, QUEUED_POD_UPDATE, ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, reject_nodes
 from scheduler_shard.plugins.default_selector import DefaultSelector
+from scheduler_shard.plugins.spread_scores import SoftColumns, spread_scores
 from scheduler_shard.plugins.taint_toleration import DO_NOT_SCHEDULE_EFFECTS, untolerated_counts
 
 MAX_SKEW_EXCEEDED = Rejection("node(s) didn't match pod topology spread constraints")
@@ -56,19 +56,6 @@ class Constraints(Struct, eq=False):
     soft: list[Constraint]
 
 
-class _SoftColumns(Struct):
-    """These are the columns that one soft constraint needs. They hold until a node changes."""
-
-    constraint: Constraint
-    #: This has the domain of each row, and the number of domains among all nodes.
-    domains: Ints
-    domain_count: int
-    #: This is None if each node is a domain of its own.
-    topology: Topology | None
-    #: This is None if every node has the label.
-    has_label: Mask | None
-
-
 class PodTopologySpread(Plugin):
     """This plugin spreads matching pods evenly over topology domains, such as zones or nodes.
 
@@ -102,18 +89,18 @@ class PodTopologySpread(Plugin):
             ]
         return reject_nodes(*rules)
 
-    def score(self, pod: Pod, nodes: Nodes) -> Ints | int | None:
+    def score(self, pod: Pod, nodes: Nodes) -> Scores | int | None:
         """Score the nodes by the soft constraints. A node that lacks a required label scores 0."""
         constraints = self._constraints(pod)
         if not constraints.soft:
             return None
         soft, ignored = nodes.table.derived(constraints, partial(self._soft_columns, pod, constraints.soft))
         if ignored is None:
-            return _score(soft, nodes)
+            return spread_scores(soft, nodes)
         scores = np.zeros(len(nodes), np.int64)
         scored = ~ignored[nodes.rows]
         if scored.any():
-            scores[scored] = _score(soft, Nodes(nodes.cache, nodes.rows[scored]))
+            scores[scored] = spread_scores(soft, Nodes(nodes.cache, nodes.rows[scored]))
         return scores
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
@@ -174,22 +161,23 @@ class PodTopologySpread(Plugin):
         min_of_others = np.where(counts == min_count, second_min, min_count)
         return new_counts, np.where(is_eligible, np.minimum(new_counts, min_of_others), min_count)
 
-    def _soft_columns(self, pod: Pod, soft: list[Constraint]) -> tuple[list[_SoftColumns], Mask | None]:
+    def _soft_columns(self, pod: Pod, soft: list[Constraint]) -> tuple[list[SoftColumns], Mask | None]:
         """Return the columns of each constraint, and the mask of the nodes that lack a required label, if any do."""
         table = self.handle.cache.nodes
 
         def lacking(keys: tuple[str, ...]) -> Mask | None:
             return table.derived_unless_zero(("lacking", keys), self._lacks_any_label, keys)
 
-        def columns(constraint: Constraint) -> _SoftColumns:
+        def columns(constraint: Constraint) -> SoftColumns:
             key = constraint.topology_key
             domains = table.label(key).codes
             lacks_label = lacking((key,))
             has_label = None if lacks_label is None else ~lacks_label
             if key == HOSTNAME:
-                return _SoftColumns(constraint, domains, table.count, None, has_label)
+                return SoftColumns(constraint.matching, constraint.max_skew, domains, table.count, None, has_label)
             domain_count = table.derived(("domains", key), lambda: len(np.unique(domains[table.present])))
-            return _SoftColumns(constraint, domains, domain_count, self._topology(pod, constraint)[0], has_label)
+            topology, _ = self._topology(pod, constraint)
+            return SoftColumns(constraint.matching, constraint.max_skew, domains, domain_count, topology, has_label)
 
         return list(map(columns, soft)), lacking(soft[0].required_labels)
 
@@ -251,49 +239,6 @@ def _node_change_may_help(constraints: list[Constraint], old: Node | None, new: 
         return [node.labels[constraint.topology_key] for constraint in constraints], node.taints
 
     return domains_and_taints(old) != domains_and_taints(new)
-
-
-def _score(soft: list[_SoftColumns], nodes: Nodes) -> Ints | int:
-    """Give each node a cost for the matching pods in its domain, and give the lowest cost the highest score.
-
-    A pod costs more when there are more domains. Upstream: scoreForCount and topologyNormalizingWeight.
-    """
-    total = None
-    for columns in soft:
-        constraint = columns.constraint
-        if columns.topology is None:
-            cost = nodes.total(constraint.matching) * math.log(len(nodes.rows) + 2)
-            cost += constraint.max_skew - 1.0
-        else:
-            domains = columns.domains[nodes.index]
-            weight = math.log(_count_domains(domains, columns.domain_count) + 2)
-            totals = nodes.domain_totals(constraint.matching, columns.topology)
-            cost = (totals * weight + (constraint.max_skew - 1.0)).take(domains)
-        if columns.has_label is not None:
-            cost *= columns.has_label[nodes.index]
-        if total is None:
-            total = cost
-        else:
-            total += cost
-    assert total is not None
-    total += 0.5
-    rounded: Ints = total.astype(np.int64)
-    min_cost, max_cost = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
-    if min_cost == max_cost:
-        return MAX_SCORE
-    # This is MAX_SCORE * (max_cost + min_cost - rounded) // max_cost, without any new array.
-    rounded *= -MAX_SCORE
-    rounded += MAX_SCORE * (max_cost + min_cost)
-    rounded //= max_cost
-    return rounded
-
-
-def _count_domains(domains: Ints, in_cluster: int) -> int:
-    """Return the number of distinct values in `domains`, which is at most `in_cluster`."""
-    # Fast path: the node order alternates between zones, so the first few nodes usually cover all domains.
-    if len(set(domains[:16].tolist())) == in_cluster:
-        return in_cluster
-    return int(np.count_nonzero(np.bincount(domains)))
 
 
 def _parse(rules: list[Obj], action: str, pod: Pod, default_selector: Selector | None) -> list[Constraint]:
