@@ -36,6 +36,10 @@ LEVELS = {
     "catch-all": LevelConfiguration(5, 0),
 }
 
+_BY_KIND_AND_KEY = api.Get, api.Patch, api.Delete
+_FOR_A_POD = api.Bind, api.Evict
+_WITH_AN_OBJECT = api.Create, api.Update, api.Apply
+
 
 def level_and_flow(sender: str, message: Message) -> tuple[str, str]:
     """Return the priority level of a request that is not exempt, and its flow. A level treats its flows fairly."""
@@ -51,15 +55,13 @@ def level_and_flow(sender: str, message: Message) -> tuple[str, str]:
 
 
 def _kind_and_namespace(message: Message) -> tuple[str, str]:
-    match message:
-        case api.Get() | api.Patch() | api.Delete():
-            return message.kind, message.key.rpartition("/")[0]
-        case api.Bind() | api.Evict():
-            return "Pod", message.key.rpartition("/")[0]
-        case api.RecordEvent():
-            return "Event", message.key.rpartition("/")[0]
-        case api.Create() | api.Update() | api.Apply():
-            return message.object["kind"], message.object["metadata"].get("namespace", "")
-        case api.Watch(of=query) | (api.List() as query):
-            return query.kind, query.namespace
-    return "", ""
+    if isinstance(message, _BY_KIND_AND_KEY):
+        return message.kind, message.key.rpartition("/")[0]
+    if isinstance(message, _FOR_A_POD):
+        return "Pod", message.key.rpartition("/")[0]
+    if isinstance(message, api.RecordEvent):
+        return "Event", message.key.rpartition("/")[0]
+    if isinstance(message, _WITH_AN_OBJECT):
+        return message.object["kind"], message.object["metadata"].get("namespace", "")
+    query = message.of if isinstance(message, api.Watch) else message
+    return (query.kind, query.namespace) if isinstance(query, api.List) else ("", "")
