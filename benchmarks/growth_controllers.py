@@ -151,20 +151,36 @@ def claims(size: int) -> Obj:
     return _paced(_room_for(size), steps, [f"pods.running == {size}"])
 
 
-@run_row(size=100, controllers=["PersistentVolumeController"])
-def existing_volumes(size: int) -> Obj:
-    """N pods start together, each with a claim that takes one of N existing volumes."""
+def _pods_for_volumes(nodes: Obj, sources: list[Obj]) -> Obj:
+    """Return an experiment with one volume for each of `sources`, and as many pods that each claim one."""
     manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disk"}
     disks = [
-        _object("v1", "PersistentVolume", name, spec=spec | {"nfs": {"server": "nas", "path": f"/{name}"}})
-        for name in _names(size)
+        _object("v1", "PersistentVolume", f"disk-{number}", spec=spec | source) for number, source in enumerate(sources)
     ]
     steps = [
         {"apply": [_object("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks]},
-        {"at": LATER_S, "apply": [_parallel_set(size, _claim_spec(storageClassName="disk"))]},
+        {"at": LATER_S, "apply": [_parallel_set(len(disks), _claim_spec(storageClassName="disk"))]},
     ]
-    return _paced(_room_for(size), steps, [f"pods.running == {size}"])
+    return _paced(nodes, steps, [f"pods.running == {len(disks)}"])
+
+
+@run_row(size=100, controllers=["PersistentVolumeController"])
+def existing_volumes(size: int) -> Obj:
+    """N pods start together, each with a claim that takes one of N existing volumes."""
+    return _pods_for_volumes(_room_for(size), [{"nfs": {"server": "nas", "path": f"/{name}"}} for name in _names(size)])
+
+
+@run_row(size=100, controllers=["PersistentVolumeController"])
+def local_volumes(size: int) -> Obj:
+    """N pods start together, each with a claim that takes the local volume of one of N nodes."""
+
+    def on_node(number: int) -> Obj:
+        host = {"key": "kubernetes.io/hostname", "operator": "In", "values": [f"node-{number}"]}
+        affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}}
+        return {"local": {"path": "/disk"}, "nodeAffinity": affinity}
+
+    return _pods_for_volumes(pool(size), list(map(on_node, range(size))))
 
 
 @run_row(size=100, controllers=["PersistentVolumeController"])

@@ -42,7 +42,7 @@ class PersistentVolumeController(Controller):
         #: These unbound claims have had a sync since they were last queued. The others are still in the queue.
         self._synced_claims: set[str] = set()
         #: These volumes have no claim, or their claim is not yet bound to them.
-        self._unbound_volumes = VolumeIndex()
+        self._unbound_volumes = VolumeIndex(by_node=False)
         informers.subscribe(CLAIM, self._on_claim)
         informers.subscribe(VOLUME, self._on_volume)
         informers.subscribe("StorageClass", lambda old, new: self._enqueue_unbound_claims())

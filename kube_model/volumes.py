@@ -75,6 +75,12 @@ def is_pre_bound_to(volume: Obj, claim: Obj) -> bool:
     return same_name and reference.get("uid", metadata["uid"]) == metadata["uid"]
 
 
+def is_free(volume: Obj) -> bool:
+    """Return whether any claim may take `volume`."""
+    is_available = dig(volume, "status", "phase") == "Available"
+    return is_available and "claimRef" not in volume["spec"] and not is_terminating(volume)
+
+
 def suitable_volumes(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
     """Return the volumes that could be bound to `claim`, smallest first. Upstream: FindMatchingVolume.
 
@@ -98,9 +104,8 @@ def suitable_volumes(claim: Obj, volumes: Iterable[Obj]) -> list[Obj]:
             continue
         if pre_bound:
             return [volume]
-        available = dig(volume, "status", "phase") == "Available"
         if (
-            available
+            is_free(volume)
             and selector.matches(labels_of(volume))
             and {*spec["accessModes"]} <= {*volume_spec["accessModes"]}
         ):

@@ -73,6 +73,8 @@ class NodeTable:
         self.count = 0
         #: The number of nodes that have a taint or are cordoned. It is often 0, which saves the filters their work.
         self.restricted_count = 0
+        #: This rises with each change to the rows or to a scheduling property.
+        self.version = 0
         self.images: dict[str, Image] = {}
         self._free_rows: list[int] = []
         self._rows_by_zone: dict[tuple[str, str], dict[int, None]] = {}
@@ -120,6 +122,7 @@ class NodeTable:
         for categories in self._categories.values():
             categories.write(row, node)
         self._derived.clear()
+        self.version += 1
         return True
 
     @property
@@ -237,6 +240,7 @@ class NodeTable:
             for categories in self._categories.values():
                 categories.codes = grown(categories.codes, self.row_count)
             self._derived.clear()
+        self.version += 1
         self._free_rows.append(len(self.nodes))
         self.nodes.append(None)
         self.names.append("")

@@ -1,10 +1,16 @@
 """The changes to claims and volumes that a shard has decided on, and that its watch may not show yet."""
 
+from collections import deque
+from itertools import islice
+
 from kube_model.objects import EMPTY, Obj, key_of
+from kube_model.selectors import NodeSelector
 from kube_model.volume_index import VolumeIndex
+from kube_model.volumes import is_free, volume_node_selector
 from scheduler_shard.framework.handle import Handle
 
 VOLUMES = "PersistentVolume"
+MAX_CHANGES_KEPT = 4096
 
 
 class VolumeAssumptions:
@@ -17,7 +23,10 @@ class VolumeAssumptions:
         #: This holds the same objects by their kind and key, and then by the pod's uid.
         self._by_object: dict[tuple[str, str], dict[str, Obj]] = {}
         #: This has every watched volume, with the assumed changes.
-        self.volumes = VolumeIndex()
+        self.volumes = VolumeIndex(by_node=True)
+        #: This counts the changes to the free volumes. `_changes` has the nodes of the latest ones, the newest first.
+        self.version = 0
+        self._changes: deque[NodeSelector] = deque(maxlen=MAX_CHANGES_KEPT)
         handle.follow(VOLUMES, self._on_volume)
 
     def get(self, kind: str, key: str) -> Obj | None:
@@ -46,11 +55,21 @@ class VolumeAssumptions:
             if obj["kind"] == VOLUMES:
                 self._index_volume(key_of(obj))
 
+    def changes_since(self, version: int) -> set[NodeSelector] | None:
+        """Return the nodes whose free volumes have changed since `version`, or None if that is no longer known."""
+        count = self.version - version
+        return set(islice(self._changes, count)) if count <= len(self._changes) else None
+
     def _on_volume(self, old: Obj | None, new: Obj | None) -> None:
         self._index_volume(key_of(new or old or EMPTY))
 
     def _index_volume(self, name: str) -> None:
-        if volume := self.get(VOLUMES, name):
-            self.volumes.put(volume)
+        old, new = self.volumes.get(name), self.get(VOLUMES, name)
+        for volume in (old, new):
+            if volume and is_free(volume):
+                self.version += 1
+                self._changes.appendleft(volume_node_selector(volume))
+        if new:
+            self.volumes.put(new)
         else:
             self.volumes.discard(name)

@@ -1,6 +1,4 @@
-from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +7,16 @@ from kube_model.api import ApiError
 from kube_model.objects import Obj, annotations_of, dig, is_terminating, key_of, with_metadata, with_spec
 from kube_model.pod import Pod, PodSpec
 from kube_model.volumes import SELECTED_NODE, claim_keys, class_name, is_bound
-from scheduler_shard.cache.arrays import Ints, Mask
+from scheduler_shard.cache.arrays import Ints
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, SchedulerError
 from scheduler_shard.plugins.volume_assumptions import VOLUMES, VolumeAssumptions
 from scheduler_shard.plugins.volume_restrictions import CLAIMS, claim_not_found, named_claims
+from scheduler_shard.plugins.volume_search import CLASSES, VolumeSearch
 from scheduler_shard.plugins.volume_waits import VolumeWaits
 
-CLASSES = "StorageClass"
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 UNBOUND_IMMEDIATE_CLAIMS = Rejection("pod has unbound immediate PersistentVolumeClaims", preemption_helps=False)
 
@@ -31,16 +29,6 @@ REASONS = {
     BIND_CONFLICT: "node(s) didn't find available persistent volumes to bind",
     VOLUME_NOT_FOUND: "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
 }
-
-
-class Binding(NamedTuple):
-    """This is a possible binding of an unbound claim."""
-
-    claim: Obj
-    #: None means that a new volume would be provisioned.
-    volume: Obj | None
-    #: The claim would get this binding on these nodes.
-    nodes: Mask
 
 
 class VolumeBinding(Plugin):
@@ -57,6 +45,7 @@ class VolumeBinding(Plugin):
         super().__init__(handle, args)
         self._timeout_s = args.get("bindTimeoutSeconds", 600)
         self._assumed = VolumeAssumptions(handle)
+        self._search = VolumeSearch(handle, self._assumed)
 
     @cached_property
     def _waits(self) -> VolumeWaits:
@@ -102,8 +91,7 @@ class VolumeBinding(Plugin):
             # A node keeps the code of the first claim that fails on it.
             codes = np.where(codes, codes, claim_codes)
         if unbound := [claim for claim in claims if not is_bound(claim)]:
-            bindable_count = sum(binding.nodes.astype(np.int64) for binding in self._find_bindings(unbound, nodes))
-            codes |= np.where(bindable_count < len(unbound), BIND_CONFLICT, 0)
+            codes |= np.where(self._search.can_bind(unbound, nodes), 0, BIND_CONFLICT)
         return FilterResult(codes, _rejection)
 
     def reserve(self, pod: Pod, node: str) -> Rejection | None:
@@ -115,7 +103,7 @@ class VolumeBinding(Plugin):
             return None
         cache = self.handle.cache
         one_node = Nodes(cache, np.array([cache.nodes.row_of[node]]))
-        bindings = [binding for binding in self._find_bindings(unbound, one_node) if binding.nodes[0]]
+        bindings = [binding for binding in self._search.bindings(unbound, one_node) if binding.nodes[0]]
         if len(bindings) < len(unbound):
             return _rejection(BIND_CONFLICT)
         changes = []
@@ -178,33 +166,6 @@ class VolumeBinding(Plugin):
             ):
                 parts.append(f"claim {name} finds no Available volume here, and class {storage_class} makes none here")
         return "; ".join(parts)
-
-    def _find_bindings(self, unbound: list[Obj], nodes: Nodes) -> Iterator[Binding]:
-        """Yield the bindings that the claims would get. Upstream: findMatchingVolumes and checkVolumeProvisions.
-
-        On each node, the smallest claim chooses first, and takes the smallest suitable volume that is left. A claim
-        that finds no volume is provisioned, if its StorageClass can do that on the node.
-        """
-        table = nodes.table
-        # For each volume, this holds the nodes on which an earlier claim has taken it.
-        taken_on: dict[str, Mask] = {}
-        for claim in sorted(unbound, key=volumes.requested_bytes):
-            if selected_node := annotations_of(claim).get(SELECTED_NODE):
-                # Provisioning has already started for that node.
-                unmatched = nodes.rows == table.row_of.get(selected_node, -1)
-            else:
-                unmatched = np.ones(len(nodes), bool)
-                candidates = self._assumed.volumes.candidates(claim, len(unbound))
-                for volume in volumes.suitable_volumes(claim, candidates.values()):
-                    taken = taken_on.get(key_of(volume), np.False_)
-                    matched = unmatched & table.matching(volumes.volume_node_selector(volume))[nodes.rows] & ~taken
-                    taken_on[key_of(volume)] = matched | taken
-                    unmatched = unmatched & ~matched
-                    yield Binding(claim, volume, matched)
-            storage_class = self.handle.objects[CLASSES].get(class_name(claim))
-            yield Binding(
-                claim, None, unmatched & table.matching(volumes.provisioning_node_selector(storage_class))[nodes.rows]
-            )
 
     def _claims(self, pod: Pod) -> list[Obj]:
         """Return the pod's claims that exist, each one once, with the assumed changes."""

@@ -83,7 +83,7 @@ def some_claim(random):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_volume_index_keeps_the_volumes_that_claims_would_choose(seed):
-    random, index, plain = Random(seed), VolumeIndex(), {}
+    random, index, plain = Random(seed), VolumeIndex(by_node=False), {}
     for _ in range(200):
         name = f"disk-{random.randrange(40)}"
         if random.random() < 0.2:
