@@ -5,11 +5,8 @@ Most rows keep the default rate limits. Changes then arrive one by one, so a syn
 
 from typing import Any
 
-from growth_rows import Obj, experiment, pod_spec, pool, run_row, workload
+from growth_rows import HOSTNAME, LATER_S, ZONE, Obj, experiment, kube_object, pod_spec, pool, run_row, workload
 
-#: A second step waits this long, so that the first has ended at both sizes.
-LATER_S = 900
-ZONE = "topology.kubernetes.io/zone"
 NEW_VERSION = {"terminationGracePeriodSeconds": 20}
 
 
@@ -29,10 +26,6 @@ def _names(count: int) -> list[str]:
 
 def _load(count: int, replicas: int, **keys: Any) -> Obj:
     return {"load": {"name": "web", "deployments": count, "replicas": replicas, "requests": {"cpu": "100m"}, **keys}}
-
-
-def _object(version: str, kind: str, name: str, **body: Any) -> Obj:
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **body}
 
 
 def _deletions(kind: str, names: list[str]) -> list[Obj]:
@@ -58,8 +51,8 @@ def adoptions(size: int) -> Obj:
     pods, owners = [], []
     for name in _names(size):
         template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec()}
-        pods.append(_object("v1", "Pod", name, metadata={"name": name, "labels": {"app": name}}, spec=pod_spec()))
-        owners.append(_object("v1", "ReplicationController", name, spec={"replicas": 2, "template": template}))
+        pods.append(kube_object("v1", "Pod", name, metadata={"name": name, "labels": {"app": name}}, spec=pod_spec()))
+        owners.append(kube_object("v1", "ReplicationController", name, spec={"replicas": 2, "template": template}))
     steps = [{"apply": pods}, {"at": LATER_S, "apply": owners}]
     return _paced(_room_for(2 * size), steps, [f"pods.created == {2 * size}", f"pods.running == {2 * size}"])
 
@@ -156,10 +149,11 @@ def _pods_for_volumes(nodes: Obj, sources: list[Obj]) -> Obj:
     manual = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
     spec = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disk"}
     disks = [
-        _object("v1", "PersistentVolume", f"disk-{number}", spec=spec | source) for number, source in enumerate(sources)
+        kube_object("v1", "PersistentVolume", f"disk-{number}", spec=spec | source)
+        for number, source in enumerate(sources)
     ]
     steps = [
-        {"apply": [_object("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks]},
+        {"apply": [kube_object("storage.k8s.io/v1", "StorageClass", "disk", **manual), *disks]},
         {"at": LATER_S, "apply": [_parallel_set(len(disks), _claim_spec(storageClassName="disk"))]},
     ]
     return _paced(nodes, steps, [f"pods.running == {len(disks)}"])
@@ -176,7 +170,7 @@ def local_volumes(size: int) -> Obj:
     """N pods start together, each with a claim that takes the local volume of one of N nodes."""
 
     def on_node(number: int) -> Obj:
-        host = {"key": "kubernetes.io/hostname", "operator": "In", "values": [f"node-{number}"]}
+        host = {"key": HOSTNAME, "operator": "In", "values": [f"node-{number}"]}
         affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}}
         return {"local": {"path": "/disk"}, "nodeAffinity": affinity}
 
@@ -202,11 +196,13 @@ def _job_spec(**spec: Any) -> Obj:
 
 
 def _job(name: str, **spec: Any) -> Obj:
-    return _object("batch/v1", "Job", name, spec=_job_spec(**spec))
+    return kube_object("batch/v1", "Job", name, spec=_job_spec(**spec))
 
 
 def _cron_job(name: str) -> Obj:
-    return _object("batch/v1", "CronJob", name, spec={"schedule": "* * * * *", "jobTemplate": {"spec": _job_spec()}})
+    return kube_object(
+        "batch/v1", "CronJob", name, spec={"schedule": "* * * * *", "jobTemplate": {"spec": _job_spec()}}
+    )
 
 
 @run_row(size=200, controllers=["JobController", "TTLAfterFinishedController", "GarbageCollector"])
@@ -278,7 +274,7 @@ def orphaned_pods(size: int) -> Obj:
 def namespace(size: int) -> Obj:
     """One namespace with N pods is deleted."""
     steps = [
-        {"apply": [_object("v1", "Namespace", "team")]},
+        {"apply": [kube_object("v1", "Namespace", "team")]},
         _load(size // 10, 10, namespace="team"),
         *_deletions("Namespace", ["team"]),
     ]
@@ -315,7 +311,7 @@ def taint_eviction(size: int) -> Obj:
 
 def _budget(app: str, max_unavailable: int | str = 1) -> Obj:
     spec = {"selector": {"matchLabels": {"app": app}}, "maxUnavailable": max_unavailable}
-    return _object("policy/v1", "PodDisruptionBudget", app, spec=spec)
+    return kube_object("policy/v1", "PodDisruptionBudget", app, spec=spec)
 
 
 @run_row(size=200, controllers=["DisruptionController"])
@@ -336,7 +332,7 @@ def many_budgets(size: int) -> Obj:
 @run_row(size=70, controllers=["DisruptionController"])
 def shared_budget(size: int) -> Obj:
     """One budget covers N Deployments of three pods."""
-    shared = _object("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": "10%"})
+    shared = kube_object("policy/v1", "PodDisruptionBudget", "all", spec={"selector": {}, "maxUnavailable": "10%"})
     return _paced(_room_for(3 * size), [{"apply": [shared]}, _load(size, 3)], [f"pods.running == {3 * size}"])
 
 
@@ -348,7 +344,7 @@ def _scaled_by_demand(count: int, replicas: int, max_replicas: int) -> Obj:
     for name in _names(count):
         target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
         spec = {"scaleTargetRef": target, "maxReplicas": max_replicas, "targetCPUUtilizationPercentage": 100}
-        steps.append({"apply": [_object("autoscaling/v1", "HorizontalPodAutoscaler", name, spec=spec)]})
+        steps.append({"apply": [kube_object("autoscaling/v1", "HorizontalPodAutoscaler", name, spec=spec)]})
         steps.append({"demand": {"deployment": name, "cpu": max_replicas}})
     pods = count * max_replicas
     return _paced(_room_for(pods), steps, [f"pods.running == {pods}"], duration=600)
@@ -425,7 +421,7 @@ def _with_policies(count: int, replicas: int) -> Obj:
     subsets = [first | {"maxReplicas": replicas // 2}, second]
     version = "scheduling.vke.volcengine.com/v1beta1"
     policies = [
-        _object(version, "ResourcePolicy", name, spec={"selector": {"app": name}, "subsets": subsets})
+        kube_object(version, "ResourcePolicy", name, spec={"selector": {"app": name}, "subsets": subsets})
         for name in _names(count)
     ]
     pods = count * replicas

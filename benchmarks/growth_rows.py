@@ -13,6 +13,10 @@ RUN_FOLDER = "run"
 #: What the measured command prints goes to this file.
 OUTPUT = "output.txt"
 RUN = ("run", EXPERIMENT, "--out", RUN_FOLDER)
+#: A second step waits this long, so that the first has ended at both sizes.
+LATER_S = 900
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,10 @@ def smallest_experiment() -> Obj:
 
 def pool(count: int, name: str = "node", **keys: Any) -> Obj:
     return {"name": name, "count": count, "capacity": {"cpu": 32, "memory": "128Gi"}, "zones": ["a", "b", "c"], **keys}
+
+
+def kube_object(version: str, kind: str, name: str, **body: Any) -> Obj:
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **body}
 
 
 def pod_spec(**fields: Any) -> Obj:

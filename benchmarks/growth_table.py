@@ -2,8 +2,9 @@
 
 import growth_commands
 import growth_controllers
+import growth_scheduler
 import growth_steps
 from growth_rows import Row
 
-MODULES = (growth_controllers, growth_steps, growth_commands)
+MODULES = (growth_controllers, growth_scheduler, growth_steps, growth_commands)
 ROWS = [value for module in MODULES for value in vars(module).values() if isinstance(value, Row)]

@@ -101,9 +101,7 @@ def _buckets_of(namespace: str, labels: Mapping[str, str]) -> list[_Bucket]:
 
 def _smallest_bucket(buckets: Mapping[_Bucket, set[K]], namespace: str, selector: Selector) -> _Bucket:
     """Return the smallest of the buckets that every match of `selector` must be in."""
-    required: list[_Bucket] = [
-        (namespace, (key, values[0])) for key, operator, values in selector if operator == "In" and len(values) == 1
-    ]
+    required: list[_Bucket] = [(namespace, label) for label in selector.required_labels()]
     return min(required, key=lambda bucket: len(buckets.get(bucket, ())), default=(namespace, None))
 
 

@@ -66,12 +66,9 @@ class Selector(tuple[Requirement, ...]):
     def matches(self, labels: Mapping[str, str]) -> bool:
         return all(requirement.accepts(labels.get(requirement.key)) for requirement in self)
 
-    def index_label(self) -> tuple[str, str] | None:
-        """Return a label that every match must have, or None. It can be used as an index."""
-        for key, operator, values in self:
-            if operator == "In" and len(values) == 1:
-                return key, values[0]
-        return None
+    def required_labels(self) -> list[tuple[str, str]]:
+        """Return the labels that every match must have. Any one of them can be used as an index."""
+        return [(key, values[0]) for key, operator, values in self if operator == "In" and len(values) == 1]
 
     def __str__(self) -> str:
         return "<none>" if self == NOTHING else ",".join(map(str, self))

@@ -89,7 +89,7 @@ class VolumeIndex:
         if self._by_node:
             fields.append(volume["spec"].get("nodeAffinity"))
             if len(terms := volume_node_selector(volume)) == 1:
-                place = terms[0].labels.index_label()
+                place = next(iter(terms[0].labels.required_labels()), None)
         return place, msgspec.json.encode(fields, order="sorted").decode()
 
 

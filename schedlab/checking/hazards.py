@@ -1,7 +1,9 @@
 """These checkers find hazards: bad outcomes that real Kubernetes also has. A hazard is not a bug in the lab."""
 
 from collections import Counter, OrderedDict, defaultdict
+from typing import NamedTuple
 
+from kube_model.label_index import LabelIndex, SelectorIndex
 from kube_model.selectors import Selector
 from schedlab.checking.finding import Report, describe_excess
 from schedlab.checking.history import CheckerHistory, TrackedPod, selector_from_trace
@@ -26,28 +28,46 @@ FAILED_POD_LOOP_REJECTIONS = 10
 MAX_CACHED_RULES = 500
 
 
+class _Rule(NamedTuple):
+    """This says which pods an anti-affinity or spread rule counts, and in which domains."""
+
+    namespace: str
+    topology_key: str
+    selector: Selector
+
+
 class PlacementChecker:
     """A PlacementChecker checks each bind against the stored state, which the scheduler may not have seen yet."""
 
     def __init__(self, history: CheckerHistory, report: Report) -> None:
         self._history = history
         self._report = report
-        #: For each namespace, topology key and selector in use, this counts the matching pods in each domain.
-        self._pod_counts: dict[tuple[str, str, Selector], Counter[str]] = {}
+        #: For each rule in use, this counts the matching pods in each domain.
+        self._pod_counts: dict[_Rule, Counter[str]] = {}
+        self._rules = SelectorIndex[_Rule]()
+        #: This has the uids of all pods. Most runs have no rules, so it is made for the first one.
+        self._pods: LabelIndex[str] | None = None
         #: This has the domains of each topology key.
         self._domains: dict[str, set[str]] = {}
 
     def clear_cache(self) -> None:
         """Drop the cached counts and domains. Call this when the nodes or their labels change."""
-        self._pod_counts.clear()
-        self._domains.clear()
+        if self._pod_counts:
+            self._pod_counts.clear()
+            self._rules = SelectorIndex()
+            self._domains.clear()
 
     def count_pod(self, pod: TrackedPod, sign: int) -> None:
         """Add the pod to the cached counts if `sign` is 1, or subtract it if `sign` is -1."""
-        for (namespace, topology_key, selector), counts in self._pod_counts.items():
-            domain = self._domain_of(pod, topology_key)
-            if domain and pod.namespace == namespace and selector.matches(pod.labels):
-                counts[domain] += sign
+        if self._pods is None:
+            return
+        if sign > 0:
+            self._pods.put(pod.created.uid, pod.namespace, pod.labels)
+        else:
+            self._pods.discard(pod.created.uid)
+        for rule in self._rules.matching(pod.namespace, pod.labels):
+            if domain := self._domain_of(pod, rule.topology_key):
+                self._pod_counts[rule][domain] += sign
 
     def check_bind(self, pod: TrackedPod, at: float) -> None:
         """Check the node's capacity and the pod's hard rules. The pod must already be counted on its node."""
@@ -62,7 +82,7 @@ class PlacementChecker:
             if not domain:
                 continue
             selector = selector_from_trace(requirements)
-            counts = self._counts_by_domain(pod.namespace, topology_key, selector)
+            counts = self._counts_by_domain(_Rule(pod.namespace, topology_key, selector))
             count = counts[domain]
             if max_skew == 0:  # The rule is anti-affinity.
                 other_pods = count - 1 if selector.matches(pod.labels) else count
@@ -72,7 +92,7 @@ class PlacementChecker:
                     )
                     self._report("antiAffinityBroken", at, message, created.uid)
             elif count > max_skew:
-                min_count = min(map(counts.__getitem__, self._domains[topology_key]))
+                min_count = min(map(counts.__getitem__, self._domains_of(topology_key)))
                 if count - min_count > max_skew:
                     message = (
                         f"{created.pod} was bound in {domain}, which has {count} pods with {selector} "
@@ -80,20 +100,25 @@ class PlacementChecker:
                     )
                     self._report("spreadBroken", at, message, created.uid)
 
-    def _counts_by_domain(self, namespace: str, topology_key: str, selector: Selector) -> Counter[str]:
-        rule = namespace, topology_key, selector
+    def _counts_by_domain(self, rule: _Rule) -> Counter[str]:
         if rule not in self._pod_counts:
             if len(self._pod_counts) >= MAX_CACHED_RULES:
-                self._pod_counts.clear()
-            self._pod_counts[rule] = Counter(
-                self._domain_of(pod, topology_key)
-                for pod in self._history.pods.values()
-                if pod.namespace == namespace and selector.matches(pod.labels)
-            )
+                self.clear_cache()
+            if self._pods is None:
+                self._pods = LabelIndex()
+                for uid, pod in self._history.pods.items():
+                    self._pods.put(uid, pod.namespace, pod.labels)
+            pods = (self._history.pods[uid] for uid in self._pods.matching(rule.namespace, rule.selector))
+            self._pod_counts[rule] = Counter(self._domain_of(pod, rule.topology_key) for pod in pods)
+            self._rules.put(rule, rule.namespace, rule.selector)
+        return self._pod_counts[rule]
+
+    def _domains_of(self, topology_key: str) -> set[str]:
+        if topology_key not in self._domains:
             self._domains[topology_key] = {
                 node.labels[topology_key] for node in self._history.nodes.values() if topology_key in node.labels
             }
-        return self._pod_counts[rule]
+        return self._domains[topology_key]
 
     def _domain_of(self, pod: TrackedPod, topology_key: str) -> str:
         """Return the topology domain in which the pod counts, or "" if it counts in none."""

@@ -4,18 +4,13 @@ A budget covers the workloads whose pod template it selects. If it covers severa
 do in Kubernetes. The minimum is computed from the budget's spec, since its status lags when the controllers do.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable
 
 from kube_model import trace
+from kube_model.label_index import LabelIndex, SelectorIndex
 from kube_model.objects import int_or_percent
 from kube_model.selectors import Requirement, Selector
 from schedlab.state.workload import Workload
-
-#: This is a namespace, with a label that a selector requires or with None. It lets us find matches without a search.
-_IndexKey = tuple[str, tuple[str, str] | None]
-_Item = TypeVar("_Item")
 
 
 class _Budget:
@@ -24,15 +19,11 @@ class _Budget:
         self.selector = Selector(
             Requirement(key, operator, tuple(values)) for key, operator, values in written.selector
         )
-        self.index_key: _IndexKey = written.key.partition("/")[0], self.selector.index_label()
         #: This maps each covered workload to the desired and the serving pods that it adds to the totals.
         self.covered: dict[Workload, tuple[int, int]] = {}
         self.desired = 0
         self.serving = 0
         self.is_broken = False
-
-    def selects(self, workload: Workload) -> bool:
-        return workload.spec is not None and self.selector.matches(workload.spec.labels)
 
     def count(self, workload: Workload, *, is_covered: bool = True) -> None:
         """Replace what `workload` adds to the totals."""
@@ -57,10 +48,8 @@ class Budgets:
         self.by_key: dict[str, _Budget] = {}
         self._on_change = on_change
         self._budgets_of: dict[Workload, list[_Budget]] = {}
-        self._index_keys_of: dict[Workload, list[_IndexKey]] = {}
-        # The inner dicts are ordered sets.
-        self._budgets_by_label: defaultdict[_IndexKey, dict[_Budget, None]] = defaultdict(dict)
-        self._workloads_by_label: defaultdict[_IndexKey, dict[Workload, None]] = defaultdict(dict)
+        self._selectors = SelectorIndex[_Budget]()
+        self._workloads = LabelIndex[Workload]()
 
     def write(self, at: float, key: str, written: trace.BudgetWritten | None) -> None:
         """Take a budget's new version, which is None if it was deleted."""
@@ -70,14 +59,15 @@ class Budgets:
         affected: dict[Workload, None] = {}
         if old:
             del self.by_key[key]
-            _remove(self._budgets_by_label, old.index_key, old)
+            self._selectors.discard(old)
             for workload in old.covered:
                 self._budgets_of[workload].remove(old)
                 affected[workload] = None
         if written:
             budget = self.by_key[key] = _Budget(written)
-            self._budgets_by_label[budget.index_key][budget] = None
-            for workload in filter(budget.selects, self._workloads_by_label.get(budget.index_key, ())):
+            namespace = key.partition("/")[0]
+            self._selectors.put(budget, namespace, budget.selector)
+            for workload in self._workloads.matching(namespace, budget.selector):
                 budget.count(workload)
                 self._budgets_of[workload].append(budget)
                 affected[workload] = None
@@ -88,15 +78,13 @@ class Budgets:
     def match(self, at: float, workload: Workload) -> None:
         """Find the budgets of a workload that was created, changed or deleted."""
         old_budgets = self._budgets_of.pop(workload, [])
-        for index_key in self._index_keys_of.pop(workload, ()):
-            _remove(self._workloads_by_label, index_key, workload)
         budgets: list[_Budget] = []
-        if workload.exists:
-            self._budgets_of[workload] = budgets
-            self._index_keys_of[workload] = list(_index_keys(workload))
-            for index_key in self._index_keys_of[workload]:
-                self._workloads_by_label[index_key][workload] = None
-                budgets += (budget for budget in self._budgets_by_label.get(index_key, ()) if budget.selects(workload))
+        if workload.exists and workload.spec:
+            namespace = workload.key.partition("/")[0]
+            self._workloads.put(workload, namespace, workload.spec.labels, move_to_end=True)
+            self._budgets_of[workload] = budgets = self._selectors.matching(namespace, workload.spec.labels)
+        else:
+            self._workloads.discard(workload)
         for budget in dict.fromkeys([*old_budgets, *budgets]):
             self._count(at, budget, workload, is_covered=budget in budgets)
         self._judge(workload)
@@ -123,17 +111,3 @@ class Budgets:
 
 def _spec(written: trace.BudgetWritten) -> object:
     return written.selector, written.min_available, written.max_unavailable
-
-
-def _index_keys(workload: Workload) -> Iterator[_IndexKey]:
-    assert workload.spec
-    namespace = workload.key.partition("/")[0]
-    yield namespace, None
-    for label in workload.spec.labels.items():
-        yield namespace, label
-
-
-def _remove(index: dict[_IndexKey, dict[_Item, None]], index_key: _IndexKey, item: _Item) -> None:
-    del index[index_key][item]
-    if not index[index_key]:
-        del index[index_key]

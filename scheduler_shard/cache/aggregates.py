@@ -6,21 +6,23 @@ evaluated once for each class and not for each pod.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from kube_model.affinity import PodTerm, pod_affinity
+from kube_model.label_index import SelectorIndex
 from kube_model.pod import Pod
-from kube_model.selectors import Selector
+from kube_model.selectors import NOTHING, Selector
 from scheduler_shard.cache.arrays import Ints
 
 #: A label's key and value.
-Label = tuple[str, str]
-#: For the index, a pod has one more label for each claim that it names. No real label has this key.
-CLAIM_LABEL = "(claim)"
+Label = tuple[str, Hashable]
+#: For the index, a pod has more labels: its namespace, and each of its claims, host ports and affinity terms.
+#: No real label has these keys.
+NAMESPACE_LABEL, CLAIM_LABEL, PORT_LABEL, TERM_LABEL = "(namespace)", "(claim)", "(port)", "(term)"
 
 
 class PodMetric(Struct, frozen=True, cache_hash=True):
@@ -30,12 +32,12 @@ class PodMetric(Struct, frozen=True, cache_hash=True):
         """Return the pod's number. It may depend only on the namespace, the labels, the spec and `terminating`."""
         raise NotImplementedError
 
-    def index_label(self) -> Label | None:
-        """Return a label that every pod counted by this metric must have, or None.
+    def index_labels(self) -> Sequence[Label]:
+        """Return labels that every pod counted by this metric must have.
 
-        It is used as an index, to skip pods that cannot match.
+        The rarest one is used as an index, to skip pods that cannot match.
         """
-        return None
+        return ()
 
 
 class Requested(PodMetric, frozen=True, cache_hash=True):
@@ -62,8 +64,11 @@ class Matching(PodMetric, frozen=True, cache_hash=True):
             return 0
         return 1 if self.selector.matches(pod.labels) else 0
 
-    def index_label(self) -> Label | None:
-        return self.selector.index_label()
+    def index_labels(self) -> Sequence[Label]:
+        labels: list[Label] = [*self.selector.required_labels()]
+        if self.namespaces and len(self.namespaces) == 1:
+            labels.append((NAMESPACE_LABEL, min(self.namespaces)))
+        return labels
 
 
 class EquivalenceClass:
@@ -100,10 +105,11 @@ class Topology(NamedTuple):
 class PerNodeSum:
     """The sum of one metric over the pods on each node."""
 
-    __slots__ = ("by_domain", "classes", "last_used", "metric", "on_node", "on_node_items")
+    __slots__ = ("by_domain", "classes", "index_label", "last_used", "metric", "on_node", "on_node_items")
 
-    def __init__(self, metric: PodMetric, row_count: int) -> None:
+    def __init__(self, metric: PodMetric, index_label: Label | None, row_count: int) -> None:
         self.metric = metric
+        self.index_label = index_label
         #: The sum on each row.
         self.on_node: Ints = np.zeros(row_count, np.int64)
         #: A memoryview changes one item of an array much faster than NumPy does.
@@ -136,6 +142,8 @@ class PodAggregates:
         self.terms: Counter[PodTerm] = Counter()
         #: This grows whenever a term enters or leaves `terms`.
         self.terms_version = 0
+        #: A term for one namespace is stored under that namespace, and any other term under "".
+        self._term_selectors = SelectorIndex[PodTerm]()
         self._row_count = row_count
         self._class_by_key: dict[Hashable, EquivalenceClass] = {}
         self._classes_by_label: defaultdict[Label, dict[EquivalenceClass, None]] = defaultdict(dict)
@@ -150,6 +158,11 @@ class PodAggregates:
         self._serial += 1
         node_sum.last_used = self._serial
         return node_sum
+
+    def terms_that_may_match(self, pod: Pod) -> list[PodTerm]:
+        """Return those of `terms` that select the pod's labels. Some of them may be for other namespaces."""
+        index = self._term_selectors
+        return index.in_order(index.matching(pod.namespace, pod.labels) + index.matching("", pod.labels))
 
     def add_member(self, pod: Pod) -> EquivalenceClass:
         """Add the pod to its class, and return the class. This does not count the pod on any node."""
@@ -195,6 +208,8 @@ class PodAggregates:
         for term in pod_affinity(pod).terms():
             if term not in self.terms:
                 self.terms_version += 1
+                has_one_namespace = len(term.namespaces) == 1 and term.namespace_selector == NOTHING
+                self._term_selectors.put(term, term.namespaces[0] if has_one_namespace else "", term.selector)
             self.terms[term] += 1
         return pod_class
 
@@ -211,13 +226,14 @@ class PodAggregates:
             self.terms[term] -= 1
             if not self.terms[term]:
                 del self.terms[term]
+                self._term_selectors.discard(term)
                 self.terms_version += 1
 
     def _create_sum(self, metric: PodMetric) -> PerNodeSum:
         self._evict_sums_if_full()
-        node_sum = PerNodeSum(metric, self._row_count)
+        index_label = min(metric.index_labels(), key=self._uses_of, default=None)
+        node_sum = PerNodeSum(metric, index_label, self._row_count)
         self._sums[metric] = node_sum
-        index_label = metric.index_label()
         self._sums_by_index_label[index_label][node_sum] = None
         candidates: Iterable[EquivalenceClass] = self.classes.values()
         if index_label:
@@ -229,6 +245,9 @@ class PodAggregates:
                 node_sum.on_node[rows] += value * np.array(list(pod_class.pods_on.values()))
         return node_sum
 
+    def _uses_of(self, label: Label) -> int:
+        return len(self._classes_by_label.get(label, ())) + len(self._sums_by_index_label.get(label, ()))
+
     def _evict_sums_if_full(self) -> None:
         """Bound the memory of the sums: at the limit, delete the half that was used least recently."""
         max_sums = max(64, min(1024, 2**24 // self._row_count))
@@ -238,7 +257,7 @@ class PodAggregates:
                 self._delete_sum(node_sum)
 
     def _delete_sum(self, node_sum: PerNodeSum) -> None:
-        index_label = node_sum.metric.index_label()
+        index_label = node_sum.index_label
         del self._sums[node_sum.metric]
         del self._sums_by_index_label[index_label][node_sum]
         if not self._sums_by_index_label[index_label]:
@@ -247,9 +266,15 @@ class PodAggregates:
             del pod_class.values[node_sum]
 
 
-def _index_labels(pod: Pod) -> list[Label]:
+def _index_labels(pod: Pod) -> set[Label]:
     sources = filter(None, (volume.get("persistentVolumeClaim") for volume in pod.spec.claimed_volumes))
-    return [*pod.labels.items(), *dict.fromkeys((CLAIM_LABEL, source["claimName"]) for source in sources)]
+    return {
+        *pod.labels.items(),
+        (NAMESPACE_LABEL, pod.namespace),
+        *((CLAIM_LABEL, source["claimName"]) for source in sources),
+        *((PORT_LABEL, host_port.port) for host_port in pod.spec.host_ports),
+        *((TERM_LABEL, term) for term in pod_affinity(pod).terms()),
+    }
 
 
 def _evaluate(node_sum: PerNodeSum, pod_class: EquivalenceClass) -> int:

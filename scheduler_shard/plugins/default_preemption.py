@@ -14,7 +14,7 @@ from scheduler_shard.framework.diagnosis import Diagnosis, reason_counts, unavai
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin, nominated_node_of
 from scheduler_shard.framework.results import Nomination, Rejection, VictimsByNode
-from scheduler_shard.plugins.victims import Victims, pick_one_node_for_preemption, select_victims_on_nodes
+from scheduler_shard.plugins.victims import Budgets, Victims, pick_one_node_for_preemption, select_victims_on_nodes
 
 PREEMPTION_BY_SCHEDULER = "PreemptionByScheduler"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -49,6 +49,8 @@ class DefaultPreemption(Plugin):
         self._min_candidates_absolute = args.get("minCandidateNodesAbsolute", 100)
         #: The uids of the pods whose victims are being deleted, until the deletion of the last victim begins.
         self._preempting: set[str] = set()
+        self._budgets = Budgets()
+        handle.follow("PodDisruptionBudget", self._budgets.on_change)
 
     def pre_enqueue(self, pod: Pod) -> Rejection | None:
         if pod.uid not in self._preempting:
@@ -132,8 +134,7 @@ class DefaultPreemption(Plugin):
         batch_size = wanted
         while tried < len(rows):
             nodes = Nodes(handle.cache, rows[tried : tried + batch_size])
-            budgets = handle.objects["PodDisruptionBudget"].values()
-            batch, filter_result = select_victims_on_nodes(handle.runner_for(pod), pod, nodes, budgets)
+            batch, filter_result = select_victims_on_nodes(handle.runner_for(pod), pod, nodes, self._budgets)
             victim_batches.append(batch)
             filter_results.append(filter_result)
             tried += batch_size

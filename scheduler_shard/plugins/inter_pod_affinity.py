@@ -7,7 +7,7 @@ from kube_model.node import Node
 from kube_model.objects import EMPTY, Obj, labels_of
 from kube_model.pod import Pod
 from kube_model.selectors import NOTHING
-from scheduler_shard.cache.aggregates import Label, Matching, PodMetric
+from scheduler_shard.cache.aggregates import TERM_LABEL, Label, Matching, PodMetric
 from scheduler_shard.cache.arrays import Ints, Mask, evict_if_full
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.handle import Handle
@@ -27,8 +27,8 @@ class MatchingAll(PodMetric, frozen=True, cache_hash=True):
     def value(self, pod: Pod) -> int:
         return all(part.value(pod) for part in self.parts)
 
-    def index_label(self) -> Label | None:
-        return self.parts[0].index_label()
+    def index_labels(self) -> list[Label]:
+        return [label for part in self.parts for label in part.index_labels()]
 
 
 class HasAntiAffinityTerm(PodMetric, frozen=True, cache_hash=True):
@@ -38,6 +38,9 @@ class HasAntiAffinityTerm(PodMetric, frozen=True, cache_hash=True):
 
     def value(self, pod: Pod) -> int:
         return self.term in pod_affinity(pod).required_anti_affinity
+
+    def index_labels(self) -> list[Label]:
+        return [(TERM_LABEL, self.term)]
 
 
 class TermWeight(PodMetric, frozen=True, cache_hash=True):
@@ -51,6 +54,9 @@ class TermWeight(PodMetric, frozen=True, cache_hash=True):
         affinity = pod_affinity(pod)
         preferred = sum(weight for weight, term in affinity.preferred if term == self.term)
         return preferred + self.required_weight * affinity.required.count(self.term)
+
+    def index_labels(self) -> list[Label]:
+        return [(TERM_LABEL, self.term)]
 
 
 class InterPodAffinity(Plugin):
@@ -183,7 +189,8 @@ class InterPodAffinity(Plugin):
         key = pod.equivalence_key, aggregates.terms_version, self.handle.change_counts["Namespace"]
         if key not in cached:
             evict_if_full(cached, 1)
-            cached[key] = [term for term in aggregates.terms if term.matches(pod, self._namespace_labels(pod))]
+            terms = aggregates.terms_that_may_match(pod)
+            cached[key] = [term for term in terms if term.matches(pod, self._namespace_labels(pod))]
         return cached[key]
 
     def _namespace_labels(self, pod: Pod) -> Mapping[str, str]:

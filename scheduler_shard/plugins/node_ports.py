@@ -1,5 +1,5 @@
 from kube_model.pod import HostPort, Pod, PodSpec
-from scheduler_shard.cache.aggregates import PodMetric
+from scheduler_shard.cache.aggregates import PORT_LABEL, Label, PodMetric
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, reject_nodes
@@ -7,13 +7,16 @@ from scheduler_shard.framework.results import FilterResult, Rejection, reject_no
 PORT_CONFLICT = Rejection("node(s) didn't have free ports for the requested pod ports")
 
 
-class UsesPorts(PodMetric, frozen=True, cache_hash=True):
-    """This metric counts the pods that use a host port that conflicts with one of `ports`."""
+class UsesPort(PodMetric, frozen=True, cache_hash=True):
+    """This metric counts the pods that use a host port that conflicts with `port`."""
 
-    ports: tuple[HostPort, ...]
+    port: HostPort
 
     def value(self, pod: Pod) -> int:
-        return any(port.conflicts(used) for port in self.ports for used in pod.spec.host_ports)
+        return any(map(self.port.conflicts, pod.spec.host_ports))
+
+    def index_labels(self) -> list[Label]:
+        return [(PORT_LABEL, self.port.port)]
 
 
 class NodePorts(Plugin):
@@ -26,17 +29,17 @@ class NodePorts(Plugin):
         return not spec.host_ports
 
     def filter(self, pod: Pod, nodes: Nodes) -> FilterResult | None:
-        return reject_nodes((nodes.total(UsesPorts(pod.spec.host_ports)) > 0, PORT_CONFLICT))
+        return reject_nodes(*((nodes.total(UsesPort(port)) > 0, PORT_CONFLICT) for port in pod.spec.host_ports))
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind == "Node":
             return event.old is None
-        return event.new is None and bool(UsesPorts(pod.spec.host_ports).value(event.old))
+        return event.new is None and any(UsesPort(port).value(event.old) for port in pod.spec.host_ports)
 
     def explain(self, pod: Pod, node: NodeView, rejection: Rejection) -> str:
         return "; ".join(
             f"host port {port} is used by {other.key}"
             for port in pod.spec.host_ports
             for other in node.pods
-            if UsesPorts((port,)).value(other)
+            if UsesPort(port).value(other)
         )

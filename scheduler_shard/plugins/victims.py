@@ -2,12 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from kube_model.objects import Obj, dig
+from kube_model.label_index import SelectorIndex
+from kube_model.objects import EMPTY, Obj, key_of
 from kube_model.pod import Pod
 from kube_model.selectors import Selector
 from scheduler_shard.cache.arrays import Ints, Mask
@@ -36,8 +37,29 @@ class Victims(NamedTuple):
         return _group_starts(self.rows)
 
 
+class Budgets:
+    """These are the PodDisruptionBudgets that can protect a pod. Preemption ignores those with an empty selector."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[str, Obj] = {}
+        self._selectors = SelectorIndex[str]()
+
+    def on_change(self, old: Obj | None, new: Obj | None) -> None:
+        key = key_of(new or old or EMPTY)
+        if new and (selector := Selector.parse(new["spec"].get("selector"))):
+            self.by_key[key] = new
+            self._selectors.put(key, new["metadata"]["namespace"], selector)
+        else:
+            self.by_key.pop(key, None)
+            self._selectors.discard(key)
+
+    def covering(self, pod: Pod) -> list[str]:
+        """Return the keys of the pod's budgets. A pod without labels has none."""
+        return self._selectors.matching(pod.namespace, pod.labels) if pod.labels else []
+
+
 def select_victims_on_nodes(
-    runner: PluginsRunner, pod: Pod, nodes: Nodes, budgets: Iterable[Obj]
+    runner: PluginsRunner, pod: Pod, nodes: Nodes, budgets: Budgets
 ) -> tuple[Victims, CombinedFilterResult]:
     """Find the fewest and least important pods that must leave each node for `pod`. Upstream: SelectVictimsOnNode.
 
@@ -116,30 +138,21 @@ def _group_starts(keys: Ints) -> Ints:
     return is_first.nonzero()[0]
 
 
-def _find_budget_violations(cache: Cache, slots: Ints, positions: Ints, budgets: Iterable[Obj]) -> Mask:
+def _find_budget_violations(cache: Cache, slots: Ints, positions: Ints, budgets: Budgets) -> Mask:
     """Return which pods cannot be evicted without violating a budget. Upstream: filterPodsWithPDBViolation.
 
     On each node, the pods use up a budget's allowed disruptions in the given order, which is most important first.
     """
     violating = np.zeros(len(slots), bool)
-    class_ids = cache.pods.columns["class_id"][slots]
-    for budget in budgets:
-        selector = Selector.parse(budget["spec"].get("selector"))
-        if not selector:
-            continue
-        namespace = budget["metadata"]["namespace"]
-        covered_classes = []
-        for class_id in np.unique(class_ids).tolist():
-            sample = cache.aggregates.classes[class_id].sample
-            if sample.namespace == namespace and sample.labels and selector.matches(sample.labels):
-                covered_classes.append(class_id)
-        if not covered_classes:
-            continue
-        already_disrupted = dig(budget, "status", "disruptedPods", default=())
-        allowed = dig(budget, "status", "disruptionsAllowed", default=0)
-        disruptions: Counter[int] = Counter()
-        for index in np.isin(class_ids, covered_classes).nonzero()[0].tolist():
-            if cache.pods.pod(slots[index]).name not in already_disrupted:
-                disruptions[positions[index]] += 1
-                violating[index] |= disruptions[positions[index]] > allowed
+    if not budgets.by_key:
+        return violating
+    class_ids = cache.pods.columns["class_id"][slots].tolist()
+    keys_by_class = {class_id: budgets.covering(cache.aggregates.classes[class_id].sample) for class_id in {*class_ids}}
+    disruptions: Counter[tuple[str, int]] = Counter()
+    for index, (class_id, position) in enumerate(zip(class_ids, positions.tolist(), strict=True)):
+        for key in keys_by_class[class_id]:
+            status = budgets.by_key[key].get("status") or EMPTY
+            if cache.pods.pod(slots[index]).name not in (status.get("disruptedPods") or ()):
+                disruptions[key, position] += 1
+                violating[index] |= disruptions[key, position] > (status.get("disruptionsAllowed") or 0)
     return violating

@@ -5,7 +5,7 @@ import numpy as np
 from kube_model.caches import parse_cache
 from kube_model.objects import key_of
 from kube_model.pod import Pod, PodSpec
-from scheduler_shard.cache.aggregates import CLAIM_LABEL, Label, PodMetric
+from scheduler_shard.cache.aggregates import CLAIM_LABEL, NAMESPACE_LABEL, Label, PodMetric
 from scheduler_shard.cache.views import Nodes, NodeView
 from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin
 from scheduler_shard.framework.results import FilterResult, Rejection, reject_nodes
@@ -77,8 +77,9 @@ class UsesClaim(PodMetric, frozen=True, cache_hash=True):
     def value(self, pod: Pod) -> int:
         return self.key in named_claims(pod)
 
-    def index_label(self) -> Label:
-        return CLAIM_LABEL, self.key.partition("/")[2]
+    def index_labels(self) -> list[Label]:
+        namespace, _, name = self.key.partition("/")
+        return [(CLAIM_LABEL, name), (NAMESPACE_LABEL, namespace)]
 
 
 class VolumeRestrictions(Plugin):

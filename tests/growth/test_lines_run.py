@@ -54,6 +54,10 @@ ROWS = {
     "a heartbeat knows its nodes while they change": ("upgrade", "apiserver_fake/leases.py", 15),
     "explain finds a Deployment's ReplicaSets": ("explain-many", "kube_model/objects.py", 20),
     "explain finds a selector's pods": ("explain", "kube_model/selectors.py", 20),
+    "a placement rule finds its pods": ("placement-rules", "kube_model/selectors.py", 12),
+    "a sum over pods finds its classes": ("placement-rules", "cache/aggregates.py", 12),
+    "equal rules of other namespaces are skipped": ("tenants", "kube_model/selectors.py", 12),
+    "a claim finds the local volumes of a node": ("local-volumes", "kube_model/volumes.py", 12),
     "a pod's story finds its faults": ("report", "analysis/story.py", 50),
     "an attempt finds the pods on its node": ("report-long", "analysis/cache_comparison.py", 20),
 }
