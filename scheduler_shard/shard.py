@@ -10,7 +10,6 @@ import asyncio
 
 from kube_model.pod import Pod
 from kube_model.trace import Attempted, BindQueued, Waiting
-from schedlab_actors.light_tasks import start_light_task
 from scheduler_shard.algorithm import NO_NODES, Algorithm, ScheduleResult
 from scheduler_shard.assumptions import Assumptions
 from scheduler_shard.attempt_details import AttemptLog
@@ -73,7 +72,8 @@ class Scheduler:
             await handle_scheduling_failure(self._handle, self._queue, pod_info, failure)
             return
         if node:
-            self._start_binding_cycle(pod_info, node)
+            # The next pod's scheduling cycle does not wait for this bind.
+            self._ctx.spawn(self._binding_cycle(pod_info, node))
         else:
             self._annotations.end_attempt(pod_info.pod)
 
@@ -158,13 +158,6 @@ class Scheduler:
         return self._queue.pods.get(pod_info.pod.uid) is pod_info
 
     # The binding cycle: many pods at a time.
-
-    def _start_binding_cycle(self, pod_info: QueuedPodInfo, node: str) -> None:
-        """Start the cycle as a task, so that the next pod's scheduling cycle does not wait for this bind."""
-        if pod_info.framework.binding_needs_asyncio_task:
-            self._ctx.spawn(self._binding_cycle(pod_info, node))
-        else:
-            start_light_task(self._ctx, self._binding_cycle(pod_info, node))
 
     async def _binding_cycle(self, pod_info: QueuedPodInfo, node: str) -> None:
         """Wait until Permit allows the pod, then run PreBind, Bind and PostBind. Upstream: bindingCycle."""

@@ -55,9 +55,6 @@ class Framework:
         self._score_weights = [(plugin, profile.weights.get(plugin.name, 1)) for plugin in self._plugins_at["score"]]
         total_weight = sum(weight for _, weight in self._score_weights)
         self._needs_wide_scores = MAX_SCORE * total_weight > np.iinfo(SMALL_SCORE).max
-        self.binding_needs_asyncio_task = any(
-            plugin.needs_asyncio_task for point in ("preBind", "bind", "postBind") for plugin in self._plugins_at[point]
-        )
         self._plugins_for_spec = lru_cache(maxsize=4096)(self._find_plugins_for_spec)
         self.has_dispatch_plugins = bool(self._plugins_at["dispatch"])
         self.has_select_host_plugins = bool(self._plugins_at["selectHost"])

@@ -55,8 +55,6 @@ class Plugin:
     #: Whether a node can pass the filter because of a pod on it. If so, the filter also runs without the nominated
     #: pods, because they may never arrive.
     may_rely_on_pods = False
-    #: Whether its async methods must run in an asyncio task, as code with `asyncio.timeout` must.
-    needs_asyncio_task = False
 
     def __init__(self, handle: Handle, args: Obj) -> None:
         self.handle = handle

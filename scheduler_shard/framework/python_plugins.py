@@ -58,7 +58,6 @@ class UserPlugin(Plugin):
     """Calls the methods of a user's class, and checks what they return."""
 
     may_rely_on_pods = True
-    needs_asyncio_task = True
 
     def __init__(self, handle: Handle, args: Obj, source: PythonPlugin, name: str) -> None:
         super().__init__(handle, args)
