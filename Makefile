@@ -40,10 +40,9 @@ proto: .venv/.installed-dev
 docs: .venv/.installed
 	$(BIN)/python -m schedlab.experiment.reference docs
 
-# Without ARGS, the growth table follows the speed table.
+# Without ARGS, the growth table follows the speed table, even if that has missed a target.
 bench: .venv/.installed
-	$(BIN)/python benchmarks/run.py $(ARGS)
-	$(if $(ARGS),,@echo && $(BIN)/python benchmarks/growth.py)
+	$(BIN)/python benchmarks/run.py $(ARGS)$(if $(ARGS),,; speed=$$?; echo; $(BIN)/python benchmarks/growth.py && exit $$speed)
 
 bench-growth: .venv/.installed
 	$(BIN)/python benchmarks/growth.py $(ARGS)

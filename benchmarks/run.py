@@ -147,6 +147,8 @@ def main() -> None:
         if row in LONG_ROWS:
             results.rows[row].append(speed_runs.measure(row))
         print(table_line(row, results), flush=True)
+    if missed := [row for row in rows if not all(met for _, met in check_targets(row, results))]:
+        raise SystemExit(f"These rows miss a target: {' '.join(missed)}")
 
 
 if __name__ == "__main__":
