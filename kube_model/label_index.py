@@ -17,7 +17,7 @@ _Bucket = tuple[str, tuple[str, str] | None]
 
 class _Selecting(NamedTuple):
     number: int
-    bucket: _Bucket
+    buckets: list[_Bucket]
     selector: Selector
 
 
@@ -39,13 +39,15 @@ class SelectorIndex(Generic[K]):
         """Add a selector, or replace the one that `key` has. A replaced one keeps its place in the order."""
         number = self._entries[key].number if key in self._entries else next(self._numbers)
         self.discard(key)
-        bucket = _smallest_bucket(self._buckets, namespace, selector)
-        self._entries[key] = _Selecting(number, bucket, selector)
-        self._buckets.setdefault(bucket, set()).add(key)
+        buckets = _smallest_buckets(self._buckets, namespace, selector)
+        self._entries[key] = _Selecting(number, buckets, selector)
+        for bucket in buckets:
+            self._buckets.setdefault(bucket, set()).add(key)
 
     def discard(self, key: K) -> None:
         if entry := self._entries.pop(key, None):
-            _remove(self._buckets, entry.bucket, key)
+            for bucket in entry.buckets:
+                _remove(self._buckets, bucket, key)
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> list[K]:
         """Return the keys of the selectors in `namespace` that match `labels`."""
@@ -90,8 +92,12 @@ class LabelIndex(Generic[K]):
 
     def matching(self, namespace: str, selector: Selector) -> list[K]:
         """Return the keys of the objects in `namespace` that `selector` matches."""
-        candidates = self._buckets.get(_smallest_bucket(self._buckets, namespace, selector), ())
-        keys = (key for key in candidates if selector.matches(self._entries[key].labels))
+        keys = (
+            key
+            for bucket in _smallest_buckets(self._buckets, namespace, selector)
+            for key in self._buckets.get(bucket, ())
+            if selector.matches(self._entries[key].labels)
+        )
         return sorted(keys, key=lambda key: self._entries[key].number)
 
 
@@ -99,10 +105,18 @@ def _buckets_of(namespace: str, labels: Mapping[str, str]) -> list[_Bucket]:
     return [(namespace, label) for label in (None, *labels.items())]
 
 
-def _smallest_bucket(buckets: Mapping[_Bucket, set[K]], namespace: str, selector: Selector) -> _Bucket:
-    """Return the smallest of the buckets that every match of `selector` must be in."""
-    required: list[_Bucket] = [(namespace, label) for label in selector.required_labels()]
-    return min(required, key=lambda bucket: len(buckets.get(bucket, ())), default=(namespace, None))
+def _smallest_buckets(buckets: Mapping[_Bucket, set[K]], namespace: str, selector: Selector) -> list[_Bucket]:
+    """Return buckets with few members, such that every match of `selector` is in exactly one of them."""
+    choices: list[list[_Bucket]] = [
+        [(namespace, (key, value)) for value in dict.fromkeys(values)]
+        for key, operator, values in selector
+        if operator == "In"
+    ]
+
+    def size(choice: list[_Bucket]) -> int:
+        return sum(len(buckets.get(bucket, ())) for bucket in choice)
+
+    return min(choices, key=size, default=[(namespace, None)])
 
 
 def _remove(buckets: dict[_Bucket, set[K]], bucket: _Bucket, key: K) -> None:

@@ -70,6 +70,8 @@ class VolumeSearch:
                     taken_on[key_of(volume)] = matched | taken
                     unmatched = unmatched & ~matched
                     yield Binding(claim, volume, matched)
+                    if not unmatched.any():
+                        break
             yield Binding(claim, None, unmatched & table.matching(self._provisioning_nodes(claim))[nodes.rows])
 
     def can_bind(self, unbound: list[Obj], nodes: Nodes) -> Mask:

@@ -19,7 +19,7 @@ def some_labels(random):
 def some_selector(random):
     def requirement():
         operator = random.choice(["In", "In", "In", "NotIn", "Exists"])
-        return Requirement(random.choice("abc"), operator, tuple(random.sample("xy", random.choice([1, 1, 2]))))
+        return Requirement(random.choice("abc"), operator, tuple(random.choices("xy", k=random.choice([1, 1, 2, 3]))))
 
     return Selector(requirement() for _ in range(random.randrange(3)))
 
