@@ -1,3 +1,5 @@
+import numpy as np
+
 from kube_model.pod import HostPort, Pod, PodSpec
 from scheduler_shard.cache.aggregates import PORT_LABEL, Label, PodMetric
 from scheduler_shard.cache.views import Nodes, NodeView
@@ -29,7 +31,8 @@ class NodePorts(Plugin):
         return not spec.host_ports
 
     def filter(self, pod: Pod, nodes: Nodes) -> FilterResult | None:
-        return reject_nodes(*((nodes.total(UsesPort(port)) > 0, PORT_CONFLICT) for port in pod.spec.host_ports))
+        has_conflict = np.any([nodes.total(UsesPort(port)) for port in pod.spec.host_ports], axis=0)
+        return reject_nodes((has_conflict, PORT_CONFLICT))
 
     def queueing_hint(self, pod: Pod, event: ClusterEvent) -> bool:
         if event.kind == "Node":

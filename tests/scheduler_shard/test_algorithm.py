@@ -69,3 +69,14 @@ def test_pods_that_arrive_before_their_node_are_charged_to_it():
     bench = Bench([], [parsed_pod("early", 3, nodeName="n")])
     bench.cache.set_node(parsed_node("n"))
     assert not bench.schedule_pod(parsed_pod("p", 2)).node
+
+
+def test_conflicts_on_different_host_ports_are_one_rejection():
+    def with_ports(name, *ports, **spec):
+        container = {"name": "app", "ports": [{"containerPort": port, "hostPort": port} for port in ports]}
+        return parsed_pod(name, containers=[container], **spec)
+
+    bench = Bench(map(parsed_node, "abc"), [with_ports("web", 80, nodeName="a"), with_ports("tls", 443, nodeName="b")])
+    result = bench.schedule_pod(with_ports("both", 80, 443))
+    assert result.node == "c"
+    assert [(plugin, len(rows)) for plugin, _, rows in result.diagnosis.rejected_nodes] == [("NodePorts", 2)]
