@@ -17,6 +17,7 @@ from growth_rows import (
     workload,
     write_json,
 )
+from kube_model.node import HOSTNAME, ZONE
 from schedlab.cli import app
 
 OBJECTS = "objects.json"
@@ -27,7 +28,7 @@ def write_cluster(size: int) -> None:
     objects: list[Obj] = []
     for index in range(max(size, 1)):
         node, name = f"node-{index}", f"web-{index}"
-        labels = {"kubernetes.io/hostname": node, "topology.kubernetes.io/zone": "abc"[index % 3]}
+        labels = {HOSTNAME: node, ZONE: "abc"[index % 3]}
         status = {"allocatable": {"cpu": "500m", "memory": "8Gi", "pods": "110"}}
         objects.append({**header("Node", node, labels=labels), "status": status})
         objects.append(workload("Deployment", name, replicas=5))

@@ -5,7 +5,8 @@ Most rows keep the default rate limits. Changes then arrive one by one, so a syn
 
 from typing import Any
 
-from growth_rows import HOSTNAME, LATER_S, ZONE, Obj, experiment, kube_object, pod_spec, pool, run_row, workload
+from growth_rows import LATER_S, Obj, experiment, kube_object, pod_spec, pool, run_row, workload
+from kube_model.node import HOSTNAME, ZONE
 
 NEW_VERSION = {"terminationGracePeriodSeconds": 20}
 

@@ -15,8 +15,6 @@ OUTPUT = "output.txt"
 RUN = ("run", EXPERIMENT, "--out", RUN_FOLDER)
 #: A second step waits this long, so that the first has ended at both sizes.
 LATER_S = 900
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
 
 
 @dataclass(frozen=True)

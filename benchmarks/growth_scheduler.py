@@ -3,7 +3,8 @@
 As in a Helm chart, each selector begins with a label that all the pods have. So that label cannot serve as an index.
 """
 
-from growth_rows import HOSTNAME, LATER_S, ZONE, Obj, experiment, kube_object, pod_spec, pool, run_row
+from growth_rows import LATER_S, Obj, experiment, kube_object, pod_spec, pool, run_row
+from kube_model.node import HOSTNAME, ZONE
 
 
 def _labels(name: str) -> Obj:
@@ -47,7 +48,7 @@ def placement_rules(size: int) -> Obj:
 
 @run_row(size=50)
 def tenants(size: int) -> Obj:
-    """N namespaces each have such a Deployment, all with the same labels."""
+    """N namespaces each have one Deployment of `placement-rules`, all with the same labels."""
     steps: list[Obj] = [{"apply": [kube_object("v1", "Namespace", f"team-{number}") for number in range(size)]}]
     steps += [{"namespace": f"team-{n}", "apply": _app_with_rules("web", 10_000 + n)} for n in range(size)]
     return experiment(pool(max(3, size // 4)), steps, [f"pods.running == {2 * size}"])

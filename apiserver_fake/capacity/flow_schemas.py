@@ -55,6 +55,7 @@ def level_and_flow(sender: str, message: Message) -> tuple[str, str]:
 
 
 def _kind_and_namespace(message: Message) -> tuple[str, str]:
+    # This runs for every request, and `isinstance` is faster than `match`.
     if isinstance(message, _BY_KIND_AND_KEY):
         return message.kind, message.key.rpartition("/")[0]
     if isinstance(message, _FOR_A_POD):

@@ -52,10 +52,9 @@ class PlacementChecker:
 
     def clear_cache(self) -> None:
         """Drop the cached counts and domains. Call this when the nodes or their labels change."""
-        if self._pod_counts:
-            self._pod_counts.clear()
-            self._rules = SelectorIndex()
-            self._domains.clear()
+        self._pod_counts.clear()
+        self._rules = SelectorIndex()
+        self._domains.clear()
 
     def count_pod(self, pod: TrackedPod, sign: int) -> None:
         """Add the pod to the cached counts if `sign` is 1, or subtract it if `sign` is -1."""

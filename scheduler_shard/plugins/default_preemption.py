@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 
 from kube_model.api import ApiError
+from kube_model.budgets import BudgetIndex
 from kube_model.client import disruption_patch, status_patch
 from kube_model.objects import Obj, condition_of
 from kube_model.pod import Pod
@@ -14,7 +15,7 @@ from scheduler_shard.framework.diagnosis import Diagnosis, reason_counts, unavai
 from scheduler_shard.framework.handle import Handle
 from scheduler_shard.framework.interface import PLACED_POD, ClusterEvent, Plugin, nominated_node_of
 from scheduler_shard.framework.results import Nomination, Rejection, VictimsByNode
-from scheduler_shard.plugins.victims import Budgets, Victims, pick_one_node_for_preemption, select_victims_on_nodes
+from scheduler_shard.plugins.victims import Victims, pick_one_node_for_preemption, select_victims_on_nodes
 
 PREEMPTION_BY_SCHEDULER = "PreemptionByScheduler"
 NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -49,8 +50,8 @@ class DefaultPreemption(Plugin):
         self._min_candidates_absolute = args.get("minCandidateNodesAbsolute", 100)
         #: The uids of the pods whose victims are being deleted, until the deletion of the last victim begins.
         self._preempting: set[str] = set()
-        self._budgets = Budgets()
-        handle.follow("PodDisruptionBudget", self._budgets.on_change)
+        self._budget_index = BudgetIndex()
+        handle.follow("PodDisruptionBudget", self._budget_index.on_change)
 
     def pre_enqueue(self, pod: Pod) -> Rejection | None:
         if pod.uid not in self._preempting:
@@ -128,13 +129,14 @@ class DefaultPreemption(Plugin):
         if not len(rows):
             return None
         rows = np.roll(rows, -handle.random.randrange(len(rows)))
+        runner, budgets = handle.runner_for(pod), handle.objects["PodDisruptionBudget"]
         victim_batches = []
         filter_results = []
         tried = 0
         batch_size = wanted
         while tried < len(rows):
             nodes = Nodes(handle.cache, rows[tried : tried + batch_size])
-            batch, filter_result = select_victims_on_nodes(handle.runner_for(pod), pod, nodes, self._budgets)
+            batch, filter_result = select_victims_on_nodes(runner, pod, nodes, budgets, self._budget_index)
             victim_batches.append(batch)
             filter_results.append(filter_result)
             tried += batch_size

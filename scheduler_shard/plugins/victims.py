@@ -2,13 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from kube_model.label_index import SelectorIndex
-from kube_model.objects import EMPTY, Obj, key_of
+from kube_model.budgets import BudgetIndex
+from kube_model.objects import Obj, dig
 from kube_model.pod import Pod
 from kube_model.selectors import Selector
 from scheduler_shard.cache.arrays import Ints, Mask
@@ -37,29 +37,8 @@ class Victims(NamedTuple):
         return _group_starts(self.rows)
 
 
-class Budgets:
-    """These are the PodDisruptionBudgets that can protect a pod. Preemption ignores those with an empty selector."""
-
-    def __init__(self) -> None:
-        self.by_key: dict[str, Obj] = {}
-        self._selectors = SelectorIndex[str]()
-
-    def on_change(self, old: Obj | None, new: Obj | None) -> None:
-        key = key_of(new or old or EMPTY)
-        if new and (selector := Selector.parse(new["spec"].get("selector"))):
-            self.by_key[key] = new
-            self._selectors.put(key, new["metadata"]["namespace"], selector)
-        else:
-            self.by_key.pop(key, None)
-            self._selectors.discard(key)
-
-    def covering(self, pod: Pod) -> list[str]:
-        """Return the keys of the pod's budgets. A pod without labels has none."""
-        return self._selectors.matching(pod.namespace, pod.labels) if pod.labels else []
-
-
 def select_victims_on_nodes(
-    runner: PluginsRunner, pod: Pod, nodes: Nodes, budgets: Budgets
+    runner: PluginsRunner, pod: Pod, nodes: Nodes, budgets: Mapping[str, Obj], budget_index: BudgetIndex
 ) -> tuple[Victims, CombinedFilterResult]:
     """Find the fewest and least important pods that must leave each node for `pod`. Upstream: SelectVictimsOnNode.
 
@@ -88,7 +67,7 @@ def select_victims_on_nodes(
     tie_break = np.arange(len(slots)) * np.where(started == NOT_STARTED, -1, 1)
     order = np.lexsort((tie_break, started, -cache.pods.columns["priority"][slots], positions))
     slots, positions = slots[order], positions[order]
-    violating = _find_budget_violations(cache, slots, positions, budgets)
+    violating = _find_budget_violations(cache, slots, positions, budgets, budget_index)
     if violating.any():
         order = np.lexsort((~violating, positions))
         slots, violating = slots[order], violating[order]
@@ -138,21 +117,29 @@ def _group_starts(keys: Ints) -> Ints:
     return is_first.nonzero()[0]
 
 
-def _find_budget_violations(cache: Cache, slots: Ints, positions: Ints, budgets: Budgets) -> Mask:
+def _find_budget_violations(
+    cache: Cache, slots: Ints, positions: Ints, budgets: Mapping[str, Obj], budget_index: BudgetIndex
+) -> Mask:
     """Return which pods cannot be evicted without violating a budget. Upstream: filterPodsWithPDBViolation.
 
     On each node, the pods use up a budget's allowed disruptions in the given order, which is most important first.
     """
     violating = np.zeros(len(slots), bool)
-    if not budgets.by_key:
+    if not budgets:
         return violating
+
+    def budget_keys(pod: Pod) -> list[str]:
+        """Return the pod's budgets. Preemption ignores a pod without labels, and a budget with an empty selector."""
+        keys = budget_index.covering(pod) if pod.labels else []
+        return [key for key in keys if Selector.parse(budgets[key]["spec"].get("selector"))]
+
     class_ids = cache.pods.columns["class_id"][slots].tolist()
-    keys_by_class = {class_id: budgets.covering(cache.aggregates.classes[class_id].sample) for class_id in {*class_ids}}
+    keys_by_class = {class_id: budget_keys(cache.aggregates.classes[class_id].sample) for class_id in set(class_ids)}
     disruptions: Counter[tuple[str, int]] = Counter()
     for index, (class_id, position) in enumerate(zip(class_ids, positions.tolist(), strict=True)):
         for key in keys_by_class[class_id]:
-            status = budgets.by_key[key].get("status") or EMPTY
-            if cache.pods.pod(slots[index]).name not in (status.get("disruptedPods") or ()):
+            if cache.pods.pod(slots[index]).name not in dig(budgets[key], "status", "disruptedPods", default=()):
                 disruptions[key, position] += 1
-                violating[index] |= disruptions[key, position] > (status.get("disruptionsAllowed") or 0)
+                allowed = dig(budgets[key], "status", "disruptionsAllowed", default=0)
+                violating[index] |= disruptions[key, position] > allowed
     return violating
